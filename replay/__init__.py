@@ -1,0 +1,1 @@
+"""What happens if it runs? The executor, its back ends, and live and offline replay."""

@@ -1,0 +1,1 @@
+"""What ran? The interposer, the recorder, the trace format and the dependency graph."""

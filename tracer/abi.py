@@ -1,0 +1,107 @@
+"""The enums and records that C and Python share. The build generates `abi.h` from this module.
+
+Enum values are stored in traces: append members, never renumber them. The build imports this
+module, so it uses the standard library alone.
+"""
+
+from enum import IntEnum
+
+
+class Backend(IntEnum):
+    """Where a call's operands live."""
+
+    CPU = 0
+    ROCM = 1
+    CUDA = 2
+
+
+class DType(IntEnum):
+    """The type of an operand's elements, or of a call's arithmetic."""
+
+    UNKNOWN = 0
+    FP16 = 1
+    BF16 = 2
+    FP32 = 3
+    FP64 = 4
+    COMPLEX64 = 5
+    COMPLEX128 = 6
+    INT8 = 7
+    INT32 = 8
+
+
+class Op(IntEnum):
+    """What is applied to a stored operand: nothing, a transpose or a conjugate transpose."""
+
+    N = 0
+    T = 1
+    C = 2
+    INVALID = 3
+
+
+class State(IntEnum):
+    """What became of a call."""
+
+    DONE = 0
+    INVALID = 1  # its arguments break the library's rules
+    FAILED = 2  # the library returned an error
+    CAPTURED = 3  # added to a GPU graph, whose launches are not observed
+
+
+class Capture(IntEnum):
+    """Which values a trace holds."""
+
+    META = 0
+    OUTPUTS = 1
+    FULL = 2
+
+
+Fields = tuple[tuple[str, str], ...]
+"""A packed little-endian record: (name, NumPy type code or enum name) for each field."""
+
+OPERANDS = ("a", "b", "c", "d")
+
+CALL: Fields = (
+    ("id", "i8"),
+    ("process", "i4"),
+    ("site", "i4"),
+    ("occurrence", "i8"),
+    ("symbol", "i4"),
+    ("backend", "Backend"),
+    ("state", "State"),
+    ("status", "i4"),
+    ("row_major", "u1"),
+    ("trans_a", "Op"),
+    ("trans_b", "Op"),
+    ("m", "i8"),
+    ("n", "i8"),
+    ("k", "i8"),
+    ("batch", "i8"),
+    ("alpha", "c16"),
+    ("beta", "c16"),
+    ("compute_type", "DType"),
+    ("reduced_math", "u1"),
+    *(
+        (f"{operand}_{name}", code)
+        for operand in OPERANDS
+        for name, code in (
+            ("type", "DType"),
+            ("used", "u1"),
+            ("address", "u8"),
+            ("ld", "i8"),
+            ("stride", "i8"),
+            ("value", "i8"),
+        )
+    ),
+    ("thread", "i4"),
+    ("device", "i4"),
+    ("stream", "u8"),
+    ("start_ns", "i8"),
+    ("duration_ns", "i8"),
+    ("overhead_ns", "i8"),
+)
+VALUE: Fields = (("hash_high", "u8"), ("hash_low", "u8"), ("offset", "i8"), ("size", "i8"))
+TIMING: Fields = (("call", "i8"), ("duration_ns", "i8"))
+STREAM_HEADER: Fields = (("length", "i8"), ("lost", "i8"))
+
+ENUMS: tuple[type[IntEnum], ...] = (Backend, DType, Op, State, Capture)
+RECORDS = {"call": CALL, "value": VALUE, "timing": TIMING, "stream_header": STREAM_HEADER}

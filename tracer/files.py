@@ -1,0 +1,53 @@
+"""Writes files whole or not at all."""
+
+import json
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from tracer.errors import GemmtraceError
+
+
+def check_writable(path: Path) -> None:
+    """Refuses a path that `replacing` would fail on, before long work is spent on its content."""
+    if path.is_dir():
+        raise GemmtraceError(f"cannot write {path}: it is a folder")
+    if not path.parent.is_dir():
+        raise GemmtraceError(f"cannot write {path}: the folder {path.parent} does not exist")
+    if not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise GemmtraceError(f"cannot write {path}: permission denied")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a path to write, which takes the place of `path` only if the block succeeds."""
+    check_writable(path)
+    if path.exists() and not path.is_file():  # a device or a pipe must not be replaced
+        yield path
+        return
+    target = path.resolve()
+    partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
+    try:
+        yield partial
+        partial.replace(target)
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno else error
+        raise GemmtraceError(f"cannot write {path}: {reason}") from error
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    """Writes UTF-8 text to a file, or to stdout if the path is `-`."""
+    if str(path) == "-":
+        sys.stdout.write(text)
+        return
+    with replacing(path) as partial:
+        partial.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, document: object) -> None:
+    """Writes strict JSON to a file, or to stdout if the path is `-`."""
+    write_text(path, json.dumps(document, allow_nan=False) + "\n")

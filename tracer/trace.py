@@ -1,0 +1,192 @@
+"""Reads a trace. A trace may be damaged or come from a stranger, so all of it is checked."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, Self
+
+import h5py
+import numpy as np
+import xxhash
+
+from tracer import abi, schema
+from tracer.errors import GemmtraceError
+from tracer.model import Call, Command, Frame, Operand, Run, Site
+from tracer.schema import Array
+
+TRACE_FOLDER = Path("traces")
+MAX_EXPANSION = 1100
+"""A table may claim this many times its stored size, which is the most that gzip achieves."""
+
+
+def newest_trace() -> Path:
+    """The most recently written trace in ./traces."""
+    found = [path for path in TRACE_FOLDER.glob("*.h5") if path.is_file()]
+    if not found:
+        raise GemmtraceError("no trace in ./traces: name one, or record one with `tracer run`")
+    return max(found, key=lambda path: path.stat().st_mtime_ns)
+
+
+class Trace:
+    """An open trace: `calls` and `edges` are tables, and iterating gives each `Call` in order."""
+
+    def __init__(self, path: Path | str) -> None:
+        self.path = Path(path)
+        if not self.path.is_file():
+            problem = "is not a file" if self.path.exists() else "does not exist"
+            raise GemmtraceError(f"the trace {self.path} {problem}")
+        with self._reading():
+            if not h5py.is_hdf5(self.path):
+                raise GemmtraceError(f"{self.path} is not a trace: it is not an HDF5 file")
+            self._file = h5py.File(self.path, "r", locking=False)
+            try:
+                self._load()
+            except BaseException:
+                self.close()
+                raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._file.close()
+
+    def __len__(self) -> int:
+        return len(self.calls)
+
+    def __iter__(self) -> Iterator[Call]:
+        return map(self.call, range(len(self)))
+
+    def call(self, call_id: int) -> Call:
+        row = dict(zip(_CALL_FIELDS, self.calls[call_id].item(), strict=True))
+        return Call.from_row(row, self.sites[row["site"]], self.symbols[row["symbol"]])
+
+    def stored(self, operand: Operand) -> Array:
+        """A captured operand as it lay in memory, without padding: (members, lines, run)."""
+        if operand.value < 0:
+            raise GemmtraceError(f"{self.path} does not hold the values of this operand")
+        high, low, offset, size = self.values[operand.value].item()
+        with self._reading():
+            data = self._heap[offset : offset + size]
+            if xxhash.xxh3_128_intdigest(data) != high << 64 | low:
+                raise ValueError(f"value {operand.value} does not match its checksum")
+            elements: Array = data.view(schema.ELEMENTS[operand.dtype])
+            return elements.reshape(operand.members, operand.lines, operand.run)
+
+    def matrix(self, operand: Operand) -> Array:
+        """A captured operand as the product sees it: (members, rows, cols)."""
+        return as_matrix(operand, self.stored(operand))
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except PermissionError as error:
+            raise GemmtraceError(f"cannot read {self.path}: permission denied") from error
+        except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
+            raise GemmtraceError(f"the trace {self.path} is damaged: {error}") from error
+
+    def _load(self) -> None:
+        attributes = self._file.attrs
+        if "format" not in attributes or attributes["format"] != schema.FORMAT.encode():
+            raise GemmtraceError(f"{self.path} is an HDF5 file, but not a gemmtrace trace")
+        if (version := int(attributes["version"])) > schema.VERSION:
+            raise GemmtraceError(
+                f"{self.path} has format version {version}, and this gemmtrace reads up to "
+                f"{schema.VERSION}: upgrade gemmtrace"
+            )
+        run = json.loads(self._dataset("run")[0])
+        command = _typed(Command, run["command"] | {"argv": tuple(run["command"]["argv"])})
+        self.run: Run = _typed(Run, run | {"command": command})
+        self.symbols: list[str] = [name.decode() for name in self._dataset("symbols")[:]]
+        self.sites = self._sites()
+        self.calls = self._table("calls", schema.CALL)
+        self.edges = self._table("edges", schema.EDGE)
+        self.values = self._table("value_index", schema.VALUE)
+        self._heap = self._dataset("value_heap")
+        self._check_references()
+
+    def _dataset(self, name: str) -> Any:
+        link = self._file.get(name, getlink=True)
+        if link is None:
+            raise ValueError(f"it has no table {name!r}")
+        if not isinstance(link, h5py.HardLink):
+            raise ValueError(f"{name!r} is a link, which may lead outside the file")
+        dataset = self._file[name]
+        if not isinstance(dataset, h5py.Dataset) or dataset.ndim != 1:
+            raise ValueError(f"{name!r} is not a table")
+        if dataset.external or dataset.is_virtual:
+            raise ValueError(f"{name!r} is stored outside the file")
+        if dataset.nbytes > MAX_EXPANSION * dataset.id.get_storage_size():
+            raise ValueError(f"{name!r} claims more rows than the file holds")
+        return dataset
+
+    def _table(self, name: str, dtype: np.dtype[np.void]) -> Array:
+        dataset = self._dataset(name)
+        if dataset.dtype != dtype:
+            raise ValueError(f"the table {name!r} has the wrong columns")
+        table: Array = dataset[:]
+        return table
+
+    def _sites(self) -> list[Site]:
+        frames = [
+            Frame(function.decode(), file.decode(), line, module.decode(), offset, bool(own))
+            for function, file, line, module, offset, own in self._dataset("frames")[:].tolist()
+        ]
+        sites = []
+        for site_id, _source, first, count in self._dataset("sites")[:].tolist():
+            in_range = 0 <= first <= first + count <= len(frames)
+            if not (in_range and re.fullmatch(b"[0-9a-f]{12}", site_id)):
+                raise ValueError(f"site {len(sites)} is malformed")
+            sites.append(Site(site_id.decode(), tuple(frames[first : first + count])))
+        return sites
+
+    def _check_references(self) -> None:
+        calls, edges, values = self.calls, self.edges, self.values
+        if not np.array_equal(calls["id"], np.arange(len(calls))):
+            raise ValueError("its calls are not numbered from 0")
+        _check_range(calls, "site", 0, len(self.sites))
+        _check_range(calls, "symbol", 0, len(self.symbols))
+        for name in abi.OPERANDS:
+            _check_range(calls, f"{name}_value", -1, len(values))
+        _check_range(edges, "target", 0, len(calls))
+        _check_range(edges, "source", 0, edges["target"])
+        _check_range(values, "offset", 0, len(self._heap) + 1)
+        _check_range(values, "size", 0, len(self._heap) - values["offset"] + 1)
+        for table, dtype in ((calls, schema.CALL), (edges, schema.EDGE)):
+            for name in dtype.names or ():
+                if members := h5py.check_enum_dtype(dtype[name]):
+                    _check_range(table, name, 0, len(members))
+
+
+_CALL_FIELDS = tuple(name for name, _ in abi.CALL)
+_JSON_TYPES = {"str": str, "int": int, "bool": bool}
+
+
+def as_matrix(operand: Operand, stored: Array) -> Array:
+    """Turns (members, lines, run), as an operand is stored, into op(X): (members, rows, cols)."""
+    matrix = stored if operand.by_rows else stored.transpose(0, 2, 1)
+    return matrix.conj() if operand.conjugate and matrix.dtype.kind == "c" else matrix
+
+
+def _check_range(table: Array, column: str, low: int, high: int | Array) -> None:
+    bad = np.flatnonzero((table[column] < low) | (table[column] >= high))
+    if bad.size:
+        raise ValueError(f"{column!r} is out of range in row {bad[0]} of its table")
+
+
+def _typed(cls: Any, members: dict[str, Any]) -> Any:
+    """Builds a dataclass from JSON members, and checks those of simple types."""
+    value = cls(**members)
+    for field in fields(cls):
+        if not isinstance(getattr(value, field.name), _JSON_TYPES.get(str(field.type), object)):
+            raise TypeError(f"its {field.name!r} is not of type {field.type}")
+    return value

@@ -1,0 +1,87 @@
+"""Writes the HDF5 file of a trace."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, astuple
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from tracer import schema
+from tracer.model import Run, Site
+from tracer.schema import Array
+
+_CHUNK_BYTES = 1 << 20
+
+
+def write_trace(
+    path: Path,
+    *,
+    run: Run,
+    symbols: Sequence[str],
+    sites: Sequence[Site],
+    calls: Array,
+    values: Array,
+    heap: Iterable[bytes],
+) -> None:
+    """Writes a trace with no edges. The pieces of `heap`, joined, are what `values` indexes."""
+    counts = [len(site.frames) for site in sites]
+    firsts = np.cumsum([0, *counts])[:-1]
+    site_rows = [
+        (site.id, site.source, first, count)
+        for site, first, count in zip(sites, firsts, counts, strict=True)
+    ]
+    frame_rows = [astuple(frame) for site in sites for frame in site.frames]
+    # The 1.10 layout has a checksum on every piece of HDF5's own metadata.
+    with h5py.File(path, "w", libver=("v110", "v110"), locking=False) as file:
+        file.attrs["format"] = np.bytes_(schema.FORMAT)
+        file.attrs["version"] = schema.VERSION
+        _write_table(file, "run", np.array([json.dumps(asdict(run)).encode()]))
+        _write_table(file, "symbols", np.array([name.encode() for name in symbols], dtype="S"))
+        _write_table(
+            file, "sites", _with_text(site_rows, id="S", source="S", first="i8", count="i8")
+        )
+        columns = dict(function="S", file="S", line="i8", module="S", offset="u8", own="u1")  # noqa: C408
+        _write_table(file, "frames", _with_text(frame_rows, **columns))
+        _write_table(file, "calls", calls)
+        _write_table(file, "edges", np.empty(0, schema.EDGE))
+        _write_table(file, "value_index", values)
+        dataset = file.create_dataset("value_heap", (int(values["size"].sum()),), "u1")
+        offset = 0
+        for piece in heap:
+            dataset[offset : offset + len(piece)] = np.frombuffer(piece, "u1")
+            offset += len(piece)
+
+
+def write_edges(path: Path, edges: Array) -> None:
+    """Replaces the edges of a trace, in place."""
+    with h5py.File(path, "r+", libver=("v110", "v110"), locking=False) as file:
+        del file["edges"]
+        _write_table(file, "edges", edges)
+
+
+def _write_table(file: Any, name: str, table: Array) -> None:
+    if not len(table):
+        file.create_dataset(name, data=table)
+        return
+    rows = min(len(table), max(1, _CHUNK_BYTES // table.itemsize))
+    file.create_dataset(
+        name, data=table, chunks=(rows,), compression=1, shuffle=True, fletcher32=True
+    )
+
+
+def _with_text(rows: Sequence[tuple[Any, ...]], **columns: str) -> Array:
+    """A table whose "S" columns are UTF-8 of fixed width, which HDF5 can checksum."""
+    encoded = [
+        tuple(x.encode(errors="replace") if isinstance(x, str) else x for x in row) for row in rows
+    ]
+
+    def column_type(index: int, code: str) -> Any:
+        if code != "S":
+            return code
+        return h5py.string_dtype("utf-8", max([1, *(len(row[index]) for row in encoded)]))
+
+    dtype = [(name, column_type(i, code)) for i, (name, code) in enumerate(columns.items())]
+    return np.array(encoded, dtype)
