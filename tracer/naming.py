@@ -1,0 +1,53 @@
+"""Tells apart sites that share a source line."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from tracer.model import Frame, Site
+
+
+def distinguish(sites: Sequence[Site]) -> list[str]:
+    """For each site, a short text that sets it apart from the others with the same source.
+
+    The text names the fewest innermost frames that do so, Python frames before native ones, as in
+    "via _forward_pass:180". It is empty where the source is unique, and falls back on the site's
+    id where the frames read alike.
+    """
+    by_source: dict[str, list[Site]] = defaultdict(list)
+    for site in sites:
+        by_source[site.source].append(site)
+    texts: dict[Site, str] = {}
+    for group in by_source.values():
+        if len(group) == 1:
+            continue
+        paths = {site: " < ".join(map(_name, path)) for site, path in _paths(group).items()}
+        uses = Counter(paths.values())
+        for site, path in paths.items():
+            if not path:
+                texts[site] = f"site {site.id}"
+            else:
+                texts[site] = f"via {path}" if uses[path] == 1 else f"via {path}, site {site.id}"
+    return [texts.get(site, "") for site in sites]
+
+
+def _paths(sites: list[Site]) -> dict[Site, list[Frame]]:
+    """Splits the sites by the first frame that they do not all have, and so on within each part."""
+    paths: dict[Site, list[Frame]] = {site: [] for site in sites}
+    groups = [sites]
+    while groups:
+        group = groups.pop()
+        common = set(group[0].frames).intersection(*(site.frames for site in group))
+        parts: dict[Frame, list[Site]] = defaultdict(list)
+        for site in group:
+            if rest := [frame for frame in site.frames if frame not in common]:
+                frame = min(rest, key=lambda frame: bool(frame.module))
+                paths[site].append(frame)
+                parts[frame].append(site)
+        groups += parts.values()
+    return paths
+
+
+def _name(frame: Frame) -> str:
+    if not frame.function or frame.function.startswith("<"):
+        return str(frame)
+    return f"{frame.function}:{frame.line}" if frame.file else frame.function
