@@ -1,0 +1,114 @@
+"""Lowers a plan to rules that a running program can evaluate, and that fail safe.
+
+Edits and rebuilds change site ids, and new inputs change shapes and loop counts. Whatever the
+trace cannot decide stays native: a call never falls through to an earlier, cheaper recipe because
+the rule that overrode that recipe was narrowed to the trace.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from passes.plan import Plan, Rule
+from passes.recipe import Recipe
+from passes.spans import compact, complement
+from tracer.schema import Array
+from tracer.selector import EVERY_CALL, Selector, Span
+from tracer.trace import Trace
+
+SitesByOccurrence = dict[tuple[Span, ...], list[str]]
+
+
+def lower(plan: Plan, trace: Trace) -> Plan:
+    """A plan that needs no trace, and rewrites only at sites where `plan` did in this one.
+
+    Each call of the trace keeps its recipe. The exception is a (site, occurrence) that a selector
+    picks in one process and not in another: no rule can tell them apart, so it may turn native.
+    """
+    sites = _calls_by_site(trace)
+    rules: list[Rule] = []
+    rewritten: set[str] = set()
+    for rule in plan.rules:
+        lowered = _lower_rule(rule, trace, sites, rewritten)
+        rewritten.update(site for new in lowered if new.recipe for site in new.where.site)
+        rules += lowered
+    if plan.needs_trace:
+        rules += _settle_disputes(plan, Plan(tuple(rules)), trace, sites)
+    return replace(plan, rules=tuple(rules))
+
+
+def unmatched(plan: Plan, trace: Trace) -> list[Rule]:
+    """The rules that select no call of the trace."""
+    return [rule for rule in plan.rules if not rule.where.mask(trace).any()]
+
+
+def _calls_by_site(trace: Trace) -> dict[str, Array]:
+    order = np.argsort(trace.calls["site"], kind="stable")
+    starts = trace.calls["site"][order].searchsorted(np.arange(len(trace.sites) + 1))
+    return {site.id: order[starts[i] : starts[i + 1]] for i, site in enumerate(trace.sites)}
+
+
+def _lower_rule(
+    rule: Rule, trace: Trace, sites: dict[str, Array], rewritten: set[str]
+) -> list[Rule]:
+    """The rules that replace one. `rewritten` holds the sites at which earlier rules rewrite."""
+    where = rule.where
+    if not (rule.recipe or where.needs_trace or where.source):
+        return [rule]
+    # The keys that place a call in the program become sites and occurrences. That includes
+    # Python sources, as a site's id outlives a move of the checkout and its path does not.
+    placed = replace(where, occurrence=(), dtype=(), m=(), n=(), k=(), batch=()).mask(trace)
+    if not (rule.recipe or where.needs_trace or placed.any()):
+        return [rule]
+    conditions = Selector(dtype=where.dtype, m=where.m, n=where.n, k=where.k, batch=where.batch)
+    chosen = placed & Selector(occurrence=where.occurrence).mask(trace)
+    matched = chosen & conditions.mask(trace)
+
+    rewrite: SitesByOccurrence = defaultdict(list)
+    protect: SitesByOccurrence = defaultdict(list)
+    for site, calls in sites.items():
+        if not placed[calls].any():
+            continue
+        spans = where.occurrence
+        unrecorded: tuple[Span, ...] = ()
+        if not placed[calls].all():
+            occurrences = trace.calls["occurrence"][calls]
+            spans, unrecorded = compact(occurrences[chosen[calls]]), complement(occurrences)
+        if rule.recipe and matched[calls].any():
+            rewrite[spans].append(site)
+            if unrecorded and site in rewritten:
+                protect[unrecorded].append(site)
+        elif not rule.recipe or site in rewritten:
+            protect[spans + unrecorded].append(site)
+    return [
+        *_rules(rewrite, conditions, rule.recipe, rule.origin),
+        *_rules(protect, conditions, None, rule.origin),
+    ]
+
+
+def _settle_disputes(
+    plan: Plan, lowered: Plan, trace: Trace, sites: dict[str, Array]
+) -> Iterator[Rule]:
+    """Native rules for the calls that took the recipe of their twin in another process."""
+    codes: dict[Recipe | None, int] = {None: 0}
+
+    def recipes(of: Plan) -> Array:
+        by_rule = [codes.setdefault(rule.recipe, len(codes)) for rule in of.rules]
+        return np.array([*by_rule, 0])[of.rule_indices(trace)]
+
+    given = recipes(lowered)
+    wrong = (given != recipes(plan)) & (given != 0)
+    disputed: SitesByOccurrence = defaultdict(list)
+    for site, calls in sites.items():
+        if spans := compact(trace.calls["occurrence"][calls[wrong[calls]]]):
+            disputed[spans].append(site)
+    return _rules(disputed, EVERY_CALL, None, "processes that disagree")
+
+
+def _rules(
+    groups: SitesByOccurrence, conditions: Selector, recipe: Recipe | None, origin: str
+) -> Iterator[Rule]:
+    for spans, sites in groups.items():
+        yield Rule(replace(conditions, site=tuple(sites), occurrence=spans), recipe, origin)

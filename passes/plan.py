@@ -1,0 +1,91 @@
+"""Plans: ordered rules that give each call a recipe."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from passes.recipe import Recipe
+from tracer import yamltext
+from tracer.abi import DType
+from tracer.errors import GemmtraceError
+from tracer.schema import Array
+from tracer.selector import EVERY_CALL, Selector
+from tracer.trace import Trace
+
+
+@dataclass(frozen=True)
+class Rule:
+    """The selected calls take `recipe`, or stay native if it is None."""
+
+    where: Selector
+    recipe: Recipe | None
+    origin: str = field(default="", compare=False)
+    """What made the rule, for messages: `refine.yaml:3 (keep-native)`."""
+
+    def __post_init__(self) -> None:
+        if self.recipe and self.where.dtype and DType.FP32 not in self.where.dtype:
+            raise GemmtraceError("only fp32 calls can be rewritten, and `dtype` leaves them out")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The last rule that matches a call decides it. A call that none matches stays native."""
+
+    rules: tuple[Rule, ...] = ()
+    observe: tuple[str, ...] = ()
+    budget: float | None = None
+
+    @property
+    def needs_trace(self) -> bool:
+        return any(rule.where.needs_trace for rule in self.rules)
+
+    def with_rule(self, rule: Rule) -> Plan:
+        """This plan, overridden by one more rule."""
+        return replace(self, rules=(*self.rules, rule))
+
+    def rule_indices(self, trace: Trace) -> Array:
+        """For each call of the trace, the index of the rule that decides it, or -1."""
+        indices = np.full(len(trace), -1)
+        for index, rule in enumerate(self.rules):
+            indices[rule.where.mask(trace)] = index
+        return indices
+
+    def to_yaml(self, trace: Trace | None = None) -> str:
+        """A pipeline that gives this plan. With a trace, comments say where each site is."""
+        places = {site.id: site.source for site in trace.sites} if trace is not None else {}
+        lines = ["passes:" if self.rules else "passes: []"]
+        for rule in self.rules:
+            lines.extend(_rule_lines(rule, places))
+        if self.observe:
+            lines.append(f"observe: [{', '.join(map(yamltext.quote, self.observe))}]")
+        if self.budget is not None:
+            lines.append(f"budget: {self.budget}")
+        text = "\n".join(lines) + "\n"
+        if len(text.encode()) > yamltext.MAX_BYTES:
+            raise GemmtraceError(
+                f"the plan is larger than {yamltext.MAX_BYTES >> 20} MiB, so it could not be read "
+                "back: select by source or shape, and not call by call"
+            )
+        return text
+
+
+def _rule_lines(rule: Rule, places: dict[str, str]) -> Iterator[str]:
+    name, options = rule.recipe.as_pass() if rule.recipe else ("keep-native", {})
+    if not rule.where.site:
+        if rule.where != EVERY_CALL:
+            options["where"] = str(rule.where)
+        flow = ", ".join(f"{key}: {value}" for key, value in options.items())
+        yield f"  - {name}: {{{flow}}}" if flow else f"  - {name}"
+        return
+    yield f"  - {name}:"
+    yield from (f"      {key}: {value}" for key, value in options.items())
+    yield "      where:"
+    yield "        site:"
+    for site in rule.where.site:
+        comment = f"  # {yamltext.printable(places[site])}" if site in places else ""
+        yield f"          - {yamltext.quote(site)}{comment}"
+    for key, value in replace(rule.where, site=()).entries().items():
+        yield f"        {key}: {value}"

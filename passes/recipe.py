@@ -1,0 +1,101 @@
+"""Recipes: every way to compute a GEMM from products of slices is a value of one type."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Format(StrEnum):
+    """What each slice is rounded to."""
+
+    FP16 = "fp16"
+    FP32 = "fp32"
+
+
+class Scaling(StrEnum):
+    """What is done before slicing to bring entries into the format's range."""
+
+    ROWS = "rows"  # each row of A and column of B, by a power of two
+    NONE = "none"
+
+
+class Accumulate(StrEnum):
+    """How products are summed along k."""
+
+    CHUNKED = "chunked"  # in short runs, whose sums are added in ordinary fp32
+    PLAIN = "plain"  # in one run, as the matrix unit does it
+    FP64 = "fp64"
+
+
+Pairs = tuple[tuple[int, int], ...]
+
+
+def refinement_pairs(p1: int, p2: int, p3: int) -> Pairs:
+    """A0·B0, then A0·Bi for i = 1..p1, Ai·B0 for i = 1..p2 and Ai·Bi for i = 1..p3."""
+    return (
+        (0, 0),
+        *((0, i) for i in range(1, p1 + 1)),
+        *((i, 0) for i in range(1, p2 + 1)),
+        *((i, i) for i in range(1, p3 + 1)),
+    )
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A·B as the sum of Ai·Bj over `pairs`, where each slice rounds what those before it left."""
+
+    format: Format
+    pairs: Pairs
+    scaling: Scaling
+    guard: bool
+    """Whether operands whose range the slices cannot hold are sent to a safe path."""
+    accumulate: Accumulate
+
+    @classmethod
+    def cast(cls, format: Format) -> Recipe:
+        """One plain cast and one product."""
+        return cls(format, ((0, 0),), Scaling.NONE, False, Accumulate.PLAIN)
+
+    @property
+    def slices_a(self) -> int:
+        return 1 + max(i for i, _ in self.pairs)
+
+    @property
+    def slices_b(self) -> int:
+        return 1 + max(j for _, j in self.pairs)
+
+    @property
+    def name(self) -> str:
+        """A short name for reports, such as `refine(1,1,0)`. Unequal recipes' names differ."""
+        if self == FLOOR:
+            return "fp64-accumulate"
+        name, options = self.as_pass()
+        if name == "demote":
+            return f"demote({self.format})"
+        orders = ",".join(options.pop(key) for key in ("p1", "p2", "p3"))
+        return f"refine({', '.join([orders, *map('='.join, options.items())])})"
+
+    def as_pass(self) -> tuple[str, dict[str, str]]:
+        """The pass that gives this recipe, and its options as a pipeline spells them."""
+        if self == Recipe.cast(self.format):
+            return "demote", {"format": self.format.value}
+        p1 = sum(i == 0 < j for i, j in self.pairs)
+        p2 = sum(j == 0 < i for i, j in self.pairs)
+        p3 = sum(i == j > 0 for i, j in self.pairs)
+        if self.pairs != refinement_pairs(p1, p2, p3) or self.accumulate == Accumulate.FP64:
+            raise ValueError(f"no pass gives {self}")
+        options = {"p1": str(p1), "p2": str(p2), "p3": str(p3)}
+        if self.format != Format.FP16:
+            options["format"] = self.format.value
+        if self.scaling != Scaling.ROWS:
+            options["scaling"] = self.scaling.value
+        if self.guard != (self.scaling == Scaling.ROWS):
+            options["guard"] = str(self.guard).lower()
+        if self.accumulate != Accumulate.CHUNKED:
+            options["accumulate"] = self.accumulate.value
+        return "refine", options
+
+
+FLOOR = Recipe(Format.FP32, ((0, 0),), Scaling.NONE, False, Accumulate.FP64)
+"""The same product rounded differently, which measures the rounding floor. No pass gives it."""

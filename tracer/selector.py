@@ -1,0 +1,280 @@
+"""Selectors: the one way to name calls, in pipelines and in `--select`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+from yaml import Node
+
+from tracer import yamltext
+from tracer.abi import DType
+from tracer.chains import chain_ids
+from tracer.errors import GemmtraceError, unknown
+from tracer.model import Site
+from tracer.schema import Array
+from tracer.trace import Trace
+
+MAX_NUMBER = 2**63 - 1
+
+# No leading zeros: YAML reads them as octal, and `[4,096]` is more likely a slip than 4 and 96.
+_NUMBER = "(0|[1-9][0-9]{0,18})"
+_RANGE = re.compile(rf"{_NUMBER}? *\.\. *{_NUMBER}?(?::{_NUMBER})?")
+
+_DTYPE_SPELLINGS = {
+    DType.FP16: ("f16", "float16", "half"),
+    DType.BF16: ("bfloat16",),
+    DType.FP32: ("f32", "float32", "float", "single"),
+    DType.FP64: ("f64", "float64", "double"),
+    DType.COMPLEX64: ("cfloat",),
+    DType.COMPLEX128: ("cdouble",),
+    DType.INT8: ("i8",),
+    DType.INT32: ("i32",),
+}
+
+
+@dataclass(frozen=True)
+class Span:
+    """Every `step`-th number from `low` to `high`, inclusive. A `high` of None is no bound."""
+
+    low: int
+    high: int | None
+    step: int = 1
+
+    def __contains__(self, value: int) -> bool:
+        within = self.low <= value and (self.high is None or value <= self.high)
+        return within and (value - self.low) % self.step == 0
+
+    def __str__(self) -> str:
+        if self.low == self.high and self.step == 1:
+            return str(self.low)
+        high = "" if self.high is None else self.high
+        return f"{self.low}..{high}" + (f":{self.step}" if self.step != 1 else "")
+
+
+@dataclass(frozen=True)
+class Source:
+    """The last components of a file's path, and some of its lines or all of them.
+
+    Code without line information is named by its module's path, or as `Site.source` shows it.
+    """
+
+    path: str
+    lines: Span | None = None
+
+    def matches(self, site: Site) -> bool:
+        frame = site.source_frame
+        if not frame.file:
+            return self.lines is None and (self.path == site.source or self._ends(frame.module))
+        return self._ends(frame.file) and (self.lines is None or frame.line in self.lines)
+
+    def _ends(self, path: str) -> bool:
+        return path == self.path or path.endswith("/" + self.path)
+
+    def __str__(self) -> str:
+        return self.path if self.lines is None else f"{self.path}:{self.lines}"
+
+
+@dataclass(frozen=True)
+class Selector:
+    """The calls for which every given key holds. A key holds if any of its values does."""
+
+    call: tuple[Span, ...] = ()
+    site: tuple[str, ...] = ()
+    source: tuple[Source, ...] = ()
+    occurrence: tuple[Span, ...] = ()
+    dtype: tuple[DType, ...] = ()
+    """Of operand A."""
+    m: tuple[Span, ...] = ()
+    n: tuple[Span, ...] = ()
+    k: tuple[Span, ...] = ()
+    batch: tuple[Span, ...] = ()
+    upstream_of: Selector | None = None
+    """Strict ancestors, over every edge of the trace; `downstream_of` is strict descendants."""
+    downstream_of: Selector | None = None
+    chain: tuple[Span, ...] = ()
+
+    @property
+    def needs_trace(self) -> bool:
+        """Whether it asks what a running program cannot tell about a call."""
+        if self.call or self.chain or self.upstream_of or self.downstream_of:
+            return True
+        # Native frames get their files and lines from debug information, after the run.
+        return not all(source.path.endswith(".py") for source in self.source)
+
+    def mask(self, trace: Trace) -> Array:
+        """For each call of the trace, whether it is selected."""
+        calls = trace.calls
+        selected = np.ones(len(calls), bool)
+        if self.site or self.source:
+            selected = self._site_mask(trace.sites)[calls["site"]]
+        if self.dtype:
+            selected[selected] = np.isin(calls["a_type"][selected], self.dtype)
+        for column, spans in (
+            (calls["id"], self.call),
+            (calls["occurrence"], self.occurrence),
+            (calls["m"], self.m),
+            (calls["n"], self.n),
+            (calls["k"], self.k),
+            (calls["batch"], self.batch),
+        ):
+            if spans:
+                selected[selected] = _in_spans(column[selected], spans)
+        if self.chain:
+            selected &= _in_spans(chain_ids(trace), self.chain)
+        if self.upstream_of:
+            edges = trace.edges[np.argsort(trace.edges["target"])[::-1]]
+            selected &= _reached(self.upstream_of.mask(trace), edges["target"], edges["source"])
+        if self.downstream_of:
+            edges = trace.edges[np.argsort(trace.edges["target"])]
+            selected &= _reached(self.downstream_of.mask(trace), edges["source"], edges["target"])
+        return selected
+
+    def _site_mask(self, sites: list[Site]) -> Array:
+        ids = set(self.site)
+        selected = [
+            (not ids or site.id in ids)
+            and (not self.source or any(source.matches(site) for source in self.source))
+            for site in sites
+        ]
+        return np.array(selected, bool)
+
+    def entries(self) -> dict[str, str]:
+        """The given keys, each with its value as YAML on one line."""
+        given = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {key: _write(value) for key, value in given.items() if value}
+
+    def __str__(self) -> str:
+        return "{" + ", ".join(f"{key}: {value}" for key, value in self.entries().items()) + "}"
+
+
+EVERY_CALL = Selector()
+
+
+def _in_spans(values: Array, spans: tuple[Span, ...]) -> Array:
+    # A lowered plan may list thousands of spans. In sorted values each visits only its own.
+    ordered = np.sort(values).astype(np.int64, copy=False)
+    hit = np.zeros(len(ordered), bool)
+    for span in spans:
+        start = ordered.searchsorted(span.low)
+        stop = None if span.high is None else ordered.searchsorted(span.high, "right")
+        hit[start:stop] |= (ordered[start:stop] - span.low) % span.step == 0
+    return hit[ordered.searchsorted(values)]
+
+
+def _reached(seeds: Array, tails: Array, heads: Array) -> Array:
+    """The calls one or more edges away from a seed. Edges into a call precede those out of it."""
+    is_seed, reached = seeds.tobytes(), bytearray(len(seeds))
+    for tail, head in zip(tails.tolist(), heads.tolist(), strict=True):
+        if is_seed[tail] or reached[tail]:
+            reached[head] = True
+    return np.frombuffer(reached, bool)
+
+
+def _write(value: object) -> str:
+    match value:
+        case (only,):
+            return _write(only)
+        case tuple():
+            return "[" + ", ".join(map(_write, value)) + "]"
+        case DType():
+            return value.name.lower()
+        case str() | Source():
+            return yamltext.quote(str(value))
+    return str(value)
+
+
+def parse_selector(text: str) -> Selector:
+    """Reads a YAML flow mapping, in which the braces are optional and `=` may stand for `: `."""
+    flow = text.strip()
+    if not flow:
+        raise GemmtraceError(f"the selector is empty. Valid keys: {', '.join(_KEYS)}")
+    if not flow.startswith("{"):
+        flow = "{" + flow + "}"
+    quoted_or_key = r"""("(?:[^"\\]|\\.)*"|'[^']*')|([{,]\s*[\w-]+)\s*="""
+    flow = re.sub(quoted_or_key, lambda found: found[1] or f"{found[2]}: ", flow)
+    try:
+        node = yamltext.compose(flow, "selector")
+        assert node is not None
+        return read_selector(node)
+    except yamltext.YamlError as error:
+        raise GemmtraceError(f"in the selector {text!r}: {error.cause}") from error
+
+
+def read_selector(node: Node) -> Selector:
+    """The selector in a YAML mapping."""
+    given = yamltext.mapping(node, "selector key", _KEYS)
+    if "label" in given:
+        cause = "traces do not record labels yet, so `label` selects nothing: use source or site"
+        raise yamltext.error(given["label"], cause)
+    return Selector(**{key: _read_key(key, value) for key, value in given.items()})
+
+
+def _read_key(key: str, node: Node) -> Any:
+    if key in ("upstream_of", "downstream_of"):
+        return read_selector(node)
+    values = []
+    for member in yamltext.items(node):
+        written = yamltext.text(member, key)
+        try:
+            values.append(_PARSERS.get(key, _parse_span)(written))
+        except ValueError as error:
+            raise yamltext.error(member, f"{key}: {error}") from error
+    if not values:
+        raise yamltext.error(node, f"{key}: an empty list selects nothing")
+    return tuple(values)
+
+
+def _parse_span(text: str) -> Span:
+    text = text.strip()
+    found = _RANGE.fullmatch(text)
+    if re.fullmatch(_NUMBER, text):
+        span = Span(int(text), int(text))
+    elif found and (found[1] or found[2]):
+        span = Span(int(found[1] or 0), int(found[2]) if found[2] else None, int(found[3] or 1))
+    else:
+        raise ValueError(
+            f"{text!r} is not a whole number or a range. Valid: 7, 3..9, 4096.., ..128, 2..50:12"
+        )
+    if max(span.low, span.high or 0, span.step) > MAX_NUMBER:
+        raise ValueError(f"{text!r} is too large: the limit is {MAX_NUMBER}")
+    if span.high is not None and span.high < span.low:
+        raise ValueError(f"the range {text!r} ends before it starts")
+    if span.step == 0:
+        raise ValueError(f"the range {text!r} has a step of 0")
+    return span
+
+
+def _parse_site(text: str) -> str:
+    if not re.fullmatch("[0-9a-fA-F]{12}", text):
+        raise ValueError(f"{text!r} is not the 12 hexadecimal digits that `tracer show` prints")
+    return text.lower()
+
+
+def _parse_source(text: str) -> Source:
+    if re.search(r"\+0x[0-9a-f]+( \(|$)", text):  # a C++ function's name has colons of its own
+        return Source(text)
+    folder, slash, name = re.sub(r"^(\./+)+", "", text).rpartition("/")
+    name, colon, lines = name.partition(":")
+    if not name:
+        raise ValueError(f"{text!r} names no file. Valid: mlp.py, mlp.py:42, models/mlp.py:40..50")
+    return Source(folder + slash + name, _parse_span(lines) if colon else None)
+
+
+def _parse_dtype(text: str) -> DType:
+    name = text.lower()
+    for dtype, spellings in _DTYPE_SPELLINGS.items():
+        if name == dtype.name.lower() or name in spellings:
+            return dtype
+    raise ValueError(unknown("type", text, (dtype.name.lower() for dtype in _DTYPE_SPELLINGS)))
+
+
+_KEYS = (*(field.name for field in fields(Selector)), "label")
+_PARSERS: dict[str, Callable[[str], object]] = {
+    "site": _parse_site,
+    "source": _parse_source,
+    "dtype": _parse_dtype,
+}
