@@ -1,0 +1,162 @@
+// Writes the journal, whose layout replay/undo_journal.py describes.
+//
+// There is no lock. Each entry is finished under a temporary name and published with link(), which
+// only the first writer wins. Nobody changes a file before its entries are published, so the winner
+// saw the original.
+#include "undo.h"
+
+#include <stdatomic.h>
+#include <sys/sendfile.h>
+#include <sys/uio.h>
+
+typedef char Entry[JOURNAL_PATH_MAX];
+
+// A record is this, the path, a zero byte and a symlink's target. Mode 0 means "did not exist".
+typedef struct {
+    uint64_t mode, device, inode, owner, group;
+    int64_t atime, atime_ns, mtime, mtime_ns;
+} Record;
+
+static void name_entry(Entry entry, const char *table, uint64_t first, uint64_t second) {
+    char *end = stpcpy(stpcpy(entry, journal_folder()), table);
+    put_number(stpcpy(put_number(end, first, 16), "-"), second, 16);
+}
+
+static void name_inode_entry(Entry entry, const char *table, const struct stat *status) {
+    name_entry(entry, table, status->st_dev, status->st_ino);
+}
+
+// By the path's 128-bit FNV-1a hash.
+static void name_path_entry(Entry entry, const char *path) {
+    const __uint128_t prime = ((__uint128_t)1 << 88) + 0x13b;
+    __uint128_t hash = (__uint128_t)0x6c62272e07bb0142 << 64 | 0x62b821756295c58d;
+    for (; *path; path++) hash = (hash ^ (unsigned char)*path) * prime;
+    name_entry(entry, "/names/", (uint64_t)(hash >> 64), (uint64_t)hash);
+}
+
+static bool exists(const Entry entry) { return faccessat(AT_FDCWD, entry, F_OK, 0) == 0; }
+
+static int publish(const char *path, const Entry entry) {
+    long result = syscall(SYS_linkat, AT_FDCWD, path, AT_FDCWD, entry, AT_SYMLINK_FOLLOW);
+    return result == 0 || errno == EEXIST ? 0 : errno;
+}
+
+static int open_draft(Entry draft) {
+    static atomic_uint count;
+    int file;
+    do {
+        name_entry(draft, "/drafts/", (uint64_t)getpid(), count++);
+        file = open_unguarded(AT_FDCWD, draft, O_WRONLY | O_CREAT | O_EXCL);
+    } while (file < 0 && errno == EEXIST);
+    if (file >= 0) syscall(SYS_fchmod, file, 0600);  // whatever the program's umask
+    return file;
+}
+
+// Publishes the draft unless writing it met an error. NFS reports a full disk only on close.
+static int close_draft(int file, const Entry draft, const Entry entry, int error) {
+    if (close(file) != 0 && !error) error = errno;
+    if (!error) error = publish(draft, entry);
+    syscall(SYS_unlinkat, AT_FDCWD, draft, 0);
+    return error;
+}
+
+static int write_record(const Entry entry, const char *path, int file, const struct stat *status) {
+    Record record = {status->st_mode,         status->st_dev,         status->st_ino,
+                     status->st_uid,          status->st_gid,         status->st_atim.tv_sec,
+                     status->st_atim.tv_nsec, status->st_mtim.tv_sec, status->st_mtim.tv_nsec};
+    char target[S_ISLNK(status->st_mode) ? PATH_MAX : 1];
+    ssize_t length = S_ISLNK(status->st_mode) ? readlinkat(file, "", target, sizeof target) : 0;
+    if (length < 0) return errno;
+    struct iovec parts[] = {
+        {&record, sizeof record}, {(char *)path, strlen(path) + 1}, {target, (size_t)length}};
+    Entry draft;
+    int output = open_draft(draft);
+    if (output < 0) return errno;
+    ssize_t written = writev(output, parts, 3);
+    bool whole = (size_t)written == parts[0].iov_len + parts[1].iov_len + parts[2].iov_len;
+    return close_draft(output, draft, entry, whole ? 0 : written < 0 ? errno : ENOSPC);
+}
+
+static int copy_bytes(int input, int output) {
+    const size_t chunk = 1 << 30;
+    // This shares blocks where the file system can. sendfile carries on wherever it gives up.
+    while (copy_file_range(input, NULL, output, NULL, chunk, 0) > 0) continue;
+    for (;;) {
+        ssize_t sent = sendfile(output, input, NULL, chunk);
+        if (sent == 0) return 0;
+        if (sent < 0 && errno != EINTR) return errno;
+    }
+}
+
+static int copy_file(const char *path, const Entry entry) {
+    int input = open_unguarded(AT_FDCWD, path, O_RDONLY);
+    if (input < 0) return errno;
+    Entry draft;
+    int output = open_draft(draft);
+    int error = output < 0 ? errno : close_draft(output, draft, entry, copy_bytes(input, output));
+    close(input);
+    return error;
+}
+
+// Goes by descriptor, since another process may be giving the name to another file.
+static int keep_content(int file, const struct stat *status, Change change) {
+    char path[DESCRIPTOR_PATH_MAX];
+    Entry entry;
+    descriptor_path(file, path);
+    // A hard link saves the copy of a file that is going, and the tie to a file's other names. A
+    // file that stays does without, if it can: gzip, for one, refuses files with extra links.
+    if (change == CHANGE_REMOVE || (change == CHANGE_MOVE && status->st_nlink > 1)) {
+        name_inode_entry(entry, "/links/", status);
+        if (publish(path, entry) == 0 && change == CHANGE_REMOVE) return 0;
+    }
+    name_inode_entry(entry, "/copies/", status);
+    return exists(entry) ? 0 : copy_file(path, entry);
+}
+
+// A folder's time moves with its first child, long before the folder itself can be removed.
+static int keep_parent_metadata(const char *real) {
+    size_t length = (size_t)(strrchr(real, '/') + 1 - real);
+    char parent[length + 1];
+    *(char *)mempcpy(parent, real, length) = '\0';
+    struct stat status;
+    if (stat(parent, &status) != 0) return 0;
+    Entry entry;
+    name_inode_entry(entry, "/inodes/", &status);
+    return exists(entry) ? 0 : write_record(entry, parent, -1, &status);
+}
+
+static int keep(const char *real, int file, const struct stat *status, Change change) {
+    Entry name, inode;
+    name_path_entry(name, real);
+    name_inode_entry(inode, "/inodes/", status);
+    bool first = !exists(name);
+    int error = first ? keep_parent_metadata(real) : 0;
+    if (!error && first && status->st_mode) error = write_record(inode, real, file, status);
+    // A file with no inode entry is the re-run's own, and needs no backup.
+    if (!error && S_ISREG(status->st_mode) && change != CHANGE_METADATA && exists(inode)) {
+        error = keep_content(file, status, change);
+    }
+    return !error && first ? write_record(name, real, file, status) : error;
+}
+
+// Whether the operation can change what exists here, and it is of a kind that is put back.
+static bool at_risk(const char *real, mode_t mode, Change change) {
+    if (change == CHANGE_CREATE) return false;
+    if (change != CHANGE_WRITE) return S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode);
+    if (!S_ISREG(mode)) return false;
+    // Some libraries try to open every input for writing first.
+    return faccessat(AT_FDCWD, real, W_OK, AT_EACCESS) == 0 || (errno != EACCES && errno != EROFS);
+}
+
+int journal_path(const char *real, Change change) {
+    struct stat status = {0};
+    if (!*real || is_excluded(real)) return 0;
+    if (change == CHANGE_CREATED) return keep(real, -1, &status, change);
+    int file = open_unguarded(AT_FDCWD, real, O_PATH | O_NOFOLLOW);
+    if (file < 0)
+        return errno == ENOENT || errno == ENOTDIR ? keep(real, -1, &status, change) : errno;
+    int error = fstat(file, &status) == 0 ? 0 : errno;
+    if (!error && at_risk(real, status.st_mode, change)) error = keep(real, file, &status, change);
+    close(file);
+    return error;
+}

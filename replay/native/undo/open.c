@@ -1,0 +1,119 @@
+// Wrappers of the functions that open a file for writing. Inside libc they do not call one another
+// by these names, so each needs its own.
+#include "undo.h"
+
+#include <spawn.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+static bool guard_open(int folder, const char *path, int flags) {
+    int at_flags = flags & O_NOFOLLOW ? AT_SYMLINK_NOFOLLOW : 0;
+    if (flags & (O_PATH | O_DIRECTORY)) return true;  // O_TMPFILE too: that file has no name
+    if ((flags & O_CREAT) && (flags & O_EXCL)) {
+        return guard(folder, path, AT_SYMLINK_NOFOLLOW, CHANGE_CREATE);
+    }
+    if (flags & (O_WRONLY | O_RDWR | O_TRUNC)) return guard(folder, path, at_flags, CHANGE_WRITE);
+    return !(flags & O_CREAT) || guard(folder, path, at_flags, CHANGE_CREATE);
+}
+
+static bool guard_stream(const char *path, const char *mode) {
+    return (*mode == 'r' && !strchr(mode, '+')) || guard(AT_FDCWD, path, 0, CHANGE_WRITE);
+}
+
+// With no path, freopen opens the stream's own file in another mode.
+static bool guard_reopen(const char *path, const char *mode, FILE *stream) {
+    if (path) return guard_stream(path, mode);
+    return (*mode == 'r' && !strchr(mode, '+')) || guard_descriptor(fileno(stream), CHANGE_WRITE);
+}
+
+static mode_t mode_argument(int flags, va_list arguments) {
+    bool present = (flags & O_CREAT) || (flags & O_TMPFILE) == O_TMPFILE;
+    return present ? va_arg(arguments, mode_t) : 0;
+}
+
+EXPORT int open64(const char *path, int flags, ...) {
+    va_list arguments;
+    va_start(arguments, flags);
+    mode_t mode = mode_argument(flags, arguments);
+    va_end(arguments);
+    return guard_open(AT_FDCWD, path, flags) ? NEXT(open64)(path, flags, mode) : -1;
+}
+
+EXPORT int open(const char *path, int flags, ...) {
+    va_list arguments;
+    va_start(arguments, flags);
+    mode_t mode = mode_argument(flags, arguments);
+    va_end(arguments);
+    return guard_open(AT_FDCWD, path, flags) ? NEXT(open)(path, flags, mode) : -1;
+}
+
+EXPORT int openat64(int folder, const char *path, int flags, ...) {
+    va_list arguments;
+    va_start(arguments, flags);
+    mode_t mode = mode_argument(flags, arguments);
+    va_end(arguments);
+    return guard_open(folder, path, flags) ? NEXT(openat64)(folder, path, flags, mode) : -1;
+}
+
+EXPORT int openat(int folder, const char *path, int flags, ...) {
+    va_list arguments;
+    va_start(arguments, flags);
+    mode_t mode = mode_argument(flags, arguments);
+    va_end(arguments);
+    return guard_open(folder, path, flags) ? NEXT(openat)(folder, path, flags, mode) : -1;
+}
+
+EXPORT int __open64_2(const char *path, int flags) {
+    return guard_open(AT_FDCWD, path, flags) ? NEXT(__open64_2)(path, flags) : -1;
+}
+
+EXPORT int __openat64_2(int folder, const char *path, int flags) {
+    return guard_open(folder, path, flags) ? NEXT(__openat64_2)(folder, path, flags) : -1;
+}
+
+EXPORT FILE *fopen64(const char *path, const char *mode) {
+    return guard_stream(path, mode) ? NEXT(fopen64)(path, mode) : NULL;
+}
+
+EXPORT FILE *freopen64(const char *path, const char *mode, FILE *stream) {
+    return guard_reopen(path, mode, stream) ? NEXT(freopen64)(path, mode, stream) : NULL;
+}
+
+EXPORT int creat64(const char *path, mode_t mode) {
+    return guard(AT_FDCWD, path, 0, CHANGE_WRITE) ? NEXT(creat64)(path, mode) : -1;
+}
+
+EXPORT int truncate64(const char *path, off64_t length) {
+    return guard(AT_FDCWD, path, 0, CHANGE_WRITE) ? NEXT(truncate64)(path, length) : -1;
+}
+
+EXPORT int __open_2(const char *path, int flags) {
+    return guard_open(AT_FDCWD, path, flags) ? NEXT(__open_2)(path, flags) : -1;
+}
+
+EXPORT int __openat_2(int folder, const char *path, int flags) {
+    return guard_open(folder, path, flags) ? NEXT(__openat_2)(folder, path, flags) : -1;
+}
+
+EXPORT FILE *fopen(const char *path, const char *mode) {
+    return guard_stream(path, mode) ? NEXT(fopen)(path, mode) : NULL;
+}
+
+EXPORT FILE *freopen(const char *path, const char *mode, FILE *stream) {
+    return guard_reopen(path, mode, stream) ? NEXT(freopen)(path, mode, stream) : NULL;
+}
+
+EXPORT int creat(const char *path, mode_t mode) {
+    return guard(AT_FDCWD, path, 0, CHANGE_WRITE) ? NEXT(creat)(path, mode) : -1;
+}
+
+EXPORT int truncate(const char *path, off_t length) {
+    return guard(AT_FDCWD, path, 0, CHANGE_WRITE) ? NEXT(truncate)(path, length) : -1;
+}
+
+// The child opens this file before any preloaded library is there to see it.
+EXPORT int posix_spawn_file_actions_addopen(posix_spawn_file_actions_t *actions, int descriptor,
+                                            const char *path, int flags, mode_t mode) {
+    if (!guard_open(AT_FDCWD, path, flags)) return errno;
+    return NEXT(posix_spawn_file_actions_addopen)(actions, descriptor, path, flags, mode);
+}

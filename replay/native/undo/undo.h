@@ -1,0 +1,82 @@
+// libgemmtrace_undo.so journals the state of each path before a re-run first changes it.
+//
+// The wrappers can be called from a signal handler or between fork and exec, so nothing under them
+// allocates, locks or uses stdio. Include this file first: it sets the feature macros.
+#pragma once
+
+// Both would make the headers rename or inline the functions that this library defines.
+#undef _FILE_OFFSET_BITS
+#undef _FORTIFY_SOURCE
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define EXPORT __attribute__((visibility("default")))
+
+// What is about to happen to a path.
+typedef enum {
+    CHANGE_CREATE,    // made, unless it exists
+    CHANGE_CREATED,   // already made, under a name that could not be known before
+    CHANGE_WRITE,     // written, and made if need be
+    CHANGE_METADATA,  // given another mode, owner or time
+    CHANGE_MOVE,      // given another name, under which it may be written
+    CHANGE_REMOVE,    // unlinked or replaced
+} Change;
+
+// guard.c. Each guard returns true, with errno untouched, if the operation may go ahead. Otherwise
+// it has reported the failure and set errno. Of `at_flags` only AT_SYMLINK_NOFOLLOW and
+// AT_EMPTY_PATH count.
+bool guard(int folder, const char *path, int at_flags, Change change);
+bool guard_descriptor(int descriptor, Change change);
+bool guard_rename(int from_folder, const char *from, int to_folder, const char *to, unsigned flags);
+
+// control.c
+const char *journal_folder(void);  // NULL outside a re-run
+bool is_excluded(const char *path);
+void report_failure(const char *path, int error);
+
+// resolve.c. Both give an absolute path with no symlink before its last component, or "" where
+// there is nothing to protect: the path is excluded, or the operation is bound to fail. They return
+// 0 or an errno value, as do all the int functions below.
+int resolve(int folder, const char *path, bool follow, char real[PATH_MAX]);
+int resolve_descriptor(int descriptor, char real[PATH_MAX]);
+
+// journal.c
+int journal_path(const char *real, Change change);
+
+// move.c. Journals `from` with all that it holds, and the names that those get below `to`.
+// It uses both resolved paths as scratch, and restores them.
+int journal_move(char from[PATH_MAX], char to[PATH_MAX]);
+
+// next.c. The definition that this library hides.
+void *next_symbol(const char *name);
+#define NEXT(function) ((__typeof__(&function))next_symbol(#function))
+
+enum { JOURNAL_PATH_MAX = 1024, JOURNAL_NAME_MAX = 64, DESCRIPTOR_PATH_MAX = 48 };
+
+// Bypasses our own wrapper.
+static inline int open_unguarded(int folder, const char *path, int flags) {
+    return (int)syscall(SYS_openat, folder, path, flags | O_CLOEXEC, 0600);
+}
+
+// Writes a terminated number, and returns its end.
+static inline char *put_number(char *text, uint64_t value, unsigned base) {
+    if (value >= base) text = put_number(text, value / base, base);
+    *text++ = "0123456789abcdef"[value % base];
+    *text = '\0';
+    return text;
+}
+
+static inline void descriptor_path(int descriptor, char path[DESCRIPTOR_PATH_MAX]) {
+    put_number(stpcpy(path, "/proc/thread-self/fd/"), (uint64_t)descriptor, 10);
+}
