@@ -80,7 +80,7 @@ class _Loader(yaml.BaseLoader):
         return token
 
     def compose_node(self, parent: Node | None, index: Node | int | None) -> Node:
-        event = self.peek_event()
+        event = self.peek_event()  # type: ignore[no-untyped-call]
         line = event.start_mark.line + 1
         if getattr(event, "tag", None):
             raise YamlError(self.name, line, f"tags such as {event.tag!r} are not supported")
@@ -166,6 +166,8 @@ def _syntax_cause(problem: yaml.MarkedYAMLError, line: int) -> str:
         cause = f"invalid YAML: {problem.context}{since}, {problem.problem}"
     if "escape" in cause:
         cause += ". Put text that has backslashes in single quotes"
+    elif "'`'" in cause:
+        cause = "a backquote cannot start a value: remove any ``` lines copied from Markdown"
     return cause
 
 
