@@ -1,0 +1,285 @@
+"""Edges against dataflow that is known independently."""
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import strategies as st
+from numpy.lib.stride_tricks import as_strided
+
+from tests.synthetic import Recording
+from tracer.abi import Backend, DType, State
+from tracer.chains import chain_ids, sinks
+from tracer.edges import carry, infer_edges
+from tracer.schema import Evidence, Input
+
+
+class Program(Recording):
+    """Keeps every array alive, so that an address is reused only where a test says so."""
+
+    def __init__(self, folder, values=True):
+        super().__init__(values)
+        self.folder, self.alive, self.rng = folder, [], np.random.default_rng(0)
+
+    def random(self, *shape, dtype=np.float32):
+        return self.rng.standard_normal(shape or (4, 4)).astype(dtype)
+
+    def gemm(self, a=None, b=None, out=None, **options):
+        a = self.random() if a is None else a
+        b = self.random(a.shape[-1], 4, dtype=a.dtype) if b is None else b
+        self.alive += [a, b, super().gemm(a, b, out, **options)]
+        return self.alive[-1]
+
+    def trace(self):
+        with self.save(self.folder / "bare.h5") as bare:
+            edges = infer_edges(bare)
+        return self.save(self.folder / "trace.h5", edges.tolist())
+
+    def edges(self):
+        with self.trace() as trace:
+            return [
+                (source, target, Input(x).name, "copy" if copied else Evidence(how).name.lower())
+                for source, target, x, how, copied in trace.edges.tolist()
+            ]
+
+
+@pytest.fixture
+def program(tmp_path):
+    return Program(tmp_path)
+
+
+def newton_schulz(program, steps):
+    a = program.random(8, 8) + 8 * np.eye(8, dtype=np.float32)
+    x = a.T.copy() / 400
+    for _ in range(steps):
+        ax = program.gemm(a, x, source="inverse.py:8")
+        x = program.gemm(x, ax, x.copy(), alpha=-1, beta=2, source="inverse.py:9")
+
+
+def blocked_lu(program, blocks, size=4):
+    """Factors in place, tile by tile. Returns the true edges: each tile's last update."""
+    n = blocks * size
+    a = program.random(n, n) + n * np.eye(n, dtype=np.float32)
+    tile = a.reshape(blocks, size, blocks, size).swapaxes(1, 2)
+    last, truth = {}, set()
+    for k in range(blocks):
+        for i in range(k + 1, blocks):
+            tile[i, k] = tile[i, k] @ np.linalg.inv(tile[k, k])
+        for i in range(k + 1, blocks):
+            for j in range(k + 1, blocks):
+                call = len(program.rows)
+                reads = (("A", (i, k), "address"), ("B", (k, j), "exact"), ("C", (i, j), "exact"))
+                truth |= {(last[at], call, x, how) for x, at, how in reads if at in last}
+                program.gemm(tile[i, k], tile[k, j], tile[i, j], alpha=-1, beta=1, source="lu.c:31")
+                last[i, j] = call
+    return truth
+
+
+def test_newton_schulz(program):
+    newton_schulz(program, 2)
+    assert program.edges() == [
+        (0, 1, "B", "exact"),
+        (1, 2, "B", "exact"),
+        (1, 3, "A", "exact"),
+        (2, 3, "B", "exact"),
+        (1, 3, "C", "copy"),
+    ]
+
+
+def test_blocked_lu(program):
+    truth = blocked_lu(program, 6)
+    assert set(program.edges()) == truth
+
+
+@st.composite
+def views(draw):
+    """(first element, strides) of a batch of matrices in a small arena; outputs do not overlap."""
+    ld = draw(st.integers(3, 7))
+    return draw(st.integers(30, 70)), (draw(st.sampled_from([3 * ld, -3 * ld, 3 * ld + 2])), ld, 1)
+
+
+sizes = st.integers(1, 3)
+steps = st.tuples(
+    st.tuples(st.integers(1, 2), sizes, sizes, sizes),
+    st.tuples(views(), views(), views()),
+    st.booleans(),
+    st.sampled_from([0, 1]),
+    st.lists(st.integers(30, 90), max_size=2),
+)
+
+
+@settings(
+    max_examples=60,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    phases=[Phase.generate],
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+@given(st.lists(steps, min_size=2, max_size=8))
+def test_edges_and_carry_match_a_last_writer_simulation(tmp_path, steps):
+    program = Program(tmp_path)
+    arena = program.random(128, dtype=np.float64)
+    index, writer, changed = np.arange(128), np.full(128, -1), np.zeros(128, bool)
+    expected, origins, outputs = set(), {}, []
+    for call, ((batch, m, n, k), places, transpose, beta, pokes) in enumerate(steps):
+        arena[pokes], changed[pokes] = program.random(len(pokes)), True
+        shapes = ((batch, k, m) if transpose else (batch, m, k), (batch, k, n), (batch, m, n))
+        (a, b, c), cells = (
+            [
+                as_strided(memory[first:], shape, [8 * step for step in strides])
+                for (first, strides), shape in zip(places, shapes, strict=True)
+            ]
+            for memory in (arena, index)
+        )
+        for name, read in zip("ABC"[: 2 + beta], cells, strict=False):
+            origins[call, name] = (read.copy(), writer[read])
+            for source in set(writer[read].ravel().tolist()) - {-1}:
+                shared = np.unique(read[writer[read] == source])
+                exact = len(shared) > 1 and not changed[shared].any()
+                expected.add((source, call, name, "exact" if exact else "address"))
+        a = a.swapaxes(1, 2) if transpose else a
+        program.gemm(a, b, c, alpha=1 + program.rng.random(), beta=beta)
+        writer[cells[2]], changed[cells[2]] = call, False
+        outputs.append(cells[2])
+    assert set(program.edges()) == expected
+
+    with program.trace() as trace:
+        for edge in trace.edges[trace.edges["evidence"] == Evidence.EXACT]:
+            name = Input(edge["operand"]).name
+            read, writers = origins[edge["target"], name]
+            values = np.full(read.shape, -1.0)
+            count = carry(trace, edge, outputs[edge["source"]].astype(float), values)
+            assert np.array_equal(values, np.where(writers == edge["source"], read, -1))
+            assert count == np.sum(writers == edge["source"])
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.complex128])
+@pytest.mark.parametrize(
+    "view", [lambda d: d[1], lambda d: d[1].T, lambda d: d[:, 1:, :2], lambda d: d.reshape(6, 8)]
+)
+def test_views_of_an_output_are_exact(program, view, dtype):
+    program.gemm(view(program.gemm(program.random(3, 4, 4, dtype=dtype))))
+    assert program.edges() == [(0, 1, "A", "exact")]
+
+
+def test_long_runs_are_compared_to_their_ends(program):
+    d = program.gemm(b=program.random(4, 2000))
+    program.gemm(d[:, 5:1500])
+    d[3, 1499] += 1
+    program.gemm(d[:, 5:1500])
+    assert program.edges() == [(0, 1, "A", "exact"), (0, 2, "A", "address")]
+
+
+def test_what_is_not_read_has_no_edge(program):
+    d = program.gemm()
+    program.gemm(d, d, alpha=0)
+    program.gemm(out=d, beta=0)
+    program.gemm(d[:, :0], d[:0], d, beta=3)
+    assert program.edges() == [(2, 3, "C", "exact")]
+
+
+def test_interleaved_blocks_have_no_edge(program):
+    buffer = program.random(4, 8)
+    program.gemm(out=buffer[:, :4])
+    program.gemm(buffer[:, 4:])
+    assert program.edges() == []
+
+
+def test_a_light_capture_gives_address_edges(tmp_path):
+    program = Program(tmp_path, values=False)
+    d = program.gemm()
+    program.gemm(d, d[:, 1:])
+    program.gemm(d.copy())
+    assert program.edges() == [(0, 1, "A", "address"), (0, 1, "B", "address")]
+
+
+@pytest.mark.parametrize("value", [np.zeros((4, 4)), np.ones((4, 4)), np.eye(4)])
+def test_stock_values_are_never_exact(program, value):
+    d = program.gemm(value.astype(np.float32) / 2, 2 * np.eye(4, dtype=np.float32))
+    program.gemm(d.copy())
+    d[...] = value
+    program.gemm(d, d[:, :3])
+    assert program.edges() == [(0, 2, "A", "address"), (0, 2, "B", "address")]
+
+
+def test_a_product_with_the_identity_does_not_produce_its_input(program):
+    x = program.random()
+    y = program.gemm(x, np.eye(4, dtype=np.float32))
+    program.gemm(x, y)
+    assert program.edges() == [(0, 1, "B", "exact")]
+
+
+def test_a_copy_of_a_product_made_twice_has_no_source(program):
+    a, b = program.random(), program.random()
+    first, _ = program.gemm(a, b), program.gemm(a, b)
+    program.gemm(first.copy(), first)
+    assert program.edges() == [(0, 2, "B", "exact")]
+
+
+def test_one_shared_element_is_no_proof(program):
+    buffer = program.random(31)
+    program.gemm(out=buffer[:16].reshape(4, 4))
+    program.gemm(buffer[15:].reshape(4, 4))
+    assert program.edges() == [(0, 1, "A", "address")]
+
+
+def test_a_copy_displaces_the_last_writer(program):
+    kept, buffer = program.gemm(), program.gemm()
+    buffer[...] = kept
+    program.gemm(buffer)
+    program.gemm(buffer)
+    assert program.edges() == [(0, 2, "A", "copy"), (0, 3, "A", "copy")]
+    with program.trace() as trace:
+        new, values = program.random(1, 4, 4), np.zeros((1, 4, 4), np.float32)
+        assert carry(trace, trace.edges[0], new, values) == 16
+    assert np.array_equal(values, new)
+
+
+@pytest.mark.parametrize("elsewhere", [{"process": 1}, {"backend": Backend.CUDA}])
+def test_an_address_means_nothing_in_another_space(program, elsewhere):
+    d = program.gemm()
+    program.gemm(d, **elsewhere)
+    d += 1
+    program.gemm(d, **elsewhere)
+    assert program.edges() == [(0, 1, "A", "copy")]
+
+
+def test_an_unfinished_call_on_another_thread_is_no_producer(program):
+    d = program.gemm(thread=1, duration_ns=1500)
+    program.gemm(d, d.copy(), thread=2)
+    program.gemm(d, thread=2)
+    assert program.edges() == [(0, 2, "A", "exact")]
+
+
+def test_invalid_calls_and_unknown_types(program):
+    d = program.gemm()
+    program.gemm(d, out=program.random(), state=State.INVALID, m=-5, k=2**62, batch=-1)
+    for name in "abcd":
+        program.rows[1][f"{name}_used"] = False
+    program.gemm(d)
+    program.rows[2]["a_type"] = DType.UNKNOWN
+    assert program.edges() == [(0, 2, "A", "address")]
+    with program.trace() as trace:
+        assert sinks(trace).tolist() == [0, 2]
+
+
+def test_an_empty_trace(program):
+    with program.trace() as trace:
+        assert len(trace.edges) == len(chain_ids(trace)) == len(sinks(trace)) == 0
+
+
+def test_chains_are_numbered_by_first_call(program):
+    _, first, second, third = (program.gemm() for _ in range(4))
+    program.gemm(second)
+    program.gemm(third, first)
+    with program.trace() as trace:
+        assert chain_ids(trace).tolist() == [-1, 0, 1, 0, 1, 0]
+
+
+def test_an_output_is_a_sink_until_all_of_it_is_consumed(program):
+    whole, halves, half, changed = (program.gemm() for _ in range(4))
+    changed += 1
+    for operand in (whole, halves[:, :2], halves[:, 2:], half[:2], half[:, :3], changed):
+        program.gemm(operand)
+    with program.trace() as trace:
+        assert sinks(trace).tolist() == [2, 3, *range(4, 10)]

@@ -1,0 +1,104 @@
+"""Decides from captured values whether equal bytes show dataflow, or may be a coincidence."""
+
+from collections import OrderedDict
+from functools import cache
+
+import numpy as np
+import xxhash
+
+from tracer import schema
+from tracer.abi import DType
+from tracer.footprint import ITEM_SIZES, Footprint, Overlap
+from tracer.model import Operand
+from tracer.schema import Array
+from tracer.trace import Trace
+
+_CACHE_BYTES = 256 << 20
+_ENTRY_BYTES = 1024
+
+
+class Contents:
+    """Compares the values of a trace, and keeps the latest that it has read."""
+
+    def __init__(self, trace: Trace) -> None:
+        self._trace = trace
+        self._shapes = trace.calls[["m", "n", "row_major"]]
+        self._cache: OrderedDict[tuple[int, int], Array] = OrderedDict()
+        self._cached = 0
+        self._stock_hashes = cache(_stock_hashes)
+
+    def is_stock(self, call_id: int, output: Footprint) -> bool:
+        """Whether a call's output is what programs also write without a GEMM.
+
+        That is zeros, ones, an identity or a lone number. The hash tells, so nothing is read.
+        """
+        high, low, _, size = self._trace.values.item(output.value)
+        m, n, row_major = self._shapes.item(call_id)
+        lines, run = (m, n) if row_major else (n, m)
+        stock = self._stock_hashes(output.dtype, lines, run, size)
+        return high << 64 | low in stock or size == ITEM_SIZES.item(output.dtype)
+
+    def is_distinctive(self, footprint: Footprint) -> bool:
+        """Whether a value holds two different elements that are not zero."""
+        return len(_some_nonzero(self._bits(footprint))) > 1
+
+    def agree(self, source: Footprint, target: Footprint, shared: Overlap) -> bool:
+        """Whether the shared elements are equal, and two different ones of them are not zero."""
+        written, read = self._bits(source), self._bits(target)
+        if ((shared.source | shared.target | shared.length) % written.itemsize).any():
+            return False
+        seen: set[object] = set()
+        for from_source, from_target in shared.elements(written.itemsize):
+            elements = written[from_source]
+            if elements.tobytes() != read[from_target].tobytes():
+                return False
+            if len(seen) < 2:
+                seen |= _some_nonzero(elements)
+        return len(seen) > 1
+
+    def _bits(self, footprint: Footprint) -> Array:
+        key = (footprint.value, footprint.dtype)
+        if key in self._cache:
+            self._cache.move_to_end(key)
+            return self._cache[key]
+        self._cache[key] = bits = read_bits(self._trace, footprint)
+        self._cached += bits.nbytes + _ENTRY_BYTES
+        # Two stay whatever their size, so that a huge output is not read again for each block.
+        while self._cached > _CACHE_BYTES and len(self._cache) > 2:
+            self._cached -= self._cache.popitem(last=False)[1].nbytes + _ENTRY_BYTES
+        return bits
+
+
+def read_bits(trace: Trace, footprint: Footprint) -> Array:
+    """A captured value, flat, in a type whose equality is that of the elements' bits."""
+    dtype = DType(footprint.dtype)
+    item = schema.ELEMENTS[dtype].itemsize
+    count = footprint.size // item
+    flat = Operand(dtype, True, 0, count, 0, footprint.value, 1, 1, count, True, False)
+    return trace.stored(flat).reshape(-1).view(f"u{item}" if item <= 8 else f"V{item}")
+
+
+def _some_nonzero(bits: Array) -> set[object]:
+    """Different elements that are not zero: at least two, if there are as many."""
+    zero = np.zeros((), bits.dtype)
+    found = set(bits[:4].tolist()) - {zero.item()}
+    if len(found) > 1:
+        return found
+    rest = bits[bits != zero]
+    return {*rest[:1].tolist(), *rest[rest != rest[:1]][:1].tolist()}
+
+
+def _stock_hashes(dtype: int, lines: int, run: int, size: int) -> set[int]:
+    matrix = np.eye(lines, run, dtype=schema.ELEMENTS[DType(dtype)])
+
+    def repeated() -> int:
+        state = xxhash.xxh3_128()
+        for _ in range(size // matrix.nbytes):
+            state.update(matrix.view(np.uint8).data)
+        return state.intdigest()
+
+    hashes = {repeated()}
+    for constant in (0, 1):
+        matrix.fill(constant)
+        hashes.add(repeated())
+    return hashes

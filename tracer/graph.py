@@ -1,0 +1,127 @@
+"""A trace's dependency graph: as a networkx object, as a file, and in a few words."""
+
+from __future__ import annotations
+
+import json
+import shlex
+from collections.abc import Callable
+from pathlib import Path
+
+import networkx as nx
+import numpy as np
+
+from tracer import files
+from tracer.abi import DType
+from tracer.chains import chain_ids, sinks
+from tracer.errors import GemmtraceError, unknown
+from tracer.model import format_shape
+from tracer.pictures.diagram import diagram, make_boxes, site_groups
+from tracer.pictures.page import page
+from tracer.pictures.svg import draw
+from tracer.pictures.text import counted, printable
+from tracer.schema import Evidence, Input
+from tracer.trace import Trace
+
+_NUMBERS = ("process", "occurrence", "m", "n", "k", "batch", "duration_ns")
+
+
+def build_graph(trace: Trace) -> nx.MultiDiGraph[int]:
+    """A node for each call id, and an edge for each row of `trace.edges`, keyed by its number."""
+    calls = trace.calls
+
+    def named(column: str, names: list[str]) -> list[str]:
+        return [names[index] for index in calls[column].tolist()]
+
+    columns = {
+        "site": named("site", [site.id for site in trace.sites]),
+        "source": named("site", [printable(site.source) for site in trace.sites]),
+        "symbol": named("symbol", [printable(symbol) for symbol in trace.symbols]),
+        "dtype": named("a_type", [dtype.name.lower() for dtype in DType]),
+        **{name: calls[name].tolist() for name in _NUMBERS},
+        "chain": chain_ids(trace).tolist(),
+        "sink": np.isin(calls["id"], sinks(trace)).tolist(),
+    }
+    graph: nx.MultiDiGraph[int] = nx.MultiDiGraph()
+    for call_id, row in enumerate(zip(*columns.values(), strict=True)):
+        graph.add_node(call_id, **dict(zip(columns, row, strict=True)))
+    for key, (source, target, operand, evidence, copied) in enumerate(trace.edges.tolist()):
+        graph.add_edge(
+            source,
+            target,
+            key,
+            operand=Input(operand).name,
+            evidence=Evidence(evidence).name.lower(),
+            copied=bool(copied),
+        )
+    return graph
+
+
+def write_graph(trace: Trace, path: Path) -> None:
+    """Writes the graph in the format that the path's suffix names."""
+    suffix = path.suffix.lower()
+    if suffix not in _FORMATS:
+        raise GemmtraceError(f"cannot write {path}: {unknown('graph format', suffix, _FORMATS)}")
+    files.check_writable(path)
+    files.write_text(path, _FORMATS[suffix](trace))
+
+
+def summary(trace: Trace) -> str:
+    """One or two lines: what the graph holds, and what its trace could not show."""
+    counts = np.bincount(trace.edges["evidence"], minlength=len(Evidence))
+    order = (Evidence.EXACT, Evidence.PROBED, Evidence.ADDRESS)
+    kinds = ", ".join(f"{counts[kind]:,} {kind.name.lower()}" for kind in order if counts[kind])
+    edges = counted(len(trace.edges), "edge") + (f" ({kinds})" if kinds else "")
+    chains = counted(int(chain_ids(trace).max(initial=-1)) + 1, "chain")
+    lines = [f"{counted(len(trace), 'call')}, {edges}, {chains}"]
+    if trace.run.capture != "full":
+        lines.append("Inputs were not captured: exact edges need `tracer run --capture full`.")
+    elif trace.run.lost_values:
+        lines.append("Some values were not captured, so exact edges may be missing.")
+    elif len(trace) > 1 and not counts[Evidence.EXACT] + counts[Evidence.PROBED]:
+        lines.append("No output reached another GEMM unchanged; other work may lie between them.")
+    return "\n".join(lines)
+
+
+def _json(trace: Trace) -> str:
+    return json.dumps(nx.node_link_data(build_graph(trace), edges="edges")) + "\n"
+
+
+def _graphml(trace: Trace) -> str:
+    return "\n".join(nx.generate_graphml(build_graph(trace))) + "\n"
+
+
+def _dot(trace: Trace) -> str:
+    graph = build_graph(trace)
+    lines = ["digraph gemms {", "  node [shape=box, style=rounded, fontname=monospace];"]
+    for call_id, call in graph.nodes(data=True):
+        # Graphviz expands both backslash escapes and HTML entities in a label.
+        source = call["source"].replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
+        shape = format_shape(call["m"], call["n"], call["k"], call["batch"])
+        lines.append(f'  {call_id} [label="call {call_id}\\n{source}\\n{shape}"];')
+    for source, target, edge in graph.edges(data=True):
+        style = "dashed" if edge["evidence"] == "address" else "solid"
+        attributes = f"label={edge['operand']}, evidence={edge['evidence']}, style={style}"
+        lines.append(f"  {source} -> {target} [{attributes}];")
+    return "\n".join([*lines, "}\n"])
+
+
+def _title(trace: Trace) -> str:
+    program, *arguments = map(str, trace.run.command.argv or [trace.path])
+    return f"GEMMs of {shlex.join([Path(program).name, *arguments])}"
+
+
+def _svg(trace: Trace) -> str:
+    return draw(diagram(trace), _title(trace), summary(trace).splitlines())
+
+
+def _html(trace: Trace) -> str:
+    return page(_title(trace), _svg(trace), make_boxes(trace, site_groups(trace), folded=True))
+
+
+_FORMATS: dict[str, Callable[[Trace], str]] = {
+    ".html": _html,
+    ".svg": _svg,
+    ".dot": _dot,
+    ".graphml": _graphml,
+    ".json": _json,
+}

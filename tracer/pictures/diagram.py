@@ -1,0 +1,126 @@
+"""What a picture shows: a box for each site or call, and arrows that stand for edges."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from tracer.model import Site, format_shape
+from tracer.naming import distinguish
+from tracer.pictures.text import counted
+from tracer.schema import Array, Evidence, Input
+from tracer.trace import Trace
+
+MAX_CALLS = 40
+"""A trace of more calls is folded by site."""
+MAX_BOXES = 150
+MAX_ARROWS = 300
+
+
+@dataclass(frozen=True)
+class Box:
+    """Calls of one site."""
+
+    site: Site
+    via: str
+    shapes: str
+    calls: str
+    """Which or how many, in words."""
+    share: float
+    """Of the time of all GEMMs."""
+
+
+@dataclass(frozen=True)
+class Arrow:
+    """The edges of one evidence between two boxes, which are given by index."""
+
+    source: int
+    target: int
+    evidence: Evidence
+    label: str
+
+
+@dataclass(frozen=True)
+class Diagram:
+    """Boxes in the order of their first calls, and notes on what was folded or left out."""
+
+    boxes: list[Box]
+    arrows: list[Arrow]
+    notes: list[str]
+
+
+def diagram(trace: Trace) -> Diagram:
+    """A trace's graph within the size limits. The slowest sites and the firmest arrows stay."""
+    folded = len(trace) > MAX_CALLS
+    groups = site_groups(trace) if folded else list(np.arange(len(trace))[:, None])
+    boxes = make_boxes(trace, groups, folded)
+    kept = sorted(sorted(range(len(boxes)), key=lambda i: -boxes[i].share)[:MAX_BOXES])
+    box_of = np.full(len(trace), -1)
+    for box, index in enumerate(kept):
+        box_of[groups[index]] = box
+    arrows = _arrows(trace.edges, box_of)
+
+    notes = ["One box for each site; ×N counts the edges of an arrow."] if folded else []
+    if len(boxes) > MAX_BOXES:
+        notes.append(
+            f"Only the {MAX_BOXES} sites with most GEMM time are drawn, of {len(boxes):,}."
+        )
+    if len(arrows) > MAX_ARROWS:
+        notes.append(f"Only the {MAX_ARROWS} firmest arrows are drawn, of {len(arrows):,}.")
+    return Diagram([boxes[index] for index in kept], arrows[:MAX_ARROWS], notes)
+
+
+def site_groups(trace: Trace) -> list[Array]:
+    """The ids of each site's calls, for the sites in the order of their first calls."""
+    sites = trace.calls["site"]
+    order = sites.argsort(kind="stable")
+    groups = np.split(order, np.flatnonzero(np.diff(sites[order])) + 1)
+    return sorted((ids for ids in groups if len(ids)), key=lambda ids: int(ids[0]))
+
+
+def make_boxes(trace: Trace, groups: list[Array], folded: bool) -> list[Box]:
+    """A box for each group of call ids."""
+    calls, vias = trace.calls, distinguish(trace.sites)
+    durations = np.maximum(calls["duration_ns"], 0).astype(float)
+    total = durations.sum() or 1.0
+    boxes = []
+    for ids in groups:
+        site = calls["site"][ids[0]]
+        which = counted(len(ids), "call") if folded else f"call {ids[0]}"
+        share = float(durations[ids].sum() / total)
+        boxes.append(Box(trace.sites[site], vias[site], _shapes(calls, ids), which, share))
+    return boxes
+
+
+def _shapes(calls: Array, ids: Array) -> str:
+    """The commonest shape, and how many others there are."""
+    sizes = np.column_stack([calls[name][ids] for name in ("m", "n", "k", "batch")])
+    shapes, counts = np.unique(sizes, axis=0, return_counts=True)
+    commonest = format_shape(*shapes[np.lexsort((shapes.prod(axis=1), counts))[-1]].tolist())
+    return commonest if len(shapes) == 1 else f"{commonest} +{counted(len(shapes) - 1, 'shape')}"
+
+
+def _arrows(edges: Array, box_of: Array) -> list[Arrow]:
+    """Proven arrows first, then by falling number of edges."""
+    columns = (
+        box_of[edges["source"]],
+        box_of[edges["target"]],
+        edges["evidence"],
+        edges["operand"],
+    )
+    drawn = (columns[0] >= 0) & (columns[1] >= 0)
+    extents = (MAX_BOXES, MAX_BOXES, len(Evidence), len(Input))
+    keys = np.ravel_multi_index([column[drawn] for column in columns], extents)
+    keys, counts = np.unique(keys, return_counts=True)
+    bundles: dict[tuple[int, int, Evidence], dict[str, int]] = defaultdict(dict)
+    rows = np.column_stack((*np.unravel_index(keys, extents), counts)).tolist()
+    for source, target, evidence, operand, count in rows:
+        bundles[source, target, Evidence(evidence)][Input(operand).name] = count
+
+    def label(operands: dict[str, int]) -> str:
+        return ", ".join(x if n == 1 else f"{x} ×{n:,}" for x, n in operands.items())
+
+    ranked = sorted(
+        bundles, key=lambda key: (key[2] == Evidence.ADDRESS, -sum(bundles[key].values()))
+    )
+    return [Arrow(*key, label(bundles[key])) for key in ranked]

@@ -1,0 +1,29 @@
+"""Makes text from a trace safe to embed, and measures it."""
+
+import html
+import unicodedata
+
+
+def printable(text: str) -> str:
+    """Spells out control characters, which XML cannot hold even as references."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def markup(text: str) -> str:
+    """Text as the content of an XML or HTML element or attribute."""
+    return html.escape(printable(text))
+
+
+def columns(text: str) -> int:
+    """How many cells of a monospaced font the text takes."""
+    return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in printable(text))
+
+
+def shorten(text: str, limit: int = 48) -> str:
+    """Drops the middle of a long text: names and line numbers are at the ends."""
+    half = limit // 2
+    return text if len(text) <= limit else f"{text[: half - 1]}…{text[-half:]}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
