@@ -1,0 +1,140 @@
+"""Builds stand-ins for librocblas, libamdhip64 and libhiprtc, and the programs in tests/clients.
+
+The host stand-in computes on the CPU and is stricter than a GPU. Device memory faults when the
+host touches it, work waits for a synchronisation that covers it, and misuse aborts with a message
+that starts with "stand-in:". It reads two variables:
+
+    STANDIN_ARCH            the gcnArchName; with gfx90a, fp16 GEMMs flush subnormal inputs
+    STANDIN_MEMORY_LIMIT    the bytes that hipMalloc may have outstanding
+
+The forwarder offers the same functions and does the work on an NVIDIA GPU.
+"""
+
+import os
+import platform
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.support import ROOT, require, tool
+
+SOURCES = Path(__file__).parent
+CLIENTS = ROOT / "tests" / "clients"
+
+HIP, HIPRTC, ROCBLAS = "libamdhip64.so.6", "libhiprtc.so.6", "librocblas.so.4"
+ROCBLAS_FRONT = ["common/rocblas_entries", "common/rocblas_checks", "common/rocblas_handle"]
+
+
+def build_host(folder):
+    """Builds the strict stand-in under `folder`, and returns the folder of its libraries."""
+    require(platform.machine() == "x86_64", "an x86-64 processor")
+    libdir = Path(folder).absolute() / "lib"
+    runtime = ["block", "copies", "device", "events", "graphs", "memory", "modules", "schedule"]
+    _library(libdir / HIP, ["common/hip", "host/streams", *(f"host/{name}" for name in runtime)])
+    _library(
+        libdir / HIPRTC,
+        ["common/hiprtc", "host/compile"],
+        _define("CXX_PATH", tool("c++")),
+        _define("PRELUDE_PATH", SOURCES / "host" / "prelude.hpp"),
+    )
+    _library(
+        libdir / ROCBLAS,
+        [*ROCBLAS_FRONT, "host/gemm", "host/multiply"],
+        *("-O3", "-march=native", "-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing"),
+        libdir / HIP,
+    )
+    return libdir
+
+
+def build_forwarder(folder):
+    """Builds the stand-in over CUDA under `folder`, and returns the folder of its libraries."""
+    libdir = Path(folder).absolute() / "lib"
+    _library(libdir / HIP, ["common/hip", "forward/driver", "forward/hip"])
+    _library(
+        libdir / HIPRTC,
+        ["common/hiprtc", "forward/compile"],
+        _define("NVRTC_PATH", _cuda_library("libnvrtc.so.13")),
+        libdir / HIP,
+    )
+    _library(
+        libdir / ROCBLAS,
+        [*ROCBLAS_FRONT, "forward/gemm"],
+        _define("CUBLAS_PATH", _cuda_library("libcublas.so.13")),
+        libdir / HIP,
+    )
+    return libdir
+
+
+def environment(libdir):
+    """The variables to add to a process's own, so that it finds this stand-in before any ROCm."""
+    return {
+        "LD_LIBRARY_PATH": os.pathsep.join(map(str, [libdir, *_search_path("LD_LIBRARY_PATH")])),
+        # hip-python looks in $ROCM_PATH/lib, or /opt/rocm/lib, before it asks the loader.
+        "ROCM_PATH": str(Path(libdir).parent),
+    }
+
+
+def build_client(name, folder, libdir):
+    """Builds tests/clients/NAME.c against a stand-in, and returns the program."""
+    return _client(name, Path(folder) / name, [libdir / ROCBLAS, libdir / HIP])
+
+
+def build_cuda_client(name, folder):
+    """Builds tests/clients/NAME.c against cuBLAS and the CUDA runtime, and returns the program."""
+    libraries = [_cuda_library("libcublas.so.13"), _cuda_library("libcudart.so.13")]
+    headers = [root / "include" for root in _cuda_roots()] + _search_path("CPATH")
+    require(any((each / "cublas_v2.h").exists() for each in headers), "the cuBLAS headers")
+    flags = [f"-isystem{each}" for each in headers]
+    return _client(name, Path(folder) / f"{name}-cuda", libraries, "-DCLIENT_CUDA", *flags)
+
+
+def _compile(output, *arguments):
+    output.parent.mkdir(parents=True, exist_ok=True)
+    flags = ["-std=gnu11", "-g", "-O1", "-Wall", "-Wextra", "-Werror", "-pthread"]
+    subprocess.run([tool("cc"), *flags, "-o", output, *arguments, "-lm", "-ldl"], check=True)
+
+
+def _library(path, sources, *arguments):
+    _compile(
+        path,
+        *("-D_GNU_SOURCE", "-shared", "-fPIC", "-fvisibility=hidden"),
+        # Binding inner calls directly keeps them out of an interposer's sight.
+        f"-Wl,-soname,{path.name},-rpath,$ORIGIN,-Bsymbolic-functions,--no-undefined",
+        *(SOURCES / f"{name}.c" for name in sources),
+        *arguments,
+    )
+    unversioned = path.with_suffix("")
+    unversioned.unlink(missing_ok=True)
+    unversioned.symlink_to(path.name)
+
+
+def _client(name, program, libraries, *flags):
+    rpaths = [f"-Wl,-rpath,{library.parent}" for library in libraries]
+    _compile(program, *flags, CLIENTS / f"{name}.c", *libraries, *rpaths)
+    return program
+
+
+def _define(name, path):
+    return f'-D{name}="{path}"'
+
+
+def _search_path(variable):
+    return [Path(each) for each in os.environ.get(variable, "").split(os.pathsep) if each]
+
+
+def _cuda_roots():
+    """The CUDA toolkits, and then the folders of NVIDIA's wheels."""
+    nvcc = shutil.which("nvcc")
+    roots = [Path(nvcc).resolve().parent.parent] if nvcc else []
+    roots += [*_search_path("CUDA_HOME"), Path("/usr/local/cuda")]
+    roots += [Path(each) / "nvidia" / "cu13" for each in sys.path]
+    return [root for root in dict.fromkeys(roots) if root.is_dir()]
+
+
+def _cuda_library(name):
+    folders = _search_path("LIBRARY_PATH") + _search_path("LD_LIBRARY_PATH")
+    folders += [root / lib for root in _cuda_roots() for lib in ("lib64", "lib")]
+    found = [each.absolute() / name for each in folders if (each / name).exists()]
+    require(found, name)
+    return found[0]

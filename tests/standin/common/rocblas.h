@@ -1,0 +1,62 @@
+// A rocBLAS GEMM in one form, between the entry points and whatever computes it.
+#pragma once
+
+#include "hip.h"
+
+enum {
+    BLAS_SUCCESS = 0,
+    BLAS_INVALID_HANDLE = 1,
+    BLAS_NOT_IMPLEMENTED = 2,
+    BLAS_INVALID_POINTER = 3,
+    BLAS_INVALID_SIZE = 4,
+    BLAS_MEMORY_ERROR = 5,
+    BLAS_INTERNAL_ERROR = 6,
+    BLAS_SIZE_QUERY_MISMATCH = 8,
+    BLAS_SIZE_UNCHANGED = 10,
+    BLAS_INVALID_VALUE = 11,
+    BLAS_CONTINUE = 12,
+};
+
+enum { PLAIN = 111, TRANSPOSE = 112, CONJUGATE_TRANSPOSE = 113 };
+
+enum { F16 = 150, F32 = 151, F64 = 152, C32 = 154, C64 = 155, I8 = 160, I32 = 162, BF16 = 168 };
+
+typedef struct {
+    Stream *stream;
+    int device_scalars;
+    int xf32;
+    bool size_query;
+    void *backend;
+} Handle;
+
+typedef struct {
+    const void *data;
+    int type;
+    int64_t ld, stride;
+} Matrix;
+
+typedef struct {
+    int trans_a, trans_b;
+    int64_t m, n, k, batch;
+    Matrix a, b, c, d;
+    int compute_type;
+    uint32_t flags;
+    bool extended;  // One of the _ex forms, whose checks differ.
+} Gemm;
+
+// A value of the compute type.
+typedef struct {
+    _Alignas(16) unsigned char bytes[16];
+} Scalar;
+
+size_t type_size(int type);
+bool is_zero(const Scalar *scalar, int type);
+
+// Validates a call in rocBLAS's order and, unless it is a quick return, submits it.
+int checked_gemm(Handle *handle, Gemm gemm, const void *alpha, const void *beta);
+
+// Each stand-in supplies these. A submitted GEMM is valid and not empty, and its k is 0 whenever
+// A and B must not be read.
+int open_backend(Handle *handle);
+void close_backend(Handle *handle);
+int submit_gemm(Handle *handle, const Gemm *gemm, const Scalar *alpha, const Scalar *beta);

@@ -1,0 +1,50 @@
+// Checks a GEMM's operands against device memory and puts it on the handle's stream.
+#include "multiply.h"
+#include "runtime.h"
+
+enum { FP16_ALT_IMPL = 4 };
+enum { XF32_DROPPED_BITS = 13, BF16_DROPPED_BITS = 16 };
+
+int open_backend(Handle *handle) {
+    (void)handle;
+    return BLAS_SUCCESS;
+}
+
+void close_backend(Handle *handle) { (void)handle; }
+
+static void require_operand(const Matrix *matrix, int trans, int64_t rows, int64_t columns,
+                            int64_t batch, const char *what) {
+    int64_t size = type_size(matrix->type);
+    if ((uintptr_t)matrix->data % (size < 8 ? size : size / 2)) die("%s is misaligned", what);
+    int64_t extent =
+        trans == PLAIN ? rows + (columns - 1) * matrix->ld : columns + (rows - 1) * matrix->ld;
+    int64_t last = (batch - 1) * matrix->stride;
+    const char *lowest = (const char *)matrix->data + (last < 0 ? last : 0) * size;
+    standin_require_device_range(lowest, (llabs(last) + extent) * size, what);
+}
+
+static bool is_architecture(const char *prefix) {
+    return strncmp(standin_architecture(), prefix, strlen(prefix)) == 0;
+}
+
+static void run_product(void *payload) { multiply(payload); }
+
+int submit_gemm(Handle *handle, const Gemm *g, const Scalar *alpha, const Scalar *beta) {
+    if (g->k) {
+        require_operand(&g->a, g->trans_a, g->m, g->k, g->batch, "GEMM operand A");
+        require_operand(&g->b, g->trans_b, g->k, g->n, g->batch, "GEMM operand B");
+    }
+    if (!is_zero(beta, g->compute_type))
+        require_operand(&g->c, PLAIN, g->m, g->n, g->batch, "GEMM operand C");
+    require_operand(&g->d, PLAIN, g->m, g->n, g->batch, "GEMM output");
+
+    Product product = {.gemm = *g, .alpha = *alpha, .beta = *beta};
+    if (g->a.type == F16 && is_architecture("gfx90a")) {
+        product.flush_f16_subnormals = !(g->flags & FP16_ALT_IMPL);
+        product.dropped_bits = g->flags & FP16_ALT_IMPL ? BF16_DROPPED_BITS : 0;
+    }
+    if (g->a.type == F32 && handle->xf32 && is_architecture("gfx94"))
+        product.dropped_bits = XF32_DROPPED_BITS;
+    int status = standin_submit(handle->stream, run_product, &product, sizeof product);
+    return status == HIP_SUCCESS ? BLAS_SUCCESS : BLAS_INTERNAL_ERROR;
+}

@@ -1,0 +1,126 @@
+// Loading code objects and launching their kernels.
+#include <dlfcn.h>
+#include <link.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "block.h"
+#include "runtime.h"
+
+struct Module {
+    Object object;
+    void *library;
+    struct StandinContext *context;
+};
+
+struct Function {
+    Module *module;
+    const struct StandinKernel *kernel;
+};
+
+static void *open_image(const char *image) {
+    struct StandinImage header;
+    if (strncmp(image, STANDIN_MAGIC, sizeof header.magic) != 0) return NULL;
+    memcpy(&header, image, sizeof header);
+    int file = memfd_create("code object", MFD_CLOEXEC);
+    if (file < 0 || write(file, image + sizeof header, header.bytes) != (ssize_t)header.bytes)
+        die("cannot stage a code object: %m");
+    // The file stays open: the loader would take another of the same name for this one.
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", file);
+    return dlopen(path, RTLD_NOW | RTLD_LOCAL);
+}
+
+int hipModuleLoadData(Module **module, const void *image) {
+    if (!module || !image) return remember(HIP_INVALID_VALUE);
+    void *library = open_image(image);
+    if (!library) return remember(HIP_INVALID_IMAGE);
+    struct StandinContext *context = dlsym(library, "standin_context");
+    enter();
+    *module = new_object(sizeof **module);
+    (*module)->library = library;
+    (*module)->context = context;
+    return leave(HIP_SUCCESS);
+}
+
+int hipModuleUnload(Module *module) {
+    enter();
+    require_alive((Object *)module, "module");
+    module->object.destroyed = true;
+    return leave(HIP_SUCCESS);
+}
+
+int hipModuleGetFunction(Function **function, Module *module, const char *name) {
+    if (!module) return remember(HIP_INVALID_HANDLE);
+    char symbol[256];
+    snprintf(symbol, sizeof symbol, "standin_kernel_%s", name);
+    const struct StandinKernel *kernel = dlsym(module->library, symbol);
+    enter();
+    require_alive(&module->object, "module");
+    if (!kernel) return leave(HIP_NOT_FOUND);
+    *function = allocate(sizeof **function);
+    **function = (Function){module, kernel};
+    return leave(HIP_SUCCESS);
+}
+
+typedef struct {
+    char *start;
+    size_t bytes;
+} Segment;
+
+// Widens a segment that starts at some thread-local address to all of that library's storage.
+static int widen_segment(struct dl_phdr_info *library, size_t size, void *data) {
+    (void)size;
+    Segment *segment = data;
+    for (int i = 0; i < library->dlpi_phnum; i++) {
+        size_t bytes = library->dlpi_phdr[i].p_memsz;
+        if (library->dlpi_phdr[i].p_type == PT_TLS &&
+            (uintptr_t)segment->start - (uintptr_t)library->dlpi_tls_data < bytes) {
+            *segment = (Segment){library->dlpi_tls_data, bytes};
+            return 1;
+        }
+    }
+    return 0;
+}
+
+typedef struct {
+    Function function;
+    unsigned blocks, threads;
+    _Alignas(16) char argument[];
+} Launch;
+
+static void run_launch(void *payload) {
+    Launch *launch = payload;
+    Segment shared = {launch->function.kernel->shared_anchor(), 0};
+    dl_iterate_phdr(widen_segment, &shared);
+    struct StandinContext *context = launch->function.module->context;
+    context->grid_size = (struct StandinIndex){launch->blocks, 1, 1};
+    context->block_size = (struct StandinIndex){launch->threads, 1, 1};
+    for (context->block.x = 0; context->block.x < launch->blocks; context->block.x++) {
+        memset(shared.start, 0xff, shared.bytes);
+        run_block(context, launch->function.kernel, launch->argument);
+    }
+}
+
+int hipModuleLaunchKernel(Function *function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                          unsigned block_x, unsigned block_y, unsigned block_z,
+                          unsigned shared_bytes, Stream *stream, void **parameters, void **extra) {
+    if (!function) return remember(HIP_INVALID_HANDLE);
+    if (!grid_x || !grid_y || !grid_z || !block_x || !block_y || !block_z ||
+        block_x > MAX_BLOCK_THREADS || (uint64_t)grid_x * block_x > UINT32_MAX)
+        return remember(HIP_INVALID_CONFIGURATION);
+    if (grid_y > 1 || grid_z > 1 || block_y > 1 || block_z > 1 || shared_bytes)
+        die("only one-dimensional launches without dynamic shared memory are implemented");
+    if (!parameters == !extra) return remember(HIP_INVALID_VALUE);
+
+    // hip-python packs its arguments in a buffer: {1, buffer, 2, &size, 3}.
+    const void *argument = parameters ? parameters[0] : extra[1];
+    enter();
+    require_alive(&function->module->object, "module");
+    size_t bytes = function->kernel->argument_bytes;
+    Work *work = new_work(run_launch, NULL, sizeof(Launch) + bytes);
+    Launch *launch = (Launch *)work->payload;
+    *launch = (Launch){*function, grid_x, block_x};
+    memcpy(launch->argument, argument, bytes);
+    return leave(submit(resolve_stream(stream), work));
+}
