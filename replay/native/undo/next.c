@@ -4,33 +4,20 @@
 
 #include <dlfcn.h>
 
-static const char *const names[] = {"open64",     "open",
-                                    "openat64",   "openat",
-                                    "__open64_2", "__openat64_2",
-                                    "fopen64",    "freopen64",
-                                    "creat64",    "truncate64",
-                                    "mkstemp64",  "mkostemp64",
-                                    "mkstemps64", "mkostemps64",
-                                    "__open_2",   "__openat_2",
-                                    "fopen",      "freopen",
-                                    "creat",      "truncate",
-                                    "mkstemp",    "mkostemp",
-                                    "mkstemps",   "mkostemps",
-                                    "mkdtemp",    "posix_spawn_file_actions_addopen",
-                                    "mkdir",      "mkdirat",
-                                    "symlink",    "symlinkat",
-                                    "link",       "linkat",
-                                    "rename",     "renameat",
-                                    "renameat2",  "unlink",
-                                    "remove",     "rmdir",
-                                    "unlinkat",   "chmod",
-                                    "lchmod",     "fchmod",
-                                    "fchmodat",   "chown",
-                                    "lchown",     "fchown",
-                                    "fchownat",   "utimes",
-                                    "lutimes",    "futimes",
-                                    "futimesat",  "utime",
-                                    "futimens",   "utimensat"};
+static const char *const names[] = {
+    // Opening, with the most used first
+    "open64", "open", "openat64", "openat", "__open64_2", "__openat64_2", "fopen64", "freopen64",
+    "creat64", "truncate64", "__open_2", "__openat_2", "fopen", "freopen", "creat", "truncate",
+    "posix_spawn_file_actions_addopen",
+    // Temporary files
+    "mkstemp64", "mkostemp64", "mkstemps64", "mkostemps64", "mkstemp", "mkostemp", "mkstemps",
+    "mkostemps", "mkdtemp",
+    // Names
+    "mkdir", "mkdirat", "symlink", "symlinkat", "link", "linkat", "rename", "renameat", "renameat2",
+    "unlink", "remove", "rmdir", "unlinkat",
+    // Metadata
+    "chmod", "lchmod", "fchmod", "fchmodat", "chown", "lchown", "fchown", "fchownat", "utimes",
+    "lutimes", "futimes", "futimesat", "utime", "futimens", "utimensat"};
 
 enum { COUNT = sizeof names / sizeof *names };
 
