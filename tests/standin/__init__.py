@@ -50,11 +50,15 @@ def build_host(folder):
 def build_forwarder(folder):
     """Builds the stand-in over CUDA under `folder`, and returns the folder of its libraries."""
     libdir = Path(folder).absolute() / "lib"
+    nvrtc = _cuda_library("libnvrtc.so.13")
+    builtins = sorted(nvrtc.parent.glob("libnvrtc-builtins.so.13*"))
+    require(builtins, "libnvrtc-builtins")
     _library(libdir / HIP, ["common/hip", "forward/driver", "forward/hip"])
     _library(
         libdir / HIPRTC,
         ["common/hiprtc", "forward/compile"],
-        _define("NVRTC_PATH", _cuda_library("libnvrtc.so.13")),
+        _define("NVRTC_PATH", nvrtc),
+        _define("NVRTC_BUILTINS_PATH", builtins[0]),
         libdir / HIP,
     )
     _library(
