@@ -60,7 +60,9 @@ def diagram(trace: Trace) -> Diagram:
         box_of[groups[index]] = box
     arrows = _arrows(trace.edges, box_of)
 
-    notes = ["One box for each site; ×N counts the edges of an arrow."] if folded else []
+    notes = []
+    if folded:
+        notes.append("A box is a site. ×N counts edges; upward ones feed a later round of a loop.")
     if len(boxes) > MAX_BOXES:
         notes.append(
             f"Only the {MAX_BOXES} sites with most GEMM time are drawn, of {len(boxes):,}."

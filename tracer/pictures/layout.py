@@ -1,7 +1,7 @@
 """A layered drawing of a directed graph, from top to bottom, after Sugiyama.
 
 Rows of boxes alternate with rows of labels. A link has a slot of its own in every row that it
-crosses, runs straight through it and bends only between rows. So it meets no box or label.
+crosses, runs straight down through them and bends only between rows. So it meets no box or label.
 """
 
 from __future__ import annotations
@@ -62,6 +62,13 @@ class _Slot:
     row_height: float = 0.0
     above: list[_Slot] = field(default_factory=list)
     below: list[_Slot] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class _Lane:
+    """Slots that share one horizontal position: a box, or all the crossings of a link."""
+
+    slots: list[_Slot]
 
 
 def lay_out(sizes: Sequence[Size], margins: Sequence[float], links: Sequence[Link]) -> Layout:
@@ -141,9 +148,11 @@ def _order(rows: list[list[_Slot]]) -> None:
 
 def _place(rows: list[list[_Slot]]) -> None:
     """Draws each slot towards its neighbours, and makes room between rows for slanted links."""
+    lanes = _lanes(rows)
     for _ in range(2 * _SWEEPS):
         for row in (*rows, *reversed(rows)):
             _settle(row)
+        _straighten(lanes)
     top = 0.0
     for row in rows:
         height = max(slot.height for slot in row)
@@ -153,15 +162,48 @@ def _place(rows: list[list[_Slot]]) -> None:
         top += height + min(_ROW_GAPS[0] + slant / 7, _ROW_GAPS[1])
 
 
+def _lanes(rows: list[list[_Slot]]) -> nx.DiGraph[_Lane]:
+    """The lanes, each with an edge to those on its right that holds the least distance.
+
+    Sorting by neighbours never lets two links swap sides in mid-lane, so there is no cycle.
+    """
+    lane_of: dict[_Slot, _Lane] = {}
+    for slot in (slot for row in rows for slot in row if slot not in lane_of):
+        slots = [slot]
+        while not slot.is_box and not slots[-1].below[0].is_box:
+            slots.append(slots[-1].below[0])
+        lane_of.update(dict.fromkeys(slots, _Lane(slots)))
+    lanes: nx.DiGraph[_Lane] = nx.DiGraph()
+    lanes.add_nodes_from(lane_of.values())
+    for left, right in (pair for row in rows for pair in pairwise(row)):
+        known = lanes.succ[lane_of[left]].get(lane_of[right], {"distance": 0})["distance"]
+        lanes.add_edge(lane_of[left], lane_of[right], distance=max(known, _distance(left, right)))
+    return lanes
+
+
+def _straighten(lanes: nx.DiGraph[_Lane]) -> None:
+    """Gives each lane one position: midway between pushing all clashes right, and all left."""
+    order = list(nx.topological_sort(lanes))
+    right = {lane: fmean([slot.x for slot in lane.slots]) for lane in order}
+    left = dict(right)
+    for lane in order:
+        for other, edge in lanes.succ[lane].items():
+            right[other] = max(right[other], right[lane] + edge["distance"])
+    for lane in reversed(order):
+        for other, edge in lanes.succ[lane].items():
+            left[lane] = min(left[lane], left[other] - edge["distance"])
+        for slot in lane.slots:
+            slot.x = (left[lane] + right[lane]) / 2
+
+
+def _distance(left: _Slot, right: _Slot) -> float:
+    gap = _BOX_GAP if left.is_box or right.is_box else _LINK_GAP
+    return (left.width + right.width) / 2 + left.margin + gap
+
+
 def _settle(row: list[_Slot]) -> None:
     """The least-squares positions that keep the row's order and gaps: pooled adjacent violators."""
-    steps = [
-        (left.width + right.width) / 2
-        + left.margin
-        + (_BOX_GAP if left.is_box or right.is_box else _LINK_GAP)
-        for left, right in pairwise(row)
-    ]
-    offsets = list(accumulate(steps, initial=0.0))
+    offsets = list(accumulate((_distance(*pair) for pair in pairwise(row)), initial=0.0))
     pools: list[tuple[float, float, int]] = []
     for slot, offset in zip(row, offsets, strict=True):
         neighbours = (slot.above + slot.below) or [slot]
