@@ -85,7 +85,9 @@ def test_newton_schulz(program):
     ]
 
 
-def test_blocked_lu(program):
+def test_blocked_lu(program, monkeypatch):
+    monkeypatch.setattr("tracer.edges._CHUNK", 7)
+    monkeypatch.setattr("tracer.shadow._BUDGET", 100)
     truth = blocked_lu(program, 6)
     assert set(program.edges()) == truth
 

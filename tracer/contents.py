@@ -27,16 +27,16 @@ class Contents:
         self._cached = 0
         self._stock_hashes = cache(_stock_hashes)
 
-    def is_stock(self, call_id: int, output: Footprint) -> bool:
+    def is_stock(self, call_id: int, dtype: int, value: int) -> bool:
         """Whether a call's output is what programs also write without a GEMM.
 
         That is zeros, ones, an identity or a lone number. The hash tells, so nothing is read.
         """
-        high, low, _, size = self._trace.values.item(output.value)
+        high, low, _, size = self._trace.values.item(value)
         m, n, row_major = self._shapes.item(call_id)
         lines, run = (m, n) if row_major else (n, m)
-        stock = self._stock_hashes(output.dtype, lines, run, size)
-        return high << 64 | low in stock or size == ITEM_SIZES.item(output.dtype)
+        stock = self._stock_hashes(dtype, lines, run, size)
+        return high << 64 | low in stock or size == ITEM_SIZES.item(dtype)
 
     def is_distinctive(self, footprint: Footprint) -> bool:
         """Whether a value holds two different elements that are not zero."""

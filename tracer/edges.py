@@ -13,7 +13,7 @@ from tracer.schema import Array, Evidence, Input
 from tracer.shadow import Shadow
 from tracer.trace import Trace
 
-_CHUNK = 4096
+_CHUNK = 1024
 """How many calls are turned into Python objects at a time."""
 
 
@@ -82,36 +82,29 @@ def _in_place(trace: Trace, ids: Array, contents: Contents) -> Iterator[tuple[in
     outputs = footprints(trace, "d", ids)
     shadow = Shadow(outputs)
 
-    def output(index: int) -> Footprint:
-        return Footprint._make(outputs[index].tolist())
-
-    def sources(read: Footprint) -> Iterator[tuple[int, bool]]:
-        written = {index: output(index) for index in shadow.writers(read)}
-        if len(written) == 1:
-            [(index, whole)] = written.items()
-            if whole[:-1] == read[:-1]:
-                equal = whole.value == read.value >= 0
-                yield index, equal and not contents.is_stock(ids.item(index), whole)
-                return
-        if read.value < 0 or not written:
-            yield from ((index, False) for index in written)
+    def compare(read: Footprint, writers: set[int]) -> Iterator[tuple[int, bool]]:
+        if read.value < 0:
+            yield from ((writer, False) for writer in writers)
             return
-        for index, pieces in shadow.pieces(read):
-            source = written[index]
+        for writer, pieces in shadow.pieces(read):
+            source = Footprint(*outputs[writer].tolist())
             shared = Overlap(source.locate(pieces.address), pieces.offset, pieces.length)
-            yield index, _comparable(source, read) and contents.agree(source, read, shared)
+            yield writer, _comparable(source, read) and contents.agree(source, read, shared)
 
     for first in range(0, len(ids), _CHUNK):
         chunk = ids[first : first + _CHUNK]
-        columns = [footprints(trace, name, chunk).tolist() for name in OPERANDS]
-        for index, (target, *rows) in enumerate(zip(chunk.tolist(), *columns, strict=True), first):
-            *inputs, result = map(Footprint._make, rows)
-            for operand, read in enumerate(inputs):
-                if read.run > 0:
-                    for source, exact in sources(read):
-                        yield ids.item(source), target, operand, exact
-            if result.run > 0:
-                shadow.write(result, index)
+        calls = np.stack([footprints(trace, name, chunk) for name in OPERANDS], axis=1)
+        for reader, operand, read, writers in shadow.run(calls, first):
+            writer, target = min(writers), ids.item(reader)
+            *place, dtype, value = outputs[writer].tolist()
+            if len(writers) == 1 and read[:-1] == [*place, dtype]:
+                # The operand is one whole output, so their rows in the value index decide.
+                source = ids.item(writer)
+                exact = read[-1] == value >= 0 and not contents.is_stock(source, dtype, value)
+                yield source, target, operand, exact
+            else:
+                for writer, exact in compare(Footprint(*read), writers):
+                    yield ids.item(writer), target, operand, exact
 
 
 def _copies(trace: Trace, explained: Array, contents: Contents) -> Iterator[Array]:

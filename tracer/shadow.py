@@ -8,6 +8,7 @@ from tracer.footprint import Footprint, Pieces, distinct
 from tracer.schema import Array
 
 _NOBODY = -1
+_OUTPUT = 3
 _BUDGET = 1 << 24
 """How many 8-byte words may be cached, or wait to be merged."""
 _ENTRY_COST = 64
@@ -22,22 +23,42 @@ class Shadow:
     def __init__(self, outputs: Array) -> None:
         """`outputs` are the footprints, as rows, of all that will be written."""
         self._bounds = _bounds(outputs[outputs[:, 1] > 0])
-        self._writers = np.full(len(self._bounds) + 1, _NOBODY)
-        self._cache: dict[tuple[int, ...], slice | Array] = {}
+        self._writers = np.full(len(self._bounds) + 1, _NOBODY, np.int32)
+        self._cache: dict[tuple[int, ...], Array] = {}
         self._cached = 0
 
-    def write(self, footprint: Footprint, call: int) -> None:
-        self._writers[self._segments(footprint)] = call
+    def run(self, calls: Array, first: int) -> Iterator[tuple[int, int, list[int], set[int]]]:
+        """Plays calls, numbered from `first`, given as their footprints: (calls, A to D, fields).
 
-    def writers(self, footprint: Footprint) -> set[int]:
-        """The calls that were the last to write some byte of the footprint."""
-        writers = self._writers[self._segments(footprint)]
-        found = set((writers if len(writers) < 256 else distinct(writers)).tolist())
-        found.discard(_NOBODY)
-        return found
+        Yields (call, operand, footprint, last writers) for each input that a call has written,
+        before the reading call's own output is written.
+        """
+        table = calls.reshape(-1, calls.shape[-1])
+        used = np.flatnonzero(table[:, 1] > 0)
+        address, run, lines, _, members = table[used].T[:5]
+        starts = self._bounds.searchsorted(address, "right")
+        stops = self._bounds.searchsorted(address + run) + 1
+        columns = (first + used // 4, used % 4, table[used], lines * members == 1, starts, stops)
+        for call, operand, row, dense, start, stop in zip(
+            *(column.tolist() for column in columns), strict=True
+        ):
+            segments = slice(start, stop) if dense else self._segments(row)
+            if operand == _OUTPUT:
+                self._writers[segments] = call
+                continue
+            writers = self._writers[segments]
+            # Shifted bytes are the cheapest test for a sole writer, which is the usual case.
+            raw = writers.tobytes()
+            if raw[writers.itemsize :] == raw[: -writers.itemsize]:
+                found = {writers.item(0)}
+            else:
+                found = set((writers if len(writers) < 256 else distinct(writers)).tolist())
+            found.discard(_NOBODY)
+            if found:
+                yield call, operand, row, found
 
     def pieces(self, footprint: Footprint) -> Iterator[tuple[int, Pieces]]:
-        """Each of `writers(footprint)`, with the parts of the footprint that it wrote last."""
+        """Each last writer of the footprint, with the parts of it that it wrote."""
         pieces = footprint.cut(self._bounds)
         writers = self._writers[pieces.segment]
         order = writers.argsort(kind="stable")
@@ -47,22 +68,15 @@ class Shadow:
             if (writer := int(writers[start])) != _NOBODY:
                 yield writer, Pieces(*table[:, start:stop])
 
-    def _segments(self, footprint: Footprint) -> slice | Array:
-        place = footprint[:6]
+    def _segments(self, row: list[int]) -> Array:
+        place = tuple(row[:6])
         segments = self._cache.get(place)
         if segments is None:
             if self._cached > _BUDGET:
                 self._cache.clear()
                 self._cached = 0
-            if footprint.size == footprint.run:
-                ends = (footprint.address, footprint.address + footprint.run - 1)
-                first, last = self._bounds.searchsorted(ends, "right").tolist()
-                segments = slice(first, last + 1)
-            else:
-                segments = footprint.cut(self._bounds).segment
-                self._cached += len(segments)
-            self._cache[place] = segments
-            self._cached += _ENTRY_COST
+            segments = self._cache[place] = Footprint(*row).cut(self._bounds).segment
+            self._cached += len(segments) + _ENTRY_COST
         return segments
 
 
