@@ -13,6 +13,7 @@ from tracer.abi import DType
 from tracer.errors import GemmtraceError
 from tracer.schema import Array
 from tracer.selector import EVERY_CALL, Selector
+from tracer.text import printable
 from tracer.trace import Trace
 
 
@@ -85,7 +86,7 @@ def _rule_lines(rule: Rule, places: dict[str, str]) -> Iterator[str]:
     yield "      where:"
     yield "        site:"
     for site in rule.where.site:
-        comment = f"  # {yamltext.printable(places[site])}" if site in places else ""
+        comment = f"  # {printable(places[site])}" if site in places else ""
         yield f"          - {yamltext.quote(site)}{comment}"
     for key, value in replace(rule.where, site=()).entries().items():
         yield f"        {key}: {value}"

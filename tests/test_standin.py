@@ -5,34 +5,17 @@ import signal
 import subprocess
 import sys
 import textwrap
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from tests import standin
-from tests.support import ROOT
-
-
-@pytest.fixture(scope="module")
-def host(tmp_path_factory):
-    return standin.build_host(tmp_path_factory.mktemp("host"))
-
-
-@pytest.fixture(scope="module")
-def forwarder(tmp_path_factory):
-    skip_without_gpu()
-    return standin.build_forwarder(tmp_path_factory.mktemp("forwarder"))
+from tests.support import ROOT, skip_without_gpu
 
 
 @pytest.fixture(params=["host", pytest.param("forwarder", marks=pytest.mark.gpu)])
 def either(request):
     return request.getfixturevalue(request.param)
-
-
-def skip_without_gpu():
-    if not Path("/dev/nvidiactl").exists():
-        pytest.skip("needs an NVIDIA GPU")
 
 
 def run(*command, **variables):

@@ -101,7 +101,15 @@ CALL: Fields = (
 )
 VALUE: Fields = (("hash_high", "u8"), ("hash_low", "u8"), ("offset", "i8"), ("size", "i8"))
 TIMING: Fields = (("call", "i8"), ("duration_ns", "i8"))
+NOTE: Fields = (("call", "i8"), ("rule", "i4"), ("reason", "i4"), ("guarded", "i8"))
+"""What the executor, if one is loaded, says of a call. The tracer only passes it on."""
 STREAM_HEADER: Fields = (("length", "i8"), ("lost", "i8"))
 
 ENUMS: tuple[type[IntEnum], ...] = (Backend, DType, Op, State, Capture)
-RECORDS = {"call": CALL, "value": VALUE, "timing": TIMING, "stream_header": STREAM_HEADER}
+RECORDS = {
+    "call": CALL,
+    "value": VALUE,
+    "timing": TIMING,
+    "note": NOTE,
+    "stream_header": STREAM_HEADER,
+}

@@ -7,6 +7,9 @@ from collections.abc import Iterable
 class GemmtraceError(Exception):
     """Bad input or a missing prerequisite. The message names the cause."""
 
+    status = 2
+    """What a command exits with."""
+
 
 def unknown(kind: str, name: str, choices: Iterable[str]) -> str:
     """The message for a mistyped name: the nearest valid one, and all of them."""

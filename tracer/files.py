@@ -9,6 +9,14 @@ from pathlib import Path
 
 from tracer.errors import GemmtraceError
 
+STDOUT = Path("-")
+
+
+def check_not_input(output: Path, *inputs: Path) -> None:
+    """Refuses to write over a file that the command reads."""
+    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
+        raise GemmtraceError(f"cannot write {output}: it is an input of this command")
+
 
 def check_writable(path: Path) -> None:
     """Refuses a path that `replacing` would fail on, before long work is spent on its content."""
@@ -41,7 +49,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def write_text(path: Path, text: str) -> None:
     """Writes UTF-8 text to a file, or to stdout if the path is `-`."""
-    if str(path) == "-":
+    if path == STDOUT:
         sys.stdout.write(text)
         return
     with replacing(path) as partial:

@@ -18,8 +18,8 @@ from tracer.model import format_shape
 from tracer.pictures.diagram import diagram, make_boxes, site_groups
 from tracer.pictures.page import page
 from tracer.pictures.svg import draw
-from tracer.pictures.text import counted, printable
 from tracer.schema import Evidence, Input
+from tracer.text import counted, printable
 from tracer.trace import Trace
 
 _NUMBERS = ("process", "occurrence", "m", "n", "k", "batch", "duration_ns")

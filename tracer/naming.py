@@ -1,9 +1,28 @@
-"""Tells apart sites that share a source line."""
+"""Short names for sites, and for the shapes of their calls."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from tracer.model import Frame, Site
+import numpy as np
+
+from tracer.model import Frame, Site, format_shape
+from tracer.schema import Array
+from tracer.text import counted
+
+
+def shapes(calls: Array) -> str:
+    """The commonest shape among some calls, and how many others there are."""
+    sizes = np.column_stack([calls[name] for name in ("m", "n", "k", "batch")])
+    found, counts = np.unique(sizes, axis=0, return_counts=True)
+    commonest = format_shape(*found[np.lexsort((found.prod(axis=1), counts))[-1]].tolist())
+    return commonest if len(found) == 1 else f"{commonest} +{counted(len(found) - 1, 'shape')}"
+
+
+def site_labels(sites: Sequence[Site]) -> list[str]:
+    """Each site's source, followed by what sets it apart where that is needed."""
+    return [
+        f"{site.source} {via}".rstrip() for site, via in zip(sites, distinguish(sites), strict=True)
+    ]
 
 
 def distinguish(sites: Sequence[Site]) -> list[str]:

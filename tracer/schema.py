@@ -33,7 +33,8 @@ class Input(IntEnum):
     C = 2
 
 
-_ENUMS = {enum.__name__: enum for enum in (*abi.ENUMS, Evidence, Input)}
+_ENUM_TYPES: tuple[type[IntEnum], ...] = (*abi.ENUMS, Evidence, Input)
+_ENUMS = {enum.__name__: enum for enum in _ENUM_TYPES}
 
 
 def record_dtype(fields: abi.Fields) -> np.dtype[np.void]:

@@ -69,14 +69,19 @@ class Trace:
         row = dict(zip(_CALL_FIELDS, self.calls[call_id].item(), strict=True))
         return Call.from_row(row, self.sites[row["site"]], self.symbols[row["symbol"]])
 
+    def digest(self, operand: Operand) -> int:
+        """The hash of a captured operand's bytes, by which traces can be compared."""
+        high, low, _, _ = self.values[operand.value].item()
+        return int(high << 64 | low)
+
     def stored(self, operand: Operand) -> Array:
         """A captured operand as it lay in memory, without padding: (members, lines, run)."""
         if operand.value < 0:
             raise GemmtraceError(f"{self.path} does not hold the values of this operand")
-        high, low, offset, size = self.values[operand.value].item()
+        _, _, offset, size = self.values[operand.value].item()
         with self._reading():
             data = self._heap[offset : offset + size]
-            if xxhash.xxh3_128_intdigest(data) != high << 64 | low:
+            if xxhash.xxh3_128_intdigest(data) != self.digest(operand):
                 raise ValueError(f"value {operand.value} does not match its checksum")
             elements: Array = data.view(schema.ELEMENTS[operand.dtype])
             return elements.reshape(operand.members, operand.lines, operand.run)
@@ -141,7 +146,7 @@ class Trace:
             Frame(function.decode(), file.decode(), line, module.decode(), offset, bool(own))
             for function, file, line, module, offset, own in self._dataset("frames")[:].tolist()
         ]
-        sites = []
+        sites: list[Site] = []
         for site_id, _source, first, count in self._dataset("sites")[:].tolist():
             in_range = 0 <= first <= first + count <= len(frames)
             if not (in_range and re.fullmatch(b"[0-9a-f]{12}", site_id)):

@@ -15,6 +15,7 @@ import yaml
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
 from tracer.errors import GemmtraceError, unknown
+from tracer.text import printable
 
 MAX_BYTES = 4 << 20
 MAX_DEPTH = 20
@@ -241,11 +242,6 @@ def _describe(node: Node) -> str:
     if isinstance(node, ScalarNode):
         return "nothing" if is_null(node) else repr(node.value[:60])
     return "a list" if isinstance(node, SequenceNode) else "a mapping"
-
-
-def printable(value: str) -> str:
-    """The text on one line, with control characters escaped: safe in a comment."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in value)
 
 
 def quote(value: str) -> str:

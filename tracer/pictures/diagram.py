@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tracer.model import Site, format_shape
-from tracer.naming import distinguish
-from tracer.pictures.text import counted
+from tracer.model import Site
+from tracer.naming import distinguish, shapes
 from tracer.schema import Array, Evidence, Input
+from tracer.text import counted
 from tracer.trace import Trace
 
 MAX_CALLS = 40
@@ -90,16 +90,8 @@ def make_boxes(trace: Trace, groups: list[Array], folded: bool) -> list[Box]:
         site = calls["site"][ids[0]]
         which = counted(len(ids), "call") if folded else f"call {ids[0]}"
         share = float(durations[ids].sum() / total)
-        boxes.append(Box(trace.sites[site], vias[site], _shapes(calls, ids), which, share))
+        boxes.append(Box(trace.sites[site], vias[site], shapes(calls[ids]), which, share))
     return boxes
-
-
-def _shapes(calls: Array, ids: Array) -> str:
-    """The commonest shape, and how many others there are."""
-    sizes = np.column_stack([calls[name][ids] for name in ("m", "n", "k", "batch")])
-    shapes, counts = np.unique(sizes, axis=0, return_counts=True)
-    commonest = format_shape(*shapes[np.lexsort((shapes.prod(axis=1), counts))[-1]].tolist())
-    return commonest if len(shapes) == 1 else f"{commonest} +{counted(len(shapes) - 1, 'shape')}"
 
 
 def _arrows(edges: Array, box_of: Array) -> list[Arrow]:

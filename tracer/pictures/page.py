@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from string import Template
 
 from tracer.pictures.diagram import Box
-from tracer.pictures.text import markup
+from tracer.text import markup
 
 _PAGE = Template("""\
 <!DOCTYPE html>

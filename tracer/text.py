@@ -2,10 +2,11 @@
 
 import html
 import unicodedata
+from typing import SupportsInt
 
 
 def printable(text: str) -> str:
-    """Spells out control characters, which XML cannot hold even as references."""
+    """The text on one line, with control characters spelled out."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
@@ -25,5 +26,5 @@ def shorten(text: str, limit: int = 48) -> str:
     return text if len(text) <= limit else f"{text[: half - 1]}…{text[-half:]}"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+def counted(count: SupportsInt, noun: str) -> str:
+    return f"{int(count):,} {noun}{'' if count == 1 else 's'}"

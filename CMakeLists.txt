@@ -1,0 +1,59 @@
+cmake_minimum_required(VERSION 3.18)
+project(gemmtrace LANGUAGES C)
+
+option(GEMMTRACE_WERROR "Treat warnings as errors" OFF)
+find_package(Python REQUIRED COMPONENTS Interpreter)
+find_package(Threads REQUIRED)
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+add_compile_options(-Wall -Wextra $<$<BOOL:${GEMMTRACE_WERROR}>:-Werror>)
+add_link_options(LINKER:--no-undefined)
+link_libraries(Threads::Threads ${CMAKE_DL_LIBS})
+
+set(GENERATED ${CMAKE_CURRENT_BINARY_DIR})
+function(generate output template package)
+  add_custom_command(
+    OUTPUT ${output}
+    COMMAND ${Python_EXECUTABLE} -B -m tracer.native.generate
+            tracer/native/${template} ${GENERATED}/${output} ${package}.abi
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+    DEPENDS tracer/native/${template} tracer/native/generate.py
+            ${package}/abi.py tracer/entry_points.py tracer/vendors.py)
+endfunction()
+generate(abi.h abi.h.j2 tracer)
+generate(vendors.c vendors.c.j2 tracer)
+generate(wrappers.c wrappers.c.j2 tracer)
+generate(replay_abi.h abi.h.j2 replay)
+
+function(prefixed variable folder)
+  list(TRANSFORM ARGN PREPEND ${folder}/)
+  set(${variable} ${ARGN} PARENT_SCOPE)
+endfunction()
+
+# What the interposer and the executor both need.
+prefixed(sources tracer/native call.c gpu.c map.c symbols.c)
+add_library(core STATIC ${sources} ${GENERATED}/abi.h ${GENERATED}/vendors.c)
+target_include_directories(core PUBLIC tracer/native ${GENERATED})
+target_compile_definitions(core PUBLIC _GNU_SOURCE)
+target_link_libraries(core PUBLIC m)
+
+prefixed(sources tracer/native
+  frames_native.c frames_python.c intercept.c record.c sites.c spool.c timer.c values.c)
+add_library(gemmtrace MODULE ${sources} ${GENERATED}/wrappers.c)
+target_include_directories(gemmtrace SYSTEM PRIVATE third_party/xxhash)
+target_link_libraries(gemmtrace PRIVATE core)
+install(TARGETS gemmtrace DESTINATION tracer)
+
+prefixed(sources replay/native
+  cpu.c cpu_blas.c cpu_split.c device.c device_context.c executor.c offline.c plan.c rewrite.c)
+add_library(gemmtrace_executor MODULE ${sources} ${GENERATED}/replay_abi.h)
+target_include_directories(gemmtrace_executor PRIVATE replay/kernels)
+# The same roundings on every processor, and loops with comparisons that still vectorise.
+target_compile_options(gemmtrace_executor PRIVATE -ffp-contract=off -fno-trapping-math)
+target_link_libraries(gemmtrace_executor PRIVATE core)
+
+file(GLOB sources CONFIGURE_DEPENDS replay/native/undo/*.c)
+add_library(gemmtrace_undo MODULE ${sources})
+install(TARGETS gemmtrace_executor gemmtrace_undo DESTINATION replay)

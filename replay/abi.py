@@ -1,0 +1,81 @@
+"""The enums and records that the executor shares with Python. The build generates their header."""
+
+from enum import IntEnum
+
+from tracer.abi import Fields
+
+
+class Reason(IntEnum):
+    """Why a call ran natively, unless it was rewritten."""
+
+    REWRITTEN = 0
+    NOT_SELECTED = 1
+    KEPT = 2
+    NOT_FP32 = 3
+    INVALID = 4
+    CAPTURING = 5
+    OVERLAP = 6
+    TOO_LARGE = 7
+    NO_MEMORY = 8
+    NO_DEVICE = 9
+    NO_KERNELS = 10
+    NO_DGEMM = 11
+    DEVICE_ERROR = 12
+    SPOILED = 13
+    NO_VALUES = 14
+    UNKNOWN = 15
+
+    @property
+    def text(self) -> str:
+        return _REASONS[self]
+
+
+_REASONS = {
+    Reason.REWRITTEN: "rewritten",
+    Reason.NOT_SELECTED: "no pass selects them",
+    Reason.KEPT: "kept native by the plan",
+    Reason.NOT_FP32: "not fp32",
+    Reason.INVALID: "invalid arguments, left to the library to refuse",
+    Reason.CAPTURING: "made while a GPU graph was being captured",
+    Reason.OVERLAP: "the outputs of the batch overlap",
+    Reason.TOO_LARGE: "too large: a dimension near 2^31, or 2^24 tiles",
+    Reason.NO_MEMORY: "no memory for the slices",
+    Reason.NO_DEVICE: "the GPU is out of reach: no current context, or a runtime that is too old",
+    Reason.NO_KERNELS: "no kernels were compiled for this GPU",
+    Reason.NO_DGEMM: "the program's BLAS has no dgemm",
+    Reason.DEVICE_ERROR: "the GPU or its library refused a step of the refined path",
+    Reason.SPOILED: "the GPU failed after the output was written, and the program got an error",
+    Reason.NO_VALUES: "the trace does not hold their operands",
+    Reason.UNKNOWN: "the executor left no word of them",
+}
+
+
+class Field(IntEnum):
+    """What a rule of a plan can test inside the traced process."""
+
+    SITE = 0
+    OCCURRENCE = 1
+    DTYPE = 2
+    M = 3
+    N = 4
+    K = 5
+    BATCH = 6
+
+
+class Accumulate(IntEnum):
+    """How the products of a recipe are summed."""
+
+    CHUNKED = 0
+    PLAIN = 1
+    FP64 = 2
+
+
+TALLY: Fields = (
+    ("entries", "i8"),  # outputs that passed under the guard
+    ("guarded", "i8"),  # those that it sent to the safe path
+    ("unread", "i8"),  # GPU contexts whose share of `guarded` is missing
+)
+"""Counters that a run's processes share. One for each reason follows, then one for each rule."""
+
+ENUMS: tuple[type[IntEnum], ...] = (Reason, Field, Accumulate)
+RECORDS = {"tally": TALLY}

@@ -1,0 +1,66 @@
+"""Runs a program with a plan, and says what became of its calls."""
+
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from passes.plan import Plan
+from replay import abi
+from replay.abi import Reason
+from replay.images import images_for
+from replay.planfile import write_plan
+from replay.summary import guard_line, native_lines
+from tracer import launch, schema, terminal
+from tracer.abi import Backend
+from tracer.model import Command
+from tracer.show import NO_GEMM
+from tracer.text import counted
+
+
+def apply(command: Command, plan: Plan, *, fused: bool = True) -> int:
+    """Runs the command in the foreground, with a plan that needs no trace. Returns its status."""
+    images, problems = images_for((Backend.ROCM, Backend.CUDA), fused)
+    layout = np.dtype(
+        [
+            ("totals", schema.record_dtype(abi.TALLY)),
+            ("reasons", "i8", (len(Reason),)),
+            ("rules", "i8", (len(plan.rules),)),
+        ]
+    )
+    with (
+        tempfile.TemporaryDirectory(prefix="gemmtrace-") as folder,
+        launch.preloading() as environment,
+    ):
+        path = Path(folder, "tally")
+        path.write_bytes(bytes(layout.itemsize))
+        environment |= write_plan(Path(folder, "plan"), plan, images)
+        with path.open("rb") as file:  # a long run may outlive the files of the temporary folder
+            status = launch.run_in_foreground(command, environment | {"GEMMTRACE_TALLY": str(path)})
+            tally = np.frombuffer(file.read(), layout)[0]
+    terminal.say("\n".join(_summary(tally, plan, problems)))
+    return status
+
+
+def _summary(tally: np.void, plan: Plan, problems: dict[Backend, str]) -> Iterator[str]:
+    reasons = dict(zip(Reason, tally["reasons"].tolist(), strict=True))
+    if not (calls := sum(reasons.values())):
+        yield NO_GEMM
+        return
+    yield f"{reasons[Reason.REWRITTEN]:,} of {counted(calls, 'GEMM call')} rewritten."
+    totals = tally["totals"]
+    if totals["unread"]:
+        yield "Guard: the GPU was reset or the program ended abruptly, so its count is not known."
+    else:
+        yield from guard_line(int(totals["guarded"]), int(totals["entries"]))
+    yield from native_lines(reasons)
+    if reasons[Reason.NO_KERNELS]:
+        yield from problems.values()
+    # Lowering may turn one pass into several rules, of which some are only a precaution.
+    used = {rule.origin for rule, count in zip(plan.rules, tally["rules"], strict=True) if count}
+    for origin in dict.fromkeys(rule.origin for rule in plan.rules if rule.origin not in used):
+        yield (
+            f"Warning: {origin} matched nothing, or was always overridden. If the program has "
+            "changed, make the plan again."
+        )

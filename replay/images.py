@@ -1,0 +1,98 @@
+"""Compiles the kernels for this machine's GPUs, with hipRTC or NVRTC, and caches them."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import xxhash
+
+from replay.devices import Bindings, Device, bindings, devices
+from tracer import files
+from tracer.abi import Backend
+from tracer.errors import GemmtraceError
+from tracer.paths import cache_folder
+
+_KERNELS = Path(__file__).parent / "kernels"
+_PORTABLE = ("arithmetic.h", "arguments.h", "split.cu", "finish.cu")
+
+# How much of k a matrix unit may sum at once and stay as accurate as sgemm. NVIDIA's round toward
+# zero, so their error grows with k, and AMD's to nearest, so theirs grows with its root.
+_NVIDIA_CHUNK = 64
+_AMD_CHUNK = 2048
+_KEEP_SUBNORMALS = ("sm_", "gfx908", "gfx94")
+
+
+@dataclass(frozen=True)
+class Image:
+    """The kernels for one kind of device, and what suits its matrix unit (`gt_image`)."""
+
+    device: Device
+    chunk: int
+    flush: bool
+    fused: bool
+    code: bytes
+
+
+def kernel_source(fused: bool) -> str:
+    names = (*_PORTABLE, "hopper.cu") if fused else _PORTABLE
+    return "".join((_KERNELS / name).read_text(encoding="utf-8") for name in names)
+
+
+def images_for(backends: Iterable[Backend], fused: bool) -> tuple[list[Image], dict[Backend, str]]:
+    """An image for each kind of GPU here, and for each vendor that has none, the reason."""
+    images, problems = [], {}
+    for backend in backends:
+        try:
+            kinds = {device.architecture: device for device in devices(backend)}
+            images += [image_for(device, fused) for device in kinds.values()]
+        except GemmtraceError as error:
+            problems[backend] = str(error)
+    return images, problems
+
+
+def image_for(device: Device, fused: bool) -> Image:
+    """With `fused`, the image has the fused kernel if the device can run it."""
+    architecture = device.architecture
+    fused = fused and device.backend == Backend.CUDA and architecture == "sm_90"
+    if device.backend == Backend.CUDA:
+        options = [f"--gpu-architecture={architecture}{'a' * fused}", "-std=c++17"]
+    else:
+        options = [f"--offload-arch={architecture}", "-std=c++17", "-O3"]
+        # AMD's other fp16 products go through bf16, which would undo the refinement.
+        if os.environ.get("ROCBLAS_INTERNAL_FP16_ALT_IMPL", "0") != "0":
+            raise GemmtraceError("ROCBLAS_INTERNAL_FP16_ALT_IMPL makes fp16 inexact: unset it")
+    return Image(
+        device,
+        chunk=_AMD_CHUNK if architecture.startswith("gfx") else _NVIDIA_CHUNK,
+        flush=not architecture.startswith(_KEEP_SUBNORMALS),
+        fused=fused,
+        code=_cached(bindings(device.backend), kernel_source(fused), options),
+    )
+
+
+def _cached(vendor: Bindings, source: str, options: list[str]) -> bytes:
+    """A cache file is its code's checksum and then the code. Without a cache we only lose time."""
+    key = xxhash.xxh3_128_hexdigest(repr((source, options, vendor("Version"))).encode())
+    with suppress(OSError, GemmtraceError):
+        stored = (cache_folder() / key).read_bytes()
+        if stored[:16] == xxhash.xxh3_128_digest(stored[16:]):
+            return stored[16:]
+    code = _compile(vendor, source, options)
+    with suppress(GemmtraceError), files.replacing(cache_folder() / key) as partial:
+        partial.write_bytes(xxhash.xxh3_128_digest(code) + code)
+    return code
+
+
+def _compile(vendor: Bindings, source: str, options: list[str]) -> bytes:
+    program = vendor("CreateProgram", source.encode(), b"gemmtrace.cu", 0, [], [])
+    try:
+        vendor("CompileProgram", program, len(options), [option.encode() for option in options])
+    except GemmtraceError as error:
+        log = bytearray(vendor("GetProgramLogSize", program))
+        vendor("GetProgramLog", program, log)
+        raise GemmtraceError(f"{error}: {log.rstrip(bytes(1)).decode(errors='replace')}") from error
+    code = bytearray(vendor("GetCodeSize", program))
+    vendor("GetCode", program, code)
+    return bytes(code)

@@ -1,0 +1,267 @@
+"""Live replay: runs the program natively, with the plan and for the floor, and compares."""
+
+import shlex
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from passes.plan import Plan, Rule
+from passes.recipe import FLOOR
+from replay import measure
+from replay.abi import Reason
+from replay.images import images_for
+from replay.matching import Matching, match, shared_by_threads
+from replay.metrics import FAILED, ZERO, Metrics, compare, worst
+from replay.observe import Comparison, Result, compare_results, parse_observation
+from replay.report import CallResult, Report
+from replay.rerun import Rerun, Rerunner
+from tracer import terminal
+from tracer.abi import Backend, Capture
+from tracer.chains import sinks
+from tracer.errors import GemmtraceError
+from tracer.launch import check_program, describe_status
+from tracer.model import Command
+from tracer.selector import EVERY_CALL
+from tracer.show import caveats
+from tracer.text import counted
+from tracer.trace import Trace
+
+_NOT_FOR_THE_FLOOR = (Reason.REWRITTEN, Reason.NOT_FP32, Reason.INVALID)
+
+
+def replay_live(
+    command: Command,
+    plan: Plan,
+    recorded: Trace | None,
+    *,
+    quick: bool = False,
+    fused: bool = True,
+    limit: int | None = None,
+) -> Report:
+    """Measures a plan that needs no trace. `quick` skips the two runs for the floor."""
+    observations = [parse_observation(text) for text in dict.fromkeys(plan.observe)]
+    check_program(command)
+    runs = (
+        "2 times: natively and with the plan"
+        if quick
+        else "4 times: natively, with the plan, and twice for the floor"
+    )
+    terminal.say(f"running `{shlex.join(command.argv)}` {runs}. Files it changes are put back")
+    with tempfile.TemporaryDirectory(prefix="gemmtrace-") as folder:
+        rerunner = Rerunner(command, observations, Path(folder), limit)
+        with rerunner.run("reference", None, Capture.FULL, edges=not observations) as reference:
+            notes = [*_check_reference(reference, recorded), *caveats(reference.trace)]
+            backends = [Backend(code) for code in np.unique(reference.trace.calls["backend"])]
+            rerunner.images, problems = images_for(
+                [each for each in backends if each != Backend.CPU], fused
+            )
+            names = ["the CPU"] * (Backend.CPU in backends) + [
+                i.device.name for i in rerunner.images
+            ]
+            with rerunner.run("plan", plan, Capture.FULL) as planned:
+                report = _report(_Pair(planned, reference), plan, recorded)
+            report.hardware = " and ".join(names) or "the CPU"
+            report.notes[:0] = [*notes, *problems.values()]
+            if not quick:
+                _add_floor(report, rerunner, reference)
+    return report
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    """How far a run ended from the reference. `error` is None if that cannot be said."""
+
+    error: Metrics | None
+    observed: dict[str, Comparison]
+    failures: list[str]
+
+
+class _Pair:
+    """A re-run beside the reference run."""
+
+    def __init__(self, run: Rerun, reference: Rerun) -> None:
+        self.run, self.reference = run, reference
+        self.matching: Matching = match(run.trace, reference.trace)
+        self.unordered = shared_by_threads(run.trace)
+        self._totals: dict[int, Metrics | None] = {}
+
+    def total(self, call_id: int) -> Metrics | None:
+        """The error of one call's output against the reference's."""
+        if call_id not in self._totals:
+            self._totals[call_id] = self._total(call_id)
+        return self._totals[call_id]
+
+    def _total(self, call_id: int) -> Metrics | None:
+        ours, theirs = self.run.trace, self.reference.trace
+        if (partner := self.matching.partners[call_id]) < 0 or self.unordered[call_id]:
+            return None
+        call, other = ours.call(call_id), theirs.call(partner)
+        if call.d.value < 0 or other.d.value < 0:
+            return ZERO if measure.is_empty(call) else None
+        if ours.digest(call.d) == theirs.digest(other.d):
+            return ZERO
+        return compare(ours.matrix(call.d), theirs.matrix(other.d))
+
+    def outcome(self) -> _Outcome:
+        observed = {name: self._compare(name) for name in self.reference.results}
+        failures = [f"{name}: {each.problem}" for name, each in observed.items() if each.problem]
+        status, expected = (each.trace.run.exit_status for each in (self.run, self.reference))
+        if status != expected:
+            failures.insert(
+                0,
+                f"the program {describe_status(status)}, and natively it "
+                f"{describe_status(expected)}{self.run.stderr}",
+            )
+        if failures:
+            return _Outcome(FAILED, observed, failures)
+        error = worst(each.metrics for each in observed.values()) if observed else self._sinks()
+        return _Outcome(error, observed, [])
+
+    def _compare(self, name: str) -> Comparison:
+        result, reference = self.run.results[name], self.reference.results[name]
+        assert isinstance(reference, Result)
+        if isinstance(result, GemmtraceError):
+            return Comparison(FAILED, str(result.__cause__ or result))
+        return compare_results(result, reference)
+
+    def _sinks(self) -> Metrics | None:
+        if self.matching.diverged_at is not None or self.reference.trace.run.lost_calls:
+            return None
+        ids = np.flatnonzero(np.isin(self.matching.partners, sinks(self.reference.trace)))
+        totals = [self.total(call_id) for call_id in ids.tolist()]
+        return None if None in totals else worst(filter(None, totals))
+
+
+def _check_reference(reference: Rerun, recorded: Trace | None) -> Iterator[str]:
+    """Refuses a reference that nothing can be compared with, and notes where it is doubtful."""
+    trace = reference.trace
+    status = trace.run.exit_status
+    if status and not (recorded is not None and status == recorded.run.exit_status):
+        stdin = (
+            " Its stdin was a pipe, which cannot be replayed."
+            if trace.run.command.stdin_piped
+            else ""
+        )
+        raise GemmtraceError(
+            f"run natively, the program {describe_status(status)}.{stdin}{reference.stderr}"
+        )
+    if status:
+        yield f"the program {describe_status(status)} natively, as it did when it was recorded"
+    for name, result in reference.results.items():
+        if isinstance(result, GemmtraceError):
+            raise result
+        if result.untracked:
+            yield f"{name} was written in a way that cannot be undone, and holds a re-run's numbers"
+    if recorded is not None and (difference := _difference(trace, recorded)):
+        stdin = ", or it needs the pipe that was its stdin" if trace.run.command.stdin_piped else ""
+        yield (
+            f"the native run differs from the recording ({difference}): the trace is stale or the "
+            f"program is unseeded{stdin}"
+        )
+
+
+def _difference(trace: Trace, recorded: Trace) -> str:
+    matching = match(trace, recorded)
+    if matching.difference:
+        return matching.difference
+    ours, theirs = trace.calls["d_value"], recorded.calls["d_value"][matching.partners]
+    ids = np.flatnonzero((ours >= 0) & (theirs >= 0) & ~shared_by_threads(trace))
+    differs = trace.values["hash_low"][ours[ids]] != recorded.values["hash_low"][theirs[ids]]
+    return f"call {ids[differs][0]} gives other values" if differs.any() else ""
+
+
+def _report(pair: _Pair, plan: Plan, recorded: Trace | None) -> Report:
+    trace, outcome = pair.run.trace, pair.outcome()
+    calls = list(_call_results(pair, plan))
+    report = Report(
+        mode="live",
+        basis="observed" if outcome.observed else "sinks",
+        hardware="",
+        calls=calls,
+        end_to_end=outcome.error,
+        observed=outcome.observed,
+        failures=outcome.failures,
+        diverged_at=pair.matching.diverged_at,
+        notes=list(_limits(pair, calls)),
+    )
+    if failed := next((call for call in calls if call.total and call.total.failed), None):
+        call, other = (
+            trace.call(failed.id),
+            pair.reference.trace.call(pair.matching.partners[failed.id]),
+        )
+        output, reference = trace.matrix(call.d), pair.reference.trace.matrix(other.d)
+        report.failures.insert(0, measure.non_finite_failure(call, output, reference))
+        report.end_to_end = FAILED
+    if not outcome.observed:
+        before, after = pair.reference.outputs, pair.run.outputs
+        report.changed = [name for name in after if name in before and before[name] != after[name]]
+    # Threads and processes start their calls in another order each time. Keep the trace's ids.
+    if recorded is not None and not (same := match(trace, recorded)).difference:
+        renumbered = (replace(call, id=int(same.partners[call.id])) for call in calls)
+        report.calls = sorted(renumbered, key=lambda call: call.id)
+    return report
+
+
+def _call_results(pair: _Pair, plan: Plan) -> Iterator[CallResult]:
+    trace, reference = pair.run.trace, pair.reference.trace
+    errors = measure.LocalErrors()
+    for call, (noted, rule, code, guarded) in zip(trace, pair.run.notes.tolist(), strict=True):
+        reason = Reason(code) if noted >= 0 else Reason.UNKNOWN
+        recipe = plan.rules[rule].recipe if reason == Reason.REWRITTEN else None
+        partner = int(pair.matching.partners[call.id])
+        was_guarded = bool(recipe and recipe.guard and call.a.used and guarded >= 0)
+        yield CallResult(
+            id=call.id,
+            site=call.site,
+            recipe=recipe,
+            reason=reason,
+            local=errors.of(trace, call),
+            native=errors.of(reference, reference.call(partner)) if partner >= 0 else None,
+            total=pair.total(call.id),
+            entries=call.batch * call.m * call.n * was_guarded,
+            guarded=guarded * was_guarded,
+            native_ns=measure.duration(reference, partner) if partner >= 0 else None,
+            duration_ns=measure.duration(trace, call.id),
+        )
+
+
+def _limits(pair: _Pair, calls: list[CallResult]) -> Iterator[str]:
+    """Why some calls have no figures."""
+    if pair.matching.difference:
+        yield (
+            f"with the plan the program takes another path: {pair.matching.difference}. No call "
+            "past it is compared"
+        )
+    if count := np.count_nonzero(pair.unordered):
+        yield (
+            f"{counted(count, 'call')} came from threads that share a site, in an order that may "
+            "vary, and could not be matched for a total error"
+        )
+    if any(each.trace.run.lost_values for each in (pair.run, pair.reference)):
+        unmeasured = sum(call.local is None for call in calls)
+        yield (
+            f"{counted(unmeasured, 'call')} had no values captured, and so no errors: raise "
+            "--max-size"
+        )
+
+
+def _add_floor(report: Report, rerunner: Rerunner, reference: Rerun) -> None:
+    capture = Capture.META if rerunner.observations else Capture.OUTPUTS
+    with rerunner.run("rounded", Plan((Rule(EVERY_CALL, FLOOR),)), capture) as run:
+        rounded = _Pair(run, reference).outcome().error
+        missed = run.notes["reason"][~np.isin(run.notes["reason"], _NOT_FOR_THE_FLOOR)]
+    with rerunner.run("repeated", None, capture) as run:
+        repeated = _Pair(run, reference).outcome().error
+    if len(missed):
+        report.notes.append(
+            f"the floor may be too low: {counted(len(missed), 'call')} kept their own rounding "
+            f"({Reason(missed[0]).text})"
+        )
+    if rounded and repeated:
+        report.floor = worst((rounded, repeated))
+        report.varies = repeated.rel_fro > 0 and repeated.rel_fro >= rounded.rel_fro / 2
+    elif report.end_to_end:
+        report.notes.append("the floor could not be measured: its runs took another path")

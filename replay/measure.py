@@ -1,0 +1,77 @@
+"""The errors of single calls, which live and offline replay share."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from replay.metrics import ZERO, Metrics, compare, widen
+from tracer.abi import State
+from tracer.model import Call
+from tracer.schema import Array
+from tracer.trace import Trace
+
+
+def gemm(call: Call, inputs: Mapping[str, Array]) -> Array:
+    """The call's result in fp64, from the matrices that it reads, by name."""
+    alpha, beta = (x if x.imag else x.real for x in (call.alpha, call.beta))
+    with np.errstate(all="ignore"):
+        result = widen(inputs["A"]) @ widen(inputs["B"]) if "A" in inputs else np.zeros(())
+        if "A" in inputs and alpha != 1:
+            result = alpha * result
+        if "C" in inputs:
+            result = result + beta * widen(inputs["C"])
+    return np.broadcast_to(result, (call.batch, call.m, call.n))
+
+
+def has_values(call: Call) -> bool:
+    """Whether the trace holds all that the call read and wrote, and its output is well defined."""
+    held = all(operand.value >= 0 for operand in (*call.inputs.values(), call.d))
+    return held and call.d.members == call.batch
+
+
+def is_empty(call: Call) -> bool:
+    """Whether the call succeeded with nothing to write, and so with no error."""
+    return call.state == State.DONE and 0 in (call.m, call.n, call.batch)
+
+
+def new_non_finite(output: Array, reference: Array) -> bool:
+    """Whether there is NaN or Inf where the reference has none."""
+    return bool(np.any(np.isfinite(widen(reference)) & ~np.isfinite(widen(output))))
+
+
+def non_finite_failure(call: Call, output: Array, reference: Array) -> str:
+    what = (
+        "has NaN or Inf where the native run had none"
+        if new_non_finite(output, reference)
+        else "differs from the native run in its NaN and Inf"
+    )
+    return f"call {call.id} ({call.site.source}, {call.shape}) {what}"
+
+
+class LocalErrors:
+    """Errors of recorded outputs against the fp64 product of their recorded inputs."""
+
+    def __init__(self) -> None:
+        self._known: dict[tuple[object, ...], Metrics] = {}
+        self._product: tuple[tuple[object, ...], Array] = ((), np.empty(0))
+
+    def of(self, trace: Trace, call: Call) -> Metrics | None:
+        if not has_values(call):
+            return ZERO if is_empty(call) else None
+        # Loops repeat products, and two runs share those that the plan has not yet disturbed.
+        forms = [
+            (n, trace.digest(x), x.by_rows, x.conjugate, x.dtype) for n, x in call.inputs.items()
+        ]
+        inputs = (call.shape, call.alpha, call.beta, *forms)
+        key = (inputs, trace.digest(call.d), call.d.by_rows)
+        if key not in self._known:
+            if self._product[0] != inputs:
+                matrices = {name: trace.matrix(x) for name, x in call.inputs.items()}
+                self._product = (inputs, gemm(call, matrices))
+            self._known[key] = compare(trace.matrix(call.d), self._product[1])
+        return self._known[key]
+
+
+def duration(trace: Trace, call_id: int) -> int | None:
+    nanoseconds = int(trace.calls["duration_ns"][call_id])
+    return nanoseconds if nanoseconds >= 0 else None

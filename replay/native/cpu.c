@@ -1,0 +1,187 @@
+#include "cpu.h"
+
+#include <fenv.h>
+#include <math.h>
+#include <pthread.h>
+#include <stdlib.h>
+
+enum { SAFE_TILE = 256, KEPT_WORDS = 64 << 20 };
+
+// Each thread keeps its scratch, as fresh pages would cost as much as the splitting.
+typedef struct {
+    size_t size;
+    float words[];
+} scratch;
+
+static pthread_key_t scratch_key;
+static bool has_key;
+
+__attribute__((constructor)) static void make_key(void) {
+    has_key = !pthread_key_create(&scratch_key, free);
+}
+
+static void keep_scratch(scratch *kept) {
+    if (!has_key || kept->size > KEPT_WORDS || pthread_setspecific(scratch_key, kept)) free(kept);
+}
+
+static scratch *take_scratch(double words) {
+    scratch *taken = has_key ? pthread_getspecific(scratch_key) : NULL;
+    if (taken) pthread_setspecific(scratch_key, NULL);
+    if (taken && taken->size >= words) return taken;
+    free(taken);
+    taken = words < 0x1p48 ? malloc(sizeof *taken + (size_t)words * sizeof(float)) : NULL;
+    if (taken) taken->size = words;
+    return taken;
+}
+
+typedef struct {
+    float *a_slices, *b_slices, *sums, *tile, *spare;
+    gt_scale *a_scales, *b_scales;
+} workspace;
+
+static float *carve(float **next, int64_t words) { return (*next += words) - words; }
+
+static int64_t at_most(int64_t value, int64_t limit) { return value < limit ? value : limit; }
+
+static scratch *lay_out(const gt_job *job, workspace *w) {
+    int64_t m = job->problem.a.lines, n = job->problem.b.lines, k = job->problem.k;
+    int64_t tile = at_most(m, SAFE_TILE) * at_most(n, SAFE_TILE);
+    double slices = ((double)job->recipe.a_slices * m + (double)job->recipe.b_slices * n) * k;
+    scratch *memory = take_scratch(slices + (double)m * n + tile + 6 * (m + n));
+    if (!memory) return NULL;
+    float *next = memory->words;
+    w->a_slices = carve(&next, job->recipe.a_slices * m * k);
+    w->b_slices = carve(&next, job->recipe.b_slices * n * k);
+    w->sums = carve(&next, m * n);
+    w->tile = carve(&next, tile);
+    w->a_scales = (gt_scale *)carve(&next, 3 * m);
+    w->b_scales = (gt_scale *)carve(&next, 3 * n);
+    w->spare = next;
+    return memory;
+}
+
+static void multiply_slices(const gt_job *job, const gt_problem *p, const workspace *w) {
+    int64_t m = p->a.lines, n = p->b.lines, k = p->k;
+    for (int i = 0; i < job->recipe.count; i++) {
+        gt_pair pair = job->recipe.pairs[i];
+        gt_problem product = {
+            .a = gt_factor_packed(p->a, k, w->a_slices + pair.a * m * k),
+            .b = gt_factor_packed(p->b, k, w->b_slices + pair.b * n * k),
+            .c = w->sums,
+            .d = w->sums,
+            .d_ld = m,
+            .k = k,
+            .batch = 1,
+            .alpha = gt_pair_weight(job, pair),
+            .beta = i > 0,
+        };
+        gt_cpu_native(job->call, &product);
+    }
+}
+
+// Undoes the scales. A sum that the guard holds back becomes NaN, which no other can then be.
+GT_VECTORISED static int64_t unscale(gt_numerics numerics, const gt_problem *p,
+                                     const workspace *w) {
+    const gt_scale *restrict a = w->a_scales;
+    int64_t held = 0, m = p->a.lines;
+    for (int64_t j = 0; j < p->b.lines; j++) {
+        float *restrict sums = w->sums + j * m;
+        gt_scale b = w->b_scales[j];
+        int in_column = 0;
+        for (int64_t i = 0; i < m; i++) {
+            gt_scale row = {a[i].shift, a[i].doubt, a[i].nonzero};
+            int unsafe = numerics.guarded & !gt_is_safe(numerics, sums[i], row, b);
+            float product = gt_unscale(sums[i], row, b);
+            sums[i] = unsafe ? NAN : product;
+            in_column += unsafe;
+        }
+        held += in_column;
+    }
+    return held;
+}
+
+// D = alpha·products + beta·C. With `marked`, an output whose product is NaN is left as it is.
+GT_VECTORISED static void store(const gt_problem *p, const float *products, bool marked) {
+    float alpha = p->alpha, beta = p->beta;
+    for (int64_t j = 0, m = p->a.lines; j < p->b.lines; j++, products += m) {
+        const float *c = p->c + j * p->c_ld;
+        float *d = p->d + j * p->d_ld;
+        for (int64_t i = 0; i < m; i++) {
+            if (marked && isnan(products[i])) continue;
+            d[i] = beta != 0 ? alpha * products[i] + beta * c[i] : alpha * products[i];
+        }
+    }
+}
+
+static gt_factor some_lines(gt_factor x, int64_t first) {
+    x.data += first * (x.along_k ? x.ld : 1);
+    x.lines = at_most(x.lines - first, SAFE_TILE);
+    return x;
+}
+
+// The safe path is the native call, on the tile's part of the operands.
+static void repair_tile(const gt_call *call, const gt_problem *p, const workspace *w, int64_t top,
+                        int64_t left) {
+    gt_problem part = *p;
+    part.a = some_lines(p->a, top);
+    part.b = some_lines(p->b, left);
+    part.c += left * p->c_ld + top;
+    part.d = w->tile;
+    part.d_ld = part.a.lines;
+    bool computed = false;
+    for (int64_t j = 0; j < part.b.lines; j++) {
+        for (int64_t i = 0; i < part.a.lines; i++) {
+            if (!isnan(w->sums[(left + j) * p->a.lines + top + i])) continue;
+            if (!computed) gt_cpu_native(call, &part);
+            computed = true;
+            p->d[(left + j) * p->d_ld + top + i] = w->tile[j * part.d_ld + i];
+        }
+    }
+}
+
+static int64_t refine(const gt_job *job, const gt_problem *p, const workspace *w) {
+    gt_numerics numerics = gt_numerics_of(job, false);
+    // NumPy turns floating-point flags into warnings, and the slices raise some that the product
+    // does not.
+    fenv_t environment;
+    feholdexcept(&environment);
+    fesetround(FE_TONEAREST);
+    gt_cpu_split(numerics, p->a, p->k, job->recipe.a_slices, w->a_slices, w->a_scales, w->spare);
+    gt_cpu_split(numerics, p->b, p->k, job->recipe.b_slices, w->b_slices, w->b_scales, w->spare);
+    multiply_slices(job, p, w);
+    int64_t held = numerics.scaled ? unscale(numerics, p, w) : 0;
+    store(p, w->sums, held);
+    fesetenv(&environment);
+    for (int64_t left = 0; held && left < p->b.lines; left += SAFE_TILE) {
+        for (int64_t top = 0; top < p->a.lines; top += SAFE_TILE)
+            repair_tile(job->call, p, w, top, left);
+    }
+    return held;
+}
+
+static void scale_c(const gt_problem *p) {
+    for (int64_t j = 0; j < p->b.lines; j++) {
+        for (int64_t i = 0; i < p->a.lines; i++) {
+            p->d[j * p->d_ld + i] = p->beta != 0 ? p->beta * p->c[j * p->c_ld + i] : 0;
+        }
+    }
+}
+
+gt_reason gt_cpu_run(const gt_job *job, int64_t *guarded) {
+    const gt_problem *problem = &job->problem;
+    if (problem->k && job->recipe.accumulate == GT_ACCUMULATE_FP64)
+        return gt_cpu_fp64(job->call, problem);
+    workspace w;
+    scratch *memory = lay_out(job, &w);
+    if (!memory) return GT_REASON_NO_MEMORY;
+    for (int64_t member = 0; member < problem->batch; member++) {
+        gt_problem p = gt_problem_member(problem, member);
+        if (p.k) {
+            *guarded += refine(job, &p, &w);
+        } else {
+            scale_c(&p);
+        }
+    }
+    keep_scratch(memory);
+    return GT_REASON_REWRITTEN;
+}

@@ -1,0 +1,29 @@
+// The CPU back end. Slices are exact in fp32, so the program's own sgemm multiplies them.
+#pragma once
+#include "rewrite.h"
+
+gt_reason gt_cpu_run(const gt_job *job, int64_t *guarded);
+
+// Runs the problem as it stands, through the program's sgemm.
+void gt_cpu_native(const gt_call *call, const gt_problem *problem);
+
+// Runs it through the dgemm of the same library, and rounds once.
+gt_reason gt_cpu_fp64(const gt_call *call, const gt_problem *problem);
+
+// Splits one matrix into `count` slices, packed one after another and oriented as it is.
+// `scratch` holds three words for each line.
+void gt_cpu_split(gt_numerics numerics, gt_factor factor, int64_t k, int count, float *slices,
+                  gt_scale *scales, void *scratch);
+
+// Member `index` of a batch, as a problem of its own.
+gt_problem gt_problem_member(const gt_problem *problem, int64_t index);
+
+// A factor of the same shape and orientation at `data`, with no padding.
+gt_factor gt_factor_packed(gt_factor factor, int64_t k, const float *data);
+
+// The loops are plain C, which the compiler vectorises once for AVX2 and once for any processor.
+#ifdef __x86_64__
+#define GT_VECTORISED __attribute__((target_clones("avx2", "default")))
+#else
+#define GT_VECTORISED
+#endif

@@ -1,0 +1,102 @@
+// Calls the BLAS that the program called. Integers go at 64 bits, by value or by address: on a
+// little-endian machine a library with 32-bit integers reads the low half of each.
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cpu.h"
+#include "symbols.h"
+
+typedef void fortran_gemm(const char *, const char *, const int64_t *, const int64_t *,
+                          const int64_t *, const void *, const void *, const int64_t *,
+                          const void *, const int64_t *, const void *, void *, const int64_t *,
+                          size_t, size_t);
+typedef void cblas_sgemm(int, int, int, int64_t, int64_t, int64_t, float, const void *, int64_t,
+                         const void *, int64_t, float, void *, int64_t);
+typedef void cblas_dgemm(int, int, int, int64_t, int64_t, int64_t, double, const void *, int64_t,
+                         const void *, int64_t, double, void *, int64_t);
+
+// One product, in place on D. With `dgemm`, the problem's pointers are to doubles.
+static void gemm(const gt_call *call, const gt_problem *p, void *dgemm) {
+    int64_t m = p->a.lines, n = p->b.lines, k = p->k, lda = p->a.ld, ldb = p->b.ld, ldd = p->d_ld;
+    int op_a = p->a.along_k ? GT_CBLAS_T : GT_CBLAS_N,
+        op_b = p->b.along_k ? GT_CBLAS_N : GT_CBLAS_T;
+    double alpha = p->alpha, beta = p->beta;
+    if (call->entry->fortran) {
+        fortran_gemm *function = dgemm ? dgemm : call->real;
+        function(op_a == GT_CBLAS_T ? "T" : "N", op_b == GT_CBLAS_T ? "T" : "N", &m, &n, &k,
+                 dgemm ? (void *)&alpha : (void *)&p->alpha, p->a.data, &lda, p->b.data, &ldb,
+                 dgemm ? (void *)&beta : (void *)&p->beta, p->d, &ldd, 1, 1);
+    } else if (dgemm) {
+        ((cblas_dgemm *)dgemm)(GT_COLUMN_MAJOR, op_a, op_b, m, n, k, alpha, p->a.data, lda,
+                               p->b.data, ldb, beta, p->d, ldd);
+    } else {
+        ((cblas_sgemm *)call->real)(GT_COLUMN_MAJOR, op_a, op_b, m, n, k, alpha, p->a.data, lda,
+                                    p->b.data, ldb, beta, p->d, ldd);
+    }
+}
+
+gt_problem gt_problem_member(const gt_problem *problem, int64_t index) {
+    gt_problem p = *problem;
+    p.a.data += index * p.a.stride;
+    p.b.data += index * p.b.stride;
+    p.c += index * p.c_stride;
+    p.d += index * p.d_stride;
+    p.batch = 1;
+    return p;
+}
+
+gt_factor gt_factor_packed(gt_factor factor, int64_t k, const float *data) {
+    return (gt_factor){data, factor.lines, factor.along_k ? k : factor.lines, 0, 1, factor.along_k};
+}
+
+void gt_cpu_native(const gt_call *call, const gt_problem *problem) {
+    for (int64_t member = 0; member < problem->batch; member++) {
+        gt_problem p = gt_problem_member(problem, member);
+        for (int64_t j = 0; p.beta != 0 && p.c != p.d && j < p.b.lines; j++) {
+            memcpy(p.d + j * p.d_ld, p.c + j * p.c_ld, p.a.lines * sizeof(float));
+        }
+        gemm(call, &p, NULL);
+    }
+}
+
+static gt_factor widen(gt_factor x, int64_t k, double *to) {
+    gt_factor packed = gt_factor_packed(x, k, (const float *)to);
+    for (int64_t run = 0; run < (x.along_k ? x.lines : k); run++) {
+        for (int64_t i = 0; i < packed.ld; i++) *to++ = x.data[run * x.ld + i];
+    }
+    return packed;
+}
+
+static void *find_dgemm(const gt_call *call) {
+    char name[64];
+    snprintf(name, sizeof name, "%s", call->entry->symbol);
+    *strstr(name, "sgemm") = 'd';
+    return gt_symbol_near(call->real, name);
+}
+
+gt_reason gt_cpu_fp64(const gt_call *call, const gt_problem *problem) {
+    int64_t m = problem->a.lines, n = problem->b.lines, k = problem->k;
+    void *dgemm = find_dgemm(call);
+    if (!dgemm) return GT_REASON_NO_DGEMM;
+    double *sums = calloc(m * n + (m + n) * k, sizeof(double));
+    if (!sums) return GT_REASON_NO_MEMORY;
+    for (int64_t member = 0; member < problem->batch; member++) {
+        gt_problem p = gt_problem_member(problem, member);
+        gt_problem wide = {.a = widen(p.a, k, sums + m * n),
+                           .b = widen(p.b, k, sums + m * (n + k)),
+                           .d = (float *)sums,
+                           .d_ld = m,
+                           .k = k,
+                           .alpha = p.alpha};
+        gemm(call, &wide, dgemm);
+        for (int64_t j = 0; j < n; j++) {
+            for (int64_t i = 0; i < m; i++) {
+                double c = p.beta != 0 ? p.c[j * p.c_ld + i] : 0;
+                p.d[j * p.d_ld + i] = sums[j * m + i] + p.beta * c;
+            }
+        }
+    }
+    free(sums);
+    return GT_REASON_REWRITTEN;
+}

@@ -1,0 +1,237 @@
+#include "device.h"
+
+#include "arguments.h"
+#include "device_context.h"
+
+// A job, and where its parts lie in scratch.
+typedef struct {
+    const gt_job *job;
+    gt_context *context;
+    bool fused;
+    gt_split_arguments a, b;
+    gt_product_arguments product;
+    size_t zeroed_bytes, bytes;
+} layout;
+
+static int64_t round_up(int64_t size, int64_t unit) { return gt_tiles(size, unit) * unit; }
+
+static int64_t output_tiles(const gt_problem *p, int64_t tile) {
+    return gt_tiles(p->a.lines, tile) * gt_tiles(p->b.lines, tile) * p->batch;
+}
+
+static int64_t split_tiles(const gt_split_arguments *x) {
+    return gt_tiles(x->padded_lines, GT_TILE) * gt_tiles(x->padded_k, GT_TILE) * x->factor.members;
+}
+
+static int64_t scan_tiles(const gt_split_arguments *x) {
+    return gt_tiles(x->factor.lines, gt_scan_lines(x->factor)) *
+           gt_tiles(x->k, gt_scan_k(x->factor)) * x->factor.members;
+}
+
+// The fused kernel has one accumulator for the leading product and one for those of the next size.
+static bool can_fuse(const gt_image *image, const gt_recipe *recipe) {
+    return image->fused_blocks && recipe->accumulate == GT_ACCUMULATE_CHUNKED &&
+           recipe->a_slices <= 2 && recipe->b_slices <= 2 &&
+           recipe->count == recipe->a_slices + recipe->b_slices - 1;
+}
+
+static void *carve(layout *l, char *base, size_t bytes) {
+    size_t start = l->bytes;
+    l->bytes += round_up(bytes, 256);
+    return (void *)((uintptr_t)base + start);
+}
+
+static gt_split_arguments split_of(layout *l, char *base, gt_factor factor, int count) {
+    int64_t k = l->job->problem.k;
+    return (gt_split_arguments){
+        .factor = factor,
+        .numerics = l->product.numerics,
+        .lines = carve(l, base, factor.members * factor.lines * sizeof(gt_line)),
+        .k = k,
+        .padded_lines = l->fused ? round_up(factor.lines, GT_FUSED_TILE) : factor.lines,
+        .padded_k = round_up(k, l->fused ? GT_TILE : 8),
+        .count = count,
+        .tiled = l->fused,
+    };
+}
+
+static int64_t slice_entries(const gt_split_arguments *x) {
+    return x->factor.members * x->padded_lines * x->padded_k;
+}
+
+// Called with a null base to learn the size, and again with the memory.
+static layout lay_out(const gt_job *job, gt_context *context, char *base) {
+    const gt_problem *p = &job->problem;
+    layout l = {job, context, .fused = can_fuse(context->image, &job->recipe)};
+    gt_product_arguments *product = &l.product;
+    product->problem = *p;
+    product->numerics = gt_numerics_of(job, context->image->flush);
+    product->guarded = context->counters + gt_counter_index();
+    l.a = split_of(&l, base, p->a, job->recipe.a_slices);
+    l.b = split_of(&l, base, p->b, job->recipe.b_slices);
+    product->a_lines = l.a.lines;
+    product->b_lines = l.b.lines;
+    product->mask =
+        carve(&l, base, job->recipe.guarded * output_tiles(p, GT_TILE) * GT_MASK_WORDS * 4);
+    l.zeroed_bytes = l.bytes;
+    product->a_slices = l.a.slices = carve(&l, base, l.a.count * slice_entries(&l.a) * 2);
+    product->b_slices = l.b.slices = carve(&l, base, l.b.count * slice_entries(&l.b) * 2);
+    product->sums_ld = round_up(p->a.lines, 4);
+    product->sums = carve(&l, base, l.fused ? 0 : p->batch * p->b.lines * product->sums_ld * 4);
+    return l;
+}
+
+static bool launch(const gt_job *job, const gt_context *context, gt_kernel kernel, int64_t blocks,
+                   const void *arguments) {
+    const gt_gpu *gpu = context->gpu;
+    bool fused = kernel >= GT_FUSED;
+    void *parameters[] = {(void *)arguments};
+    return gt_gpu_ok(gpu, gpu->launch(context->kernels[kernel], blocks, 1, 1,
+                                      fused ? GT_FUSED_THREADS : GT_THREADS, 1, 1,
+                                      fused ? GT_FUSED_SHARED_BYTES : 0, job->call->queue.stream,
+                                      parameters, NULL));
+}
+
+static bool split(const layout *l, const gt_split_arguments *x) {
+    return (!x->numerics.scaled || launch(l->job, l->context, GT_SCAN, scan_tiles(x), x)) &&
+           launch(l->job, l->context, GT_SPLIT, split_tiles(x), x);
+}
+
+typedef int gemm_in_place(void *, int, int, int, int, int, const void *, const void *, int, int,
+                          int64_t, const void *, int, int, int64_t, const void *, void *, int, int,
+                          int64_t, int, int, int);
+typedef int gemm_with_d(void *, int, int, int, int, int, const void *, const void *, int, int,
+                        int64_t, const void *, int, int, int64_t, const void *, const void *, int,
+                        int, int64_t, void *, int, int, int64_t, int, int, int, int32_t, uint32_t);
+
+// In place on D, with fp32 sums. The problem's A and B point to elements of type `inputs`.
+static bool library_gemm(const gt_call *call, const gt_problem *p, gt_dtype inputs) {
+    const gt_gpu *gpu = call->queue.gpu;
+    const gt_vendor *v = gpu->vendor;
+    int in = gt_vendor_type_code(v, inputs), out = gt_vendor_type_code(v, GT_DTYPE_FP32);
+    int op_a = v->ops[p->a.along_k ? GT_OP_T : GT_OP_N],
+        op_b = v->ops[p->b.along_k ? GT_OP_N : GT_OP_T];
+    gt_factor a = p->a, b = p->b;
+    if (v->separate_d) {
+        return !((gemm_with_d *)gpu->gemm_ex)(
+            call->handle, op_a, op_b, a.lines, b.lines, p->k, &p->alpha, a.data, in, a.ld, a.stride,
+            b.data, in, b.ld, b.stride, &p->beta, p->d, out, p->d_ld, p->d_stride, p->d, out,
+            p->d_ld, p->d_stride, p->batch, v->fp32_compute, v->default_algorithm, 0, 0);
+    }
+    return !((gemm_in_place *)gpu->gemm_ex)(call->handle, op_a, op_b, a.lines, b.lines, p->k,
+                                            &p->alpha, a.data, in, a.ld, a.stride, b.data, in, b.ld,
+                                            b.stride, &p->beta, p->d, out, p->d_ld, p->d_stride,
+                                            p->batch, v->fp32_compute, v->default_algorithm);
+}
+
+bool gt_device_native(const gt_call *call, const gt_problem *problem) {
+    return library_gemm(call, problem, GT_DTYPE_FP32);
+}
+
+static gt_factor slice_from(const gt_split_arguments *x, int slice, int64_t first_k) {
+    const unsigned short *start = x->slices + slice * slice_entries(x) + first_k;
+    int64_t stride = x->factor.members > 1 ? x->padded_lines * x->padded_k : 0;
+    return (gt_factor){
+        (const float *)start, x->padded_lines, x->padded_k, stride, x->factor.members, true};
+}
+
+// Only the leading product is cut into chunks: the drift of the others is 2^-11 of its own.
+static bool multiply_by_library(const layout *l) {
+    const gt_job *job = l->job;
+    int64_t k = l->a.padded_k, ld = l->product.sums_ld;
+    gt_problem part = {.d = (float *)l->product.sums,
+                       .d_ld = ld,
+                       .d_stride = ld * job->problem.b.lines,
+                       .batch = job->problem.batch};
+    for (int i = 0; i < job->recipe.count; i++) {
+        gt_pair pair = job->recipe.pairs[i];
+        bool chunked = job->recipe.accumulate == GT_ACCUMULATE_CHUNKED && !pair.a && !pair.b;
+        int64_t chunk = chunked ? l->context->image->chunk : k;
+        part.alpha = gt_pair_weight(job, pair);
+        for (int64_t first = 0; first < k; first += chunk, part.beta = 1) {
+            part.a = slice_from(&l->a, pair.a, first);
+            part.b = slice_from(&l->b, pair.b, first);
+            part.k = k - first < chunk ? k - first : chunk;
+            if (!library_gemm(job->call, &part, GT_DTYPE_FP16)) return false;
+        }
+    }
+    return true;
+}
+
+static bool multiply(const layout *l) {
+    const gt_job *job = l->job;
+    const gt_call *call = job->call;
+    if (l->fused) {
+        int64_t tiles = output_tiles(&job->problem, GT_FUSED_TILE),
+                most = l->context->image->fused_blocks;
+        gt_kernel kernel = GT_FUSED + 2 * (l->a.count - 1) + l->b.count - 1;
+        return launch(job, l->context, kernel, tiles < most ? tiles : most, &l->product);
+    }
+    int (*set_mode)(void *, int) = call->queue.gpu->set_pointer_mode;
+    if (call->queue.device_scalars && set_mode(call->handle, GT_POINTER_MODE_HOST)) return false;
+    bool ok = multiply_by_library(l);
+    if (call->queue.device_scalars) set_mode(call->handle, GT_POINTER_MODE_DEVICE);
+    return ok &&
+           launch(job, l->context, GT_FINISH, output_tiles(&job->problem, GT_TILE), &l->product);
+}
+
+static gt_reason refine(const layout *l, char *scratch) {
+    const gt_job *job = l->job;
+    const gt_gpu *gpu = l->context->gpu;
+    if (!gt_gpu_ok(gpu, gpu->fill(scratch, 0, l->zeroed_bytes / 4, job->call->queue.stream)) ||
+        !split(l, &l->a) || !split(l, &l->b) || !multiply(l)) {
+        return GT_REASON_DEVICE_ERROR;
+    }
+    if (!job->recipe.guarded ||
+        launch(job, l->context, GT_DIRECT, output_tiles(&job->problem, GT_TILE), &l->product)) {
+        return GT_REASON_REWRITTEN;
+    }
+    bool c_is_lost = job->problem.beta != 0 && job->problem.c == job->problem.d;
+    return c_is_lost ? GT_REASON_SPOILED : GT_REASON_DEVICE_ERROR;
+}
+
+static gt_reason run(const gt_job *job, gt_context *context) {
+    // HIP counts a grid's threads in 32 bits.
+    const int64_t max_blocks = UINT32_MAX / GT_THREADS;
+    const gt_problem *p = &job->problem;
+    void *stream = job->call->queue.stream;
+    if (!context->image) return GT_REASON_NO_KERNELS;
+    if (output_tiles(p, GT_TILE) > max_blocks) return GT_REASON_TOO_LARGE;
+    if (!p->k || job->recipe.accumulate == GT_ACCUMULATE_FP64) {
+        gt_product_arguments all = {.problem = *p};
+        bool ok =
+            launch(job, context, p->k ? GT_DIRECT_FP64 : GT_DIRECT, output_tiles(p, GT_TILE), &all);
+        return ok ? GT_REASON_REWRITTEN : GT_REASON_DEVICE_ERROR;
+    }
+    layout l = lay_out(job, context, NULL);
+    if (split_tiles(&l.a) + scan_tiles(&l.a) > max_blocks ||
+        split_tiles(&l.b) + scan_tiles(&l.b) > max_blocks) {
+        return GT_REASON_TOO_LARGE;
+    }
+    char *scratch = gt_scratch_borrow(context, stream, l.bytes);
+    if (!scratch) return GT_REASON_NO_MEMORY;
+    l = lay_out(job, context, scratch);
+    gt_reason reason = refine(&l, scratch);
+    gt_scratch_return(context, stream);
+    return reason;
+}
+
+gt_reason gt_device_run(const gt_plan *plan, const gt_job *job) {
+    gt_context *context = gt_context_lock(plan, &job->call->queue);
+    if (!context) return GT_REASON_NO_MEMORY;
+    gt_reason reason = run(job, context);
+    pthread_mutex_unlock(&context->lock);
+    return reason;
+}
+
+int64_t gt_device_guarded(const gt_plan *plan, const gt_queue *queue) {
+    gt_context *context = gt_context_lock(plan, queue);
+    if (!context) return -1;
+    pthread_mutex_unlock(&context->lock);
+    int index = gt_counter_index();
+    unsigned long long count, before = context->seen[index];
+    if (!context->image || !gt_gpu_read(queue, &count, context->counters + index, sizeof count))
+        return -1;
+    context->seen[index] = count;
+    return count - before;
+}

@@ -1,0 +1,47 @@
+// What the executor keeps in each GPU context: its kernels, scratch and guard counters.
+#pragma once
+#include <pthread.h>
+
+#include "plan.h"
+
+typedef enum {
+    GT_SCAN,
+    GT_SPLIT,
+    GT_FINISH,
+    GT_DIRECT,
+    GT_DIRECT_FP64,
+    GT_FUSED,
+    GT_KERNELS = GT_FUSED + 4
+} gt_kernel;
+
+typedef struct gt_scratch gt_scratch;
+
+enum { GT_COUNTERS = 512 };
+
+typedef struct {
+    const gt_gpu *gpu;
+    uint64_t id;
+    // Held while a call's work is queued, so that two threads on one stream do not interleave.
+    pthread_mutex_t lock;
+    bool tried;
+    const gt_image *image;  // null if none could be loaded
+    void *kernels[GT_KERNELS];
+    gt_scratch *scratch;
+    unsigned long long *counters;  // on the device; threads have one each, in turn
+    unsigned long long seen[GT_COUNTERS];
+} gt_context;
+
+// The queue's context, locked, with its kernels loaded if that is possible. Null without memory.
+gt_context *gt_context_lock(const gt_plan *plan, const gt_queue *queue);
+
+// Device memory that this stream may use until `gt_scratch_return`, or null.
+char *gt_scratch_borrow(gt_context *context, void *stream, size_t bytes);
+
+// Marks the end of the work that was queued on it.
+void gt_scratch_return(gt_context *context, void *stream);
+
+// The calling thread's index into `counters`.
+int gt_counter_index(void);
+
+// Has the guard's counts added to `tally` when the program ends.
+void gt_contexts_report_to(gt_tally_record *tally);

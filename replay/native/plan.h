@@ -1,0 +1,64 @@
+// A plan as the executor holds it. replay/planfile.py writes the file that it is read from.
+#pragma once
+#include "hook.h"
+#include "replay_abi.h"
+
+enum { GT_MAX_SLICES = 9, GT_MAX_PAIRS = 3 * GT_MAX_SLICES };
+
+typedef struct {
+    int a, b;
+} gt_pair;
+
+typedef struct {
+    bool scaled, guarded;
+    gt_accumulate accumulate;
+    int a_slices, b_slices;
+    int count;
+    gt_pair pairs[GT_MAX_PAIRS];  // smallest product first
+} gt_recipe;
+
+// Inclusive.
+typedef struct {
+    int64_t low, high, step;
+} gt_span;
+
+typedef struct {
+    int64_t count;
+    gt_span *spans;
+} gt_spans;
+
+typedef struct {
+    char *path;
+    gt_span lines;
+} gt_source;
+
+// It matches where every list that is not empty has a match.
+typedef struct {
+    gt_recipe recipe;  // native if it has no pairs
+    gt_spans fields[GT_FIELD_COUNT];
+    int64_t source_count;
+    gt_source *sources;
+} gt_rule;
+
+// The kernels, compiled for one architecture, and what suits its matrix unit.
+typedef struct {
+    gt_backend backend;
+    int64_t chunk;     // the most of k that the unit may sum at once
+    bool flush;        // whether it takes fp16 subnormals for zero
+    int fused_blocks;  // the grid of the fused kernel; 0 to use the library
+    char *code;
+} gt_image;
+
+typedef struct {
+    int64_t rule_count, image_count;
+    gt_rule *rules;
+    gt_image *images;
+    bool needs_sites;
+} gt_plan;
+
+// Null if the file cannot be read. A plan lasts as long as the process.
+gt_plan *gt_plan_read(const char *path);
+
+// The last rule that matches, or -1. `site` may be null unless the plan needs sites.
+int gt_plan_match(const gt_plan *plan, const gt_call *call, const gt_site *site,
+                  int64_t occurrence);

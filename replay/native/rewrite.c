@@ -1,0 +1,87 @@
+#include "rewrite.h"
+
+#include <math.h>
+
+#include "cpu.h"
+#include "device.h"
+
+static gt_factor factor_of(const gt_operand *x, int64_t lines, bool along_k) {
+    return (gt_factor){x->data, lines, x->ld, x->members > 1 ? x->stride : 0, x->members, along_k};
+}
+
+gt_job gt_job_of(const gt_recipe *recipe, const gt_call *call) {
+    gt_factor a = factor_of(&call->a, call->m, call->a.by_rows);
+    gt_factor b = factor_of(&call->b, call->n, !call->b.by_rows);
+    bool swap = call->layout == GT_ROW_MAJOR;  // a row-major D is the column-major Bᵀ·Aᵀ
+    gt_job job = {
+        .call = call,
+        .recipe = *recipe,
+        .problem =
+            {
+                .a = swap ? b : a,
+                .b = swap ? a : b,
+                .c = call->c.data,
+                .d = call->d.data,
+                .c_ld = call->c.ld,
+                .c_stride = call->c.stride,
+                .d_ld = call->d.ld,
+                .d_stride = call->d.stride,
+                .k = call->a.used ? call->k : 0,
+                .batch = call->batch,
+                .alpha = call->a.used ? creal(call->alpha) : 0,
+                .beta = creal(call->beta),
+            },
+    };
+    if (!swap) return job;
+    job.recipe.a_slices = recipe->b_slices;
+    job.recipe.b_slices = recipe->a_slices;
+    for (int i = 0; i < recipe->count; i++) {
+        job.recipe.pairs[i] = (gt_pair){recipe->pairs[i].b, recipe->pairs[i].a};
+    }
+    return job;
+}
+
+gt_numerics gt_numerics_of(const gt_job *job, bool flush) {
+    // A scaled sum is under k·2^30. Times alpha and 2^shift it must stay under 2^127.
+    double growth = job->problem.k * fmax(1, fabsf(job->problem.alpha));
+    int max_shift =
+        127 - 2 * (GT_TOP + 1) - 1 - ilogb(isfinite(job->problem.alpha) ? growth : 0x1p999);
+    // Where subnormals are flushed, an entry is tiny as soon as its residual may be one.
+    int tiny = GT_LOWEST_NORMAL + (flush ? GT_LIFT : 0);
+    return (gt_numerics){
+        .scaled = job->recipe.scaled,
+        .guarded = job->recipe.guarded,
+        .flush = flush && job->recipe.scaled,
+        .tiny_below = job->recipe.guarded ? gt_pow2(tiny) : 0,
+        .max_shift = max_shift,
+    };
+}
+
+float gt_pair_weight(const gt_job *job, gt_pair pair) {
+    return job->recipe.scaled ? ldexpf(1, -GT_LIFT * (pair.a + pair.b)) : 1;
+}
+
+static bool is_fp32(const gt_call *call) {
+    return call->a.type == GT_DTYPE_FP32 && call->b.type == GT_DTYPE_FP32 &&
+           call->c.type == GT_DTYPE_FP32 && call->d.type == GT_DTYPE_FP32 &&
+           call->compute_type == GT_DTYPE_FP32;
+}
+
+// With room to pad, for the libraries' 32-bit arguments.
+static bool fits(const gt_call *call) {
+    const int64_t limit = INT32_MAX - 1024;
+    return call->m < limit && call->n < limit && call->k < limit && call->batch < limit;
+}
+
+gt_reason gt_rewrite(const gt_plan *plan, const gt_recipe *recipe, const gt_call *call,
+                     int64_t *guarded) {
+    if (!call->valid) return GT_REASON_INVALID;
+    if (!is_fp32(call)) return GT_REASON_NOT_FP32;
+    if (call->queue.capturing) return GT_REASON_CAPTURING;
+    if (!call->accessible) return GT_REASON_NO_DEVICE;
+    if (!call->d.used) return GT_REASON_REWRITTEN;
+    if (!fits(call)) return GT_REASON_TOO_LARGE;
+    if (gt_call_outputs_overlap(call)) return GT_REASON_OVERLAP;
+    gt_job job = gt_job_of(recipe, call);
+    return call->queue.gpu ? gt_device_run(plan, &job) : gt_cpu_run(&job, guarded);
+}

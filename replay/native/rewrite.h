@@ -1,0 +1,23 @@
+// Runs one call by a recipe. Live replay, offline replay and `apply` all come through here.
+#pragma once
+#include "arithmetic.h"
+#include "plan.h"
+
+// A call in the one form that the back ends take: column-major, and never empty.
+typedef struct {
+    const gt_call *call;
+    gt_problem problem;
+    gt_recipe recipe;
+} gt_job;
+
+// Unless the answer is REWRITTEN or SPOILED, nothing of the program's has been changed.
+// `guarded` gets the number of outputs sent to the safe path; on a GPU see gt_device_guarded.
+gt_reason gt_rewrite(const gt_plan *plan, const gt_recipe *recipe, const gt_call *call,
+                     int64_t *guarded);
+
+// For the back ends.
+gt_job gt_job_of(const gt_recipe *recipe, const gt_call *call);
+gt_numerics gt_numerics_of(const gt_job *job, bool flush);
+
+// What the product of two slices is multiplied by before it joins the sum.
+float gt_pair_weight(const gt_job *job, gt_pair pair);

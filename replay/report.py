@@ -1,0 +1,137 @@
+"""What a replay found, as data and as JSON."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from passes.recipe import Recipe
+from replay.abi import Reason
+from replay.metrics import Metrics
+from replay.observe import Comparison
+from tracer.model import Site
+
+NEAR_FLOOR = 3
+"""Two roundings of one computation commonly differ from a third by up to this factor."""
+
+
+@dataclass(frozen=True, slots=True)
+class CallResult:
+    """A figure is None where it could not be measured."""
+
+    id: int
+    site: Site
+    recipe: Recipe | None
+    """What ran: None unless `reason` is REWRITTEN."""
+    reason: Reason
+    local: Metrics | None = None
+    native: Metrics | None = None
+    """The native call's own local error."""
+    total: Metrics | None = None
+    entries: int = 0
+    """How many outputs passed under the guard."""
+    guarded: int = 0
+    native_ns: int | None = None
+    duration_ns: int | None = None
+
+
+@dataclass
+class Report:
+    mode: str
+    """`live` or `offline`."""
+    basis: str
+    """`observed` or `sinks`."""
+    hardware: str
+    calls: list[CallResult]
+    end_to_end: Metrics | None = None
+    floor: Metrics | None = None
+    varies: bool = False
+    """Whether the floor is set by the difference between two native runs."""
+    observed: dict[str, Comparison] = field(default_factory=dict)
+    failures: list[str] = field(default_factory=list)
+    changed: list[str] = field(default_factory=list)
+    """With no observed results, the program's outputs that the plan changed."""
+    diverged_at: int | None = None
+    cuts: list[int] = field(default_factory=list)
+    """Offline: calls whose error could not be carried on."""
+    notes: list[str] = field(default_factory=list)
+    budget: float | None = None
+
+    @property
+    def rewritten(self) -> int:
+        return sum(call.reason == Reason.REWRITTEN for call in self.calls)
+
+    @property
+    def resolution(self) -> float:
+        """The smallest error that every observed result is sure to show."""
+        return max((each.resolution for each in self.observed.values()), default=0.0)
+
+    @property
+    def near_floor(self) -> bool:
+        if not self.end_to_end or not self.floor or self.floor.failed:
+            return False
+        return self.end_to_end.rel_fro <= NEAR_FLOOR * self.floor.rel_fro
+
+    @property
+    def refusal(self) -> str:
+        """Why the budget cannot be judged, if it cannot."""
+        if self.budget is None or self.failures:
+            return ""
+        refused = f"the budget {self.budget:g} is refused"
+        if self.end_to_end is None:
+            return f"{refused}: the end-to-end error could not be measured"
+        if self.floor and self.floor.failed:
+            return f"{refused}: native runs, or runs rounded differently, cannot be compared"
+        if self.floor and self.budget < self.floor.rel_fro:
+            return f"{refused}: it is under the floor, {self.floor.rel_fro:.1e}"
+        if self.end_to_end.rel_fro <= self.budget < self.resolution:
+            return f"{refused}: the printed digits show no error under {self.resolution:.0e}"
+        if self.end_to_end.rel_fro <= self.budget and self.cuts:
+            return f"{refused}: offline replay could not follow the error to the end"
+        return ""
+
+    @property
+    def within_budget(self) -> bool | None:
+        if self.budget is None or self.end_to_end is None or self.refusal:
+            return None
+        return self.end_to_end.rel_fro <= self.budget
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "mode": self.mode,
+            "hardware": self.hardware,
+            "rewritten": self.rewritten,
+            "end_to_end": _json(self.end_to_end),
+            "basis": self.basis,
+            "floor": _json(self.floor),
+            "near_floor": self.near_floor,
+            "budget": self.budget,
+            "within_budget": self.within_budget,
+            "observed": {
+                name: {"error": each.metrics.to_json(), "resolution": each.resolution}
+                for name, each in self.observed.items()
+            },
+            "guarded": sum(call.guarded for call in self.calls),
+            "failures": self.failures,
+            "changed": self.changed,
+            "diverged_at": self.diverged_at,
+            "cuts": self.cuts,
+            "notes": self.notes,
+            "calls": [
+                {
+                    "id": call.id,
+                    "site": call.site.id,
+                    "recipe": call.recipe.name if call.recipe else "native",
+                    "reason": call.reason.name.lower(),
+                    "local": _json(call.local),
+                    "native": _json(call.native),
+                    "total": _json(call.total),
+                    "guarded": call.guarded,
+                    "native_ns": call.native_ns,
+                    "duration_ns": call.duration_ns,
+                }
+                for call in self.calls
+            ],
+        }
+
+
+def _json(metrics: Metrics | None) -> dict[str, float] | None:
+    return metrics.to_json() if metrics else None

@@ -1,0 +1,126 @@
+"""Turns what the user asked for into a trace, a plan, a command, and a live or offline replay."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from passes.lower import lower, unmatched
+from passes.pipeline import load_plan
+from passes.plan import Plan
+from replay.live import replay_live
+from replay.offline import replay_offline
+from replay.report import Report
+from tracer import terminal
+from tracer.abi import Backend
+from tracer.errors import GemmtraceError
+from tracer.launch import current_command
+from tracer.model import Command
+from tracer.signature import is_ours
+from tracer.trace import Trace, newest_trace
+
+
+@dataclass(frozen=True)
+class Options:
+    """The options of `replay` that bear on what is measured."""
+
+    pipeline: str
+    program: tuple[str, ...]
+    observe: tuple[str, ...]
+    budget: float | None
+    offline: bool
+    backend: str | None
+    kernel: str
+    quick: bool
+    max_size: int | None
+
+
+def open_trace(stack: ExitStack, path: Path | None, required: bool) -> Trace | None:
+    """The named trace, else the newest, else none if that will do."""
+    try:
+        path = path or newest_trace()
+    except GemmtraceError:
+        if required:
+            raise
+        return None
+    return stack.enter_context(Trace(path))
+
+
+def load(options: Options, trace: Trace | None) -> Plan:
+    plan = load_plan(options.pipeline, trace)
+    if trace is None:
+        _refuse_if_trace_needed(plan, "Record the program with `tracer run` first")
+    return replace(
+        plan, observe=options.observe or plan.observe, budget=options.budget or plan.budget
+    )
+
+
+def load_for_apply(pipeline: str, path: Path | None) -> Plan:
+    if path is None:
+        plan = load_plan(pipeline)
+        _refuse_if_trace_needed(
+            plan, f"Give --trace TRACE, or make a plan with `replay --pass {pipeline} -o plan.yaml`"
+        )
+        return plan
+    with Trace(path) as trace:
+        plan = load_plan(pipeline, trace)
+        terminal.say("\n".join(f"Warning: {note}." for note in _unmatched(plan, trace)))
+        return lower(plan, trace)
+
+
+def measure(options: Options, plan: Plan, trace: Trace | None) -> Report:
+    fused = options.kernel == "auto"
+    notes = [] if trace is None else _unmatched(plan, trace)
+    if command := _command(options, trace):
+        if options.backend:
+            raise GemmtraceError(
+                "--backend needs --offline: a live replay runs where the program does"
+            )
+        lowered = lower(plan, trace) if plan.needs_trace and trace is not None else plan
+        report = replay_live(
+            command, lowered, trace, quick=options.quick, fused=fused, limit=options.max_size
+        )
+    else:
+        assert trace is not None
+        if options.observe or (plan.observe and plan.budget):
+            raise GemmtraceError(
+                "the program's results can be observed only by running it: "
+                + ("leave out --offline" if options.offline else "give the command after `--`")
+            )
+        if plan.observe:
+            notes.append("the pipeline's `observe` needs a live replay, and was not used")
+        backend = Backend[(options.backend or "cpu").upper()]
+        report = replay_offline(trace, plan, backend=backend, quick=options.quick, fused=fused)
+    report.notes[:0] = notes
+    report.budget = plan.budget
+    return report
+
+
+def _command(options: Options, trace: Trace | None) -> Command | None:
+    """What a live replay may run. A stranger's trace never chooses it."""
+    if options.offline:
+        if options.program:
+            raise GemmtraceError("--offline runs no program: leave out one or the other")
+        return None
+    recorded = trace.run.command if trace is not None and is_ours(trace.run) else None
+    if not options.program:
+        if not recorded:
+            terminal.say(
+                "this trace was not recorded by you on this machine, so its command is not run "
+                "and the replay is offline. For a live replay, give the command after `--`"
+            )
+        return recorded
+    command = current_command(options.program)
+    if recorded and recorded.argv == command.argv and not command.stdin:
+        return replace(command, stdin=recorded.stdin, stdin_offset=recorded.stdin_offset)
+    return command
+
+
+def _unmatched(plan: Plan, trace: Trace) -> list[str]:
+    return [f"{rule.origin} selects no call of the trace" for rule in unmatched(plan, trace)]
+
+
+def _refuse_if_trace_needed(plan: Plan, remedy: str) -> None:
+    if rule := next((rule for rule in plan.rules if rule.where.needs_trace), None):
+        raise GemmtraceError(
+            f"{rule.origin} selects by {rule.where}, which needs a trace. {remedy}"
+        )

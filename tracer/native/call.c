@@ -1,0 +1,162 @@
+#include "call.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+gt_op gt_fortran_op(char letter) {
+    switch (letter | ('a' - 'A')) {
+        case 'n':
+            return GT_OP_N;
+        case 't':
+            return GT_OP_T;
+        case 'c':
+            return GT_OP_C;
+        default:
+            return GT_OP_INVALID;
+    }
+}
+
+gt_op gt_cblas_op(int code) {
+    return code >= GT_CBLAS_N && code - GT_CBLAS_N < GT_OP_INVALID ? code - GT_CBLAS_N
+                                                                   : GT_OP_INVALID;
+}
+
+size_t gt_dtype_size(gt_dtype dtype) {
+    static const size_t sizes[] = {
+        [GT_DTYPE_FP16] = 2, [GT_DTYPE_BF16] = 2,      [GT_DTYPE_FP32] = 4,
+        [GT_DTYPE_FP64] = 8, [GT_DTYPE_COMPLEX64] = 8, [GT_DTYPE_COMPLEX128] = 16,
+        [GT_DTYPE_INT8] = 1, [GT_DTYPE_INT32] = 4,
+    };
+    return sizes[dtype];
+}
+
+static void set_types(gt_call *call) {
+    const gt_entry *entry = call->entry;
+    if (!entry->has_types) call->a.type = call->b.type = call->c.type = entry->dtype;
+    if (!entry->has_d) call->d = call->c;
+    call->compute_type = entry->dtype;
+    if (entry->dtype) return;
+    const gt_type_code *compute =
+        gt_vendor_compute_type(&gt_vendors[entry->backend], call->compute_code);
+    call->reduced_math = compute->reduced;
+    // cuBLAS names only the precision of a complex call's arithmetic.
+    bool is_complex = call->d.type == GT_DTYPE_COMPLEX64 || call->d.type == GT_DTYPE_COMPLEX128;
+    bool real_size_fits = 2 * gt_dtype_size(compute->dtype) == gt_dtype_size(call->d.type);
+    call->compute_type = is_complex && real_size_fits ? call->d.type : compute->dtype;
+}
+
+// Returns whether the leading dimension is legal.
+static bool set_extents(const gt_call *call, gt_operand *x, gt_op op, int64_t rows, int64_t cols) {
+    gt_backend backend = call->entry->backend;
+    x->by_rows = (call->layout == GT_ROW_MAJOR) != (op != GT_OP_N);
+    x->lines = x->by_rows ? rows : cols;
+    x->run = x->by_rows ? cols : rows;
+    x->members = x->stride ? call->batch : 1;
+    return x->ld >= x->run && x->ld >= (backend == GT_BACKEND_CPU ? 1 : gt_vendors[backend].min_ld);
+}
+
+static bool set_shapes(gt_call *call) {
+    bool legal = set_extents(call, &call->a, call->trans_a, call->m, call->k);
+    legal &= set_extents(call, &call->b, call->trans_b, call->k, call->n);
+    legal &= set_extents(call, &call->c, GT_OP_N, call->m, call->n);
+    legal &= set_extents(call, &call->d, GT_OP_N, call->m, call->n);
+    return legal && (call->layout == GT_ROW_MAJOR || call->layout == GT_COLUMN_MAJOR) &&
+           call->trans_a != GT_OP_INVALID && call->trans_b != GT_OP_INVALID && call->m >= 0 &&
+           call->n >= 0 && call->k >= 0 && call->batch >= 0 &&
+           (call->c.data != call->d.data || call->c.ld == call->d.ld);
+}
+
+static float half_to_float(uint16_t half) {
+    int exponent = half >> 10 & 31, fraction = half & 1023;
+    float magnitude = exponent == 31 ? (fraction ? NAN : INFINITY)
+                      : exponent     ? ldexpf(1024 + fraction, exponent - 25)
+                                     : ldexpf(fraction, -24);
+    return half >> 15 ? -magnitude : magnitude;
+}
+
+static bool read_scalar(const gt_call *call, const void *at, double complex *value) {
+    union {
+        uint16_t half;
+        int32_t integer;
+        float single[2];
+        double twice[2];
+    } raw = {.twice = {0, 0}};
+    size_t size = gt_dtype_size(call->compute_type);
+    if (!call->queue.device_scalars) {
+        memcpy(&raw, at, size);
+    } else if (call->queue.capturing || !gt_gpu_read(&call->queue, &raw, at, size)) {
+        return false;
+    }
+    switch (call->compute_type) {
+        case GT_DTYPE_FP16:
+            *value = half_to_float(raw.half);
+            return true;
+        case GT_DTYPE_INT32:
+            *value = raw.integer;
+            return true;
+        case GT_DTYPE_FP32:
+        case GT_DTYPE_COMPLEX64:
+            *value = CMPLX(raw.single[0], raw.single[1]);
+            return true;
+        case GT_DTYPE_FP64:
+        case GT_DTYPE_COMPLEX128:
+            *value = CMPLX(raw.twice[0], raw.twice[1]);
+            return true;
+        default:
+            return false;
+    }
+}
+
+// Marks the operands that are touched. Returns false if one of those is null.
+static bool set_uses(gt_call *call) {
+    bool writes = call->m && call->n && call->batch;
+    bool multiplies = writes && call->k && call->alpha != 0;
+    bool reads_c = writes && call->beta != 0;
+    if ((multiplies && !(call->a.data && call->b.data)) || (reads_c && !call->c.data) ||
+        (writes && !call->d.data)) {
+        return false;
+    }
+    call->a.used = call->b.used = multiplies;
+    call->c.used = reads_c;
+    call->d.used = writes;
+    return true;
+}
+
+bool gt_call_complete(gt_call *call) {
+    gt_backend backend = call->entry->backend;
+    call->alpha = call->beta = NAN;
+    set_types(call);
+    call->valid = set_shapes(call) && (backend == GT_BACKEND_CPU || call->handle);
+    if (!call->valid) return true;
+    if (backend != GT_BACKEND_CPU) {
+        const gt_gpu *gpu = gt_gpu_of(backend, call->real);
+        if (call->flags & gt_vendors[backend].query_flags) return false;
+        if (gpu && gpu->is_size_query && gpu->is_size_query(call->handle)) return false;
+        if (!gpu || !gt_gpu_queue(gpu, call->handle, &call->queue)) return true;
+        call->reduced_math |= call->queue.reduced_math;
+    }
+    if (!call->k && backend == GT_BACKEND_ROCM) {
+        static const double complex zero;  // rocBLAS does not read alpha then, and it may be null
+        if (!call->alpha_at && !call->queue.device_scalars) call->alpha_at = &zero;
+    }
+    call->valid = call->alpha_at && call->beta_at;
+    if (!call->valid || !read_scalar(call, call->alpha_at, &call->alpha) ||
+        !read_scalar(call, call->beta_at, &call->beta) || call->queue.capturing) {
+        return true;
+    }
+    call->accessible = call->valid = set_uses(call);
+    return true;
+}
+
+bool gt_call_outputs_overlap(const gt_call *call) {
+    const gt_operand *d = &call->d;
+    int64_t span = (d->lines - 1) * d->ld + d->run;
+    for (int64_t apart = 1; apart < call->batch; apart++) {
+        int64_t distance = apart * llabs(d->stride);
+        if (distance >= span) break;
+        int64_t line = distance / d->ld, within = distance % d->ld;
+        if (within < d->run || (line + 1 < d->lines && d->ld - within < d->run)) return true;
+    }
+    return false;
+}

@@ -1,0 +1,34 @@
+// The frames of a calling stack, native and Python. What is learnt about one is kept for good.
+#pragma once
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { GT_MAX_FRAMES = 256 };
+
+// A return address, or a Python code object.
+typedef struct {
+    const char *function;
+    const char *file;    // Python only
+    const char *module;  // native only
+    uint64_t offset;
+    uint64_t hash;  // the same under ASLR and in a moved checkout
+    bool own;
+    enum { GT_PLACE_KEPT, GT_PLACE_SKIPPED, GT_PLACE_INTERPRETER } kind;
+} gt_place;
+
+typedef struct {
+    const gt_place *place;
+    int64_t line;
+} gt_frame;
+
+// Null if there is no memory.
+const gt_place *gt_native_place(const void *return_address);
+
+// Fills in the calling thread's Python frames, innermost first, and returns how many.
+int gt_python_frames(gt_frame frames[GT_MAX_FRAMES]);
+
+// An address inside the Python interpreter, or null if the process has none.
+const void *gt_python_interpreter(void);
+
+// Whether a file belongs to Python itself or to an installed package.
+bool gt_is_installed(const char *path);

@@ -1,0 +1,109 @@
+// The GPU functions that we call, found at run time from a vendor's table.
+#pragma once
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "abi.h"
+
+typedef struct {
+    const char *name;
+    size_t offset;  // in gt_gpu
+    bool optional;
+} gt_symbol;
+
+typedef struct {
+    int code;
+    gt_dtype dtype;
+    bool reduced;
+} gt_type_code;
+
+// See Vendor in tracer/vendors.py. Lists end with a zeroed entry.
+typedef struct {
+    gt_backend backend;
+    const char *runtime;
+    const gt_symbol *blas, *device;
+    int ops[3];
+    const gt_type_code *types, *compute_types;
+    unsigned reduced_math_modes;  // one bit a mode
+    int fp32_compute, default_algorithm, query_flags, min_ld, internal_error;
+    bool separate_d;
+} gt_vendor;
+
+extern const gt_vendor gt_vendors[];
+
+// All return 0 for success. Those that a vendor lacks are null.
+typedef struct {
+    const gt_vendor *vendor;
+
+    int (*get_stream)(void *handle, void **stream);
+    int (*get_pointer_mode)(void *handle, int *mode);
+    int (*set_pointer_mode)(void *handle, int mode);
+    int (*get_math_mode)(void *handle, int *mode);
+    bool (*is_size_query)(void *handle);
+    void *gemm_ex;  // the strided, batched form; its signature depends on `separate_d`
+
+    int (*get_device)(int *device);
+    int (*context_id)(void *context, unsigned long long *id);
+    int (*peek_error)(void);
+    int (*clear_error)(void);
+    int (*allocate)(void **pointer, size_t bytes);
+    int (*release)(void *pointer);
+    int (*copy_to_host)(void *to, const void *from, size_t bytes, void *stream);
+    int (*fill)(void *pointer, unsigned value, size_t words, void *stream);
+    int (*synchronize)(void *stream);
+    int (*is_capturing)(void *stream, int *status);
+    int (*exchange_capture_mode)(int *mode);
+    int (*event_create)(void **event, unsigned flags);
+    int (*event_record)(void *event, void *stream);
+    int (*event_query)(void *event);
+    int (*event_elapsed)(float *milliseconds, void *start, void *stop);
+    int (*module_load)(void **module, const void *image);
+    int (*module_function)(void **function, void *module, const char *name);
+    int (*function_attribute)(void *function, int attribute, int value);
+    int (*launch)(void *function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                  unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                  void *stream, void **parameters, void **extra);
+} gt_gpu;
+
+enum { GT_POINTER_MODE_HOST = 0, GT_POINTER_MODE_DEVICE = 1 };
+
+// Where a GPU call runs: the state of its handle and its thread.
+typedef struct {
+    const gt_gpu *gpu;
+    void *stream;
+    uint64_t context;
+    int device;
+    bool device_scalars, capturing, reduced_math;
+} gt_queue;
+
+gt_op gt_vendor_op(const gt_vendor *vendor, int code);
+gt_dtype gt_vendor_type(const gt_vendor *vendor, int code);
+int gt_vendor_type_code(const gt_vendor *vendor, gt_dtype dtype);
+const gt_type_code *gt_vendor_compute_type(const gt_vendor *vendor, int code);
+
+// The functions that go with the BLAS that holds `function`, or null if one is missing.
+const gt_gpu *gt_gpu_of(gt_backend backend, const void *function);
+
+// Whether `status` is success. If not, the program is kept from seeing it as its last error.
+bool gt_gpu_ok(const gt_gpu *gpu, int status);
+
+// Names the calling thread's context; 0 if it has none. No two contexts of a process get one
+// name, so memory, modules and events may be used while the name that they were made under holds.
+uint64_t gt_gpu_context(const gt_gpu *gpu);
+
+// HIP has no context ids, so the interposer counts device resets here, and the executor follows.
+extern _Atomic unsigned *gt_gpu_resets;
+
+bool gt_gpu_queue(const gt_gpu *gpu, void *handle, gt_queue *queue);
+
+// Copies to the host, after the work that is already on the stream.
+bool gt_gpu_read(const gt_queue *queue, void *to, const void *from, size_t bytes);
+
+// Waits for an event, but not past `deadline_ns`: it may be queued behind work that never ends.
+bool gt_gpu_wait(const gt_gpu *gpu, void *event, int64_t deadline_ns);
+
+// How long the end of the program may be held up for a figure from the device.
+#define GT_EXIT_WAIT_NS 2000000000
+
+// The monotonic clock, which all processes of a machine share.
+int64_t gt_now_ns(void);

@@ -1,0 +1,112 @@
+#include "intercept.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "map.h"
+#include "symbols.h"
+
+// Tells this library from the real ones, which define the same GEMM symbols.
+GT_EXPORT const char gemmtrace_interposer;
+
+static const gt_hook *hook;
+static bool recording;
+
+// One entry point may call another (cblas_sgemm calls sgemm_), and the executor calls several.
+static __thread bool inside;
+
+// Runs at load time, before the program can change its environment, or at a GEMM that another
+// library's constructor makes earlier.
+__attribute__((constructor)) static void start(void) {
+    static _Atomic bool started;
+    if (started || atomic_exchange(&started, true)) return;
+    recording = gt_record_start();
+    const char *executor = getenv("GEMMTRACE_EXECUTOR");
+    if (!executor) return;
+    void *library = dlopen(executor, RTLD_NOW | RTLD_LOCAL);
+    gt_hook_opener *open = library ? dlsym(library, "gemmtrace_hook") : NULL;
+    hook = open ? open(gt_gpu_resets) : NULL;
+    if (!hook) fprintf(stderr, "gemmtrace: the executor did not start; all calls run natively\n");
+    dlerror();
+}
+
+// The function that the caller would have got without us. Two BLAS in one process may export one
+// name, so the answer depends on the caller. It is searched for as the dynamic linker does: in the
+// global scope, then in the caller's own. A call through a pointer may need any other library.
+static void *real_function(const char *symbol, int index, const void *caller) {
+    static gt_map known;
+    uint64_t key = (uintptr_t)caller ^ (uint64_t)index << 52;
+    void *real = gt_map_get(&known, key);
+    if (real) return real;
+    if ((real = dlsym(RTLD_NEXT, symbol))) {
+        gt_symbol_near(real, symbol);  // keeps its library loaded
+    } else if (!(real = gt_symbol_find(caller, symbol))) {
+        fprintf(stderr, "gemmtrace: the program called %s, which no loaded library has\n", symbol);
+        _exit(127);  // as the dynamic linker does
+    }
+    return gt_map_add(&known, key, real);
+}
+
+static bool same_library(const void *one, const void *other) {
+    Dl_info first, second;
+    return dladdr(one, &first) && dladdr(other, &second) && first.dli_fbase == second.dli_fbase;
+}
+
+// While any thread captures a graph, allocating or asking about an event spoils the capture,
+// unless the asking thread is in the relaxed mode.
+static void exchange_capture_mode(const gt_call *call, int *mode) {
+    const gt_gpu *gpu = call->queue.gpu;
+    if (gpu && gpu->exchange_capture_mode) gpu->exchange_capture_mode(mode);
+}
+
+static int begin(gt_visit *visit, gt_call *call, const void *caller) {
+    enum { RELAXED = 2 };
+    int64_t entered_ns = gt_now_ns();
+    if (!gt_call_complete(call)) return GT_RUN_NATIVELY;
+    // The error handler of a CPU BLAS may not return, so an invalid call is recorded beforehand,
+    // and only where it enters the library.
+    bool may_not_return = !call->valid && call->entry->backend == GT_BACKEND_CPU;
+    if (may_not_return && same_library(caller, call->real)) return GT_RUN_NATIVELY;
+
+    inside = visit->outermost = true;
+    visit->capture_mode = RELAXED;
+    exchange_capture_mode(call, &visit->capture_mode);
+    gt_recording *r = &visit->recording;
+    *r = (gt_recording){.entered_ns = entered_ns};
+    if (recording || hook->needs_sites) r->site = gt_site_here(&r->occurrence);
+    if (recording) gt_record_inputs(r, call);
+    const gt_site *site = r->site ? &r->site->site : NULL;
+    int status = hook ? hook->execute(call, site, r->occurrence, &r->note) : GT_RUN_NATIVELY;
+    if (may_not_return) gt_leave(visit, call, 0);
+    return status;
+}
+
+int gt_enter(gt_visit *visit, gt_call *call, const void *caller) {
+    int saved_errno = errno;
+    start();
+    call->real = real_function(call->entry->symbol, call->entry->index, caller);
+    visit->outermost = false;
+    int status = inside || !(recording || hook) ? GT_RUN_NATIVELY : begin(visit, call, caller);
+    errno = saved_errno;
+    return status;
+}
+
+void gt_leave(gt_visit *visit, gt_call *call, int status) {
+    if (!visit->outermost) return;
+    int saved_errno = errno;
+    if (recording) gt_record_result(&visit->recording, call, status, hook);
+    exchange_capture_mode(call, &visit->capture_mode);
+    inside = visit->outermost = false;
+    errno = saved_errno;
+}
+
+// A reset destroys our events, modules and scratch with the program's own.
+GT_EXPORT int hipDeviceReset(void) {
+    int (*real)(void) = real_function("hipDeviceReset", -1, __builtin_return_address(0));
+    gt_timer_finish();
+    ++*gt_gpu_resets;
+    return real();
+}

@@ -1,0 +1,97 @@
+#include "record.h"
+
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "spool.h"
+#include "values.h"
+
+static gt_capture capture;
+
+bool gt_record_start(void) {
+    const char *folder = getenv("GEMMTRACE_SPOOL"), *level = getenv("GEMMTRACE_CAPTURE"),
+               *limit = getenv("GEMMTRACE_LIMIT");
+    if (!folder || !level || !limit) return false;
+    capture = atoi(level);
+    gt_values_start(atoll(limit));
+    return gt_spool_start(folder);
+}
+
+// Capturing a value waits for the stream. That wait is the program's own work, not our overhead.
+static void drain(gt_recording *r, const gt_call *call) {
+    const gt_gpu *gpu = call->queue.gpu;
+    if (!gpu || !call->d.used || gt_values_full()) return;
+    int64_t before_ns = gt_now_ns();
+    gt_gpu_ok(gpu, gpu->synchronize(call->queue.stream));
+    r->entered_ns += gt_now_ns() - before_ns;
+}
+
+void gt_record_inputs(gt_recording *r, const gt_call *call) {
+    bool full = capture == GT_CAPTURE_FULL;
+    if (full) drain(r, call);
+    r->a_value = full ? gt_value_capture(call, &call->a) : -1;
+    r->b_value = full ? gt_value_capture(call, &call->b) : -1;
+    r->c_value = full ? gt_value_capture(call, &call->c) : -1;
+    r->timer = gt_timer_start(&call->queue);
+    r->start_ns = gt_now_ns();
+}
+
+static gt_state state_of(const gt_call *call, int status) {
+    bool accepted = call->valid || (call->entry->backend != GT_BACKEND_CPU && !status);
+    if (!accepted) return GT_STATE_INVALID;
+    if (status) return GT_STATE_FAILED;
+    return call->queue.capturing ? GT_STATE_CAPTURED : GT_STATE_DONE;
+}
+
+// The members of the record for one operand.
+#define OPERAND(x, value)                                                                       \
+    .x##_type = call->x.type, .x##_used = call->x.used && !status,                              \
+    .x##_address = (uintptr_t)call->x.data, .x##_ld = call->x.ld, .x##_stride = call->x.stride, \
+    .x##_value = status ? -1 : (value)
+
+void gt_record_result(gt_recording *r, const gt_call *call, int status, const gt_hook *hook) {
+    int64_t host_ns = gt_now_ns() - r->start_ns;
+    gt_timer_stop(r->timer, &call->queue);
+    if (capture != GT_CAPTURE_META) drain(r, call);
+    if (hook) hook->settle(call, &r->note);
+    gt_call_record record = {
+        .site = r->site ? gt_site_spool(r->site) : -1,
+        .occurrence = r->occurrence,
+        .symbol = call->entry->index,
+        .backend = call->entry->backend,
+        .state = state_of(call, status),
+        .status = status,
+        .row_major = call->layout == GT_ROW_MAJOR,
+        .trans_a = call->trans_a,
+        .trans_b = call->trans_b,
+        .m = call->m,
+        .n = call->n,
+        .k = call->k,
+        .batch = call->batch,
+        .alpha = call->alpha,
+        .beta = call->beta,
+        .compute_type = call->compute_type,
+        .reduced_math = call->reduced_math && call->compute_type == GT_DTYPE_FP32 &&
+                        call->a.type == GT_DTYPE_FP32,
+        OPERAND(a, r->a_value),
+        OPERAND(b, r->b_value),
+        OPERAND(c, r->c_value),
+        OPERAND(d, capture == GT_CAPTURE_META ? -1 : gt_value_capture(call, &call->d)),
+        .thread = syscall(SYS_gettid),
+        .device = call->queue.gpu ? call->queue.device : -1,
+        .stream = (uintptr_t)call->queue.stream,
+        .start_ns = r->start_ns,
+        .duration_ns = call->entry->backend == GT_BACKEND_CPU ? host_ns : -1,
+    };
+    record.overhead_ns = gt_now_ns() - r->entered_ns - host_ns;
+    int64_t at = -1;
+    if (record.site >= 0) {
+        at = gt_spool_append(GT_CALLS, &record, sizeof record);
+    } else {
+        gt_spool_count_loss(GT_CALLS);
+    }
+    r->note.call = at < 0 ? -1 : at / (int64_t)sizeof record;
+    if (hook && at >= 0) gt_spool_append(GT_NOTES, &r->note, sizeof r->note);
+    gt_timer_submit(r->timer, r->note.call);
+}

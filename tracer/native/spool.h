@@ -1,0 +1,19 @@
+// The spool: a few append-only files for each process, which the recorder turns into a trace.
+//
+// A file is a gt_stream_header_record and then `length` bytes. They are written through shared
+// mappings, so they survive any end of the process, and no descriptor stays open for the program
+// to close or reuse. `length` moves only after a whole item is in place.
+#pragma once
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "abi.h"
+
+typedef enum { GT_CALLS, GT_SITES, GT_VALUES, GT_HEAP, GT_TIMINGS, GT_NOTES, GT_STREAMS } gt_stream;
+
+bool gt_spool_start(const char *folder);
+
+// Returns where the bytes start in the stream, or -1 if there is no room, which counts as a loss.
+int64_t gt_spool_append(gt_stream stream, const void *bytes, size_t size);
+
+void gt_spool_count_loss(gt_stream stream);

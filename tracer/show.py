@@ -1,0 +1,172 @@
+"""What `tracer show` says of a trace, as text and as JSON."""
+
+import math
+import shlex
+from typing import Any
+
+import numpy as np
+
+from tracer import terminal
+from tracer.abi import OPERANDS, Backend, DType, Op, State
+from tracer.launch import describe_status
+from tracer.naming import shapes, site_labels
+from tracer.schema import Array
+from tracer.text import counted
+from tracer.trace import Trace
+
+NO_GEMM = (
+    "no GEMM seen. Likely reasons: the program's BLAS is linked statically, or it uses a route "
+    "that is not wrapped (hipBLASLt, cuBLASLt, oneDNN, XLA, a BLAS opened with dlsym). "
+    "See docs/coverage.md"
+)
+
+
+def caveats(trace: Trace) -> list[str]:
+    """What a reader of this trace must know that it lacks or that is unusual."""
+    calls, run = trace.calls, trace.run
+    found = [] if len(calls) or run.lost_calls else [NO_GEMM]
+    states = np.bincount(calls["state"], minlength=len(State))
+    for count, text in (
+        (run.lost_calls, "could not be recorded: the disk was full"),
+        (states[State.INVALID], "had invalid arguments"),
+        (states[State.FAILED], "failed in the library"),
+        (states[State.CAPTURED], "went into a GPU graph, whose launches were not observed"),
+        (calls["reduced_math"].sum(), "ran in a reduced math mode (TF32 or xf32), not in fp32"),
+    ):
+        if count:
+            found.append(f"{counted(int(count), 'call')} {text}")
+    if run.lost_values:
+        found.append(
+            f"{counted(run.lost_values, 'operand')} recorded as metadata only: the size limit "
+            "(--max-size) was reached or the disk was full"
+        )
+    if run.command.environment.get("NVIDIA_TF32_OVERRIDE") == "1":
+        found.append("NVIDIA_TF32_OVERRIDE=1 was set, so cuBLAS may have run fp32 calls in TF32")
+    return found
+
+
+def describe(trace: Trace, selected: Array, most: int | None) -> list[str]:
+    """The run, then the `most` costly sites among the selected calls."""
+    calls, run = trace.calls[selected], trace.run
+    status = f", {describe_status(run.exit_status)}" if run.exit_status else ""
+    lines = [f"{trace.path}: {shlex.join(run.command.argv)} (capture {run.capture}{status})"]
+    if len(calls):
+        lines += [_totals(trace, calls), "", *_site_table(trace, calls, most)]
+    elif len(trace):
+        lines.append(f"None of its {counted(len(trace), 'call')} is selected.")
+    notes = caveats(trace)
+    if untimed := np.count_nonzero((calls["duration_ns"] < 0) & (calls["d_used"] != 0)):
+        notes.append(f"{counted(untimed, 'GPU call')} could not be timed")
+    return lines + [""] * bool(notes) + [f"Note: {note}." for note in notes]
+
+
+def run_share(trace: Trace, calls: Array) -> float:
+    """The part of the run during which one of `calls` was running, less the tracer's own time."""
+    everything = trace.calls
+    threads = np.unique(everything["thread"], return_inverse=True)[1]
+    wall = trace.run.wall_ns - np.bincount(threads, everything["overhead_ns"]).max(initial=0)
+    durations, on_cpu = calls["duration_ns"].clip(min=0), calls["backend"] == Backend.CPU
+    # Calls on several threads overlap. Those on a GPU start when they are queued, so add up.
+    starts = calls["start_ns"][on_cpu]
+    reach = np.maximum.accumulate(starts + durations[on_cpu])
+    cpu = (reach - np.maximum(starts, np.append(starts[:1], reach[:-1]))).clip(min=0).sum()
+    devices = np.unique(calls["device"][~on_cpu], return_inverse=True)[1]
+    gpu = np.bincount(devices, durations[~on_cpu]).max(initial=0)
+    return min(1.0, float(cpu + gpu) / max(1.0, wall))
+
+
+def to_json(trace: Trace, selected: Array) -> dict[str, Any]:
+    calls = trace.calls[selected]
+
+    def named(column: str, names: list[str]) -> list[str]:
+        return [names[index] for index in calls[column].tolist()]
+
+    numbers = ("process", "occurrence", "m", "n", "k", "batch", "status", "thread", "stream")
+    columns: dict[str, list[Any]] = {
+        "id": calls["id"].tolist(),
+        "site": named("site", [site.id for site in trace.sites]),
+        "symbol": named("symbol", trace.symbols),
+        **{name: calls[name].tolist() for name in numbers},
+        "dtype": named("a_type", [dtype.name.lower() for dtype in DType]),
+        "state": named("state", [state.name.lower() for state in State]),
+        **{name: named(name, [op.name for op in Op]) for name in ("trans_a", "trans_b")},
+        **{name: [*map(_scalar, calls[name].tolist())] for name in ("alpha", "beta")},
+        **{f"{x}_address": calls[f"{x}_address"].tolist() for x in OPERANDS},
+        "duration_ns": [time if time >= 0 else None for time in calls["duration_ns"].tolist()],
+    }
+    counts, times = _by_site(trace, calls)
+    return {
+        "command": trace.run.command.argv,
+        "exit_status": trace.run.exit_status,
+        "capture": trace.run.capture,
+        "gemm_share": run_share(trace, calls),
+        "notes": caveats(trace),
+        "calls": [
+            dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
+        ],
+        "sites": [
+            {
+                "id": site.id,
+                "source": site.source,
+                "calls": int(count),
+                "duration_ns": int(time),
+                "stack": [str(frame) for frame in site.frames],
+            }
+            for site, count, time in zip(trace.sites, counts, times, strict=True)
+            if count
+        ],
+    }
+
+
+def _scalar(value: complex) -> float | list[float] | None:
+    if not (math.isfinite(value.real) and math.isfinite(value.imag)):
+        return None
+    return [value.real, value.imag] if value.imag else value.real
+
+
+def _by_site(trace: Trace, calls: Array) -> tuple[Array, Array]:
+    """Each site's number of calls, and their time."""
+    sites = len(trace.sites)
+    times = np.bincount(calls["site"], calls["duration_ns"].clip(min=0), sites)
+    return np.bincount(calls["site"], minlength=sites), times
+
+
+def _totals(trace: Trace, calls: Array) -> str:
+    counts, times = _by_site(trace, calls)
+    processes = len(np.unique(calls["process"]))
+    where = counted(np.count_nonzero(counts), "site")
+    where += f" in {processes} processes" if processes > 1 else ""
+    return (
+        f"{counted(len(calls), 'GEMM call')} at {where} took {terminal.duration(times.sum())}: "
+        f"{terminal.percent(run_share(trace, calls))} of the run, without the tracer's own time."
+    )
+
+
+def _site_table(trace: Trace, calls: Array, most: int | None) -> list[str]:
+    counts, times = _by_site(trace, calls)
+    total = max(1, trace.calls["duration_ns"].clip(min=0).sum())
+    ranked = [site for site in np.argsort(-times, kind="stable") if counts[site]]
+    labels = site_labels(trace.sites)
+    rows = []
+    for site in ranked[:most]:
+        mine = calls[["a_type", "m", "n", "k", "batch"]][calls["site"] == site]
+        types = "/".join(DType(code).name.lower() for code in np.unique(mine["a_type"]))
+        time, share = terminal.duration(times[site]), terminal.percent(times[site] / total)
+        rows.append(
+            (
+                trace.sites[site].id,
+                f"{counts[site]:,}",
+                time,
+                share,
+                types,
+                shapes(mine),
+                labels[site],
+            )
+        )
+    lines = terminal.table(("site", ">calls", ">time", ">share", "type", "m×n×k", "source"), rows)
+    if rest := ranked[len(rows) :]:
+        share = terminal.percent(times[rest].sum() / total)
+        lines.append(
+            f"… and {counted(len(rest), 'more site')} with {share} of the time (--all shows them)"
+        )
+    return lines
