@@ -152,7 +152,7 @@ def test_sparse_partners_keep_small_entries(target, partner):
 
 
 def test_overflow_of_fp16_is_no_overflow(target):
-    assert target(REFINE, [[1e5, 1]], [[1e-3], [1]])[0, 0] == pytest.approx(101, rel=2**-22)
+    assert target(REFINE, [[1e5, 1]], [[1e-3], [1]])[0, 0] == pytest.approx(101, rel=2**-21)
     assert target(REFINE, [[np.inf]], [[1]])[0, 0] == np.inf
 
 

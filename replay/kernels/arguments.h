@@ -2,6 +2,10 @@
 #ifndef GT_ARGUMENTS_H
 #define GT_ARGUMENTS_H
 
+#ifndef GT_ARITHMETIC_H
+#include "arithmetic.h"
+#endif
+
 enum {
     GT_THREADS = 256,
     GT_TILE = 64,

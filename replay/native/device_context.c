@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "arguments.h"
-#include "arithmetic.h"
 #include "map.h"
 
 struct gt_scratch {

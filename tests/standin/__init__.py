@@ -81,16 +81,20 @@ def environment(libdir):
 
 def build_client(name, folder, libdir):
     """Builds tests/clients/NAME.c against a stand-in, and returns the program."""
-    return _client(name, Path(folder) / name, [libdir / ROCBLAS, libdir / HIP])
+    return _client(CLIENTS / f"{name}.c", Path(folder) / name, [libdir / ROCBLAS, libdir / HIP])
 
 
 def build_cuda_client(name, folder):
     """Builds tests/clients/NAME.c against cuBLAS and the CUDA runtime, and returns the program."""
+    return build_cuda_program(CLIENTS / f"{name}.c", Path(folder) / f"{name}-cuda")
+
+
+def build_cuda_program(source, program):
     libraries = [_cuda_library("libcublas.so.13"), _cuda_library("libcudart.so.13")]
     headers = [root / "include" for root in _cuda_roots()] + _search_path("CPATH")
     require(any((each / "cublas_v2.h").exists() for each in headers), "the cuBLAS headers")
     flags = [f"-isystem{each}" for each in headers]
-    return _client(name, Path(folder) / f"{name}-cuda", libraries, "-DCLIENT_CUDA", *flags)
+    return _client(source, program, libraries, "-DCLIENT_CUDA", *flags)
 
 
 def _compile(output, *arguments):
@@ -113,9 +117,9 @@ def _library(path, sources, *arguments):
     unversioned.symlink_to(path.name)
 
 
-def _client(name, program, libraries, *flags):
+def _client(source, program, libraries, *flags):
     rpaths = [f"-Wl,-rpath,{library.parent}" for library in libraries]
-    _compile(program, *flags, CLIENTS / f"{name}.c", *libraries, *rpaths)
+    _compile(program, *flags, source, *libraries, *rpaths)
     return program
 
 
