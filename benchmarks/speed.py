@@ -13,6 +13,8 @@ import sysconfig
 import tempfile
 from pathlib import Path
 
+import numpy as np
+
 from replay.devices import devices
 from tests.standin import build_cuda_program
 from tracer.abi import Backend
@@ -32,9 +34,11 @@ def measure(command):
 
 def rows(name, command, options):
     apply = [REPLAY, "apply", "--pass", options.pipeline, "--kernel", options.kernel, "--"]
-    native, refined = measure(command), measure([*apply, *command])
-    for n, (native_time, native_error) in native.items():
-        time, error = refined[n]
+    # In turns, so that a change in the machine's load falls on both.
+    rounds = [(measure(command), measure([*apply, *command])) for _ in range(options.rounds)]
+    for n in rounds[0][0]:
+        medians = np.median([(native[n], refined[n]) for native, refined in rounds], axis=0)
+        (native_time, native_error), (time, error) = medians
         rates = [f"{2 * n**3 / each / 1e9:.3g}" for each in (native_time, time)]
         ratio = native_time / time if options.backend == "cuda" else time / native_time
         yield name, str(n), *rates, f"{ratio:.2f}", f"{native_error:.1e}", f"{error:.1e}"
@@ -48,6 +52,7 @@ def main():
     parser.add_argument("sizes", nargs="*")
     parser.add_argument("--pass", dest="pipeline", default="refine.yaml")
     parser.add_argument("--kernel", default="auto")
+    parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         if options.backend == "cuda":

@@ -10,7 +10,7 @@ import click
 
 from tracer import terminal
 from tracer.cli import HELP_SETTINGS, PATH, PROGRAM_SETTINGS, max_size_option
-from tracer.errors import GemmtraceError
+from tracer.errors import GemmtraceError, unknown
 
 pass_option = click.option(
     "--pass",
@@ -154,4 +154,9 @@ def main() -> None:
     first, *rest = sys.argv[1:] or ["--help"]
     if first in _SUBCOMMANDS:
         terminal.run_command(_SUBCOMMANDS[first], rest, f"replay {first}")
+    if first.isalpha() and not Path(first).exists():
+        terminal.say(
+            f"error: no trace of this name, and an {unknown('command', first, _SUBCOMMANDS)}"
+        )
+        sys.exit(2)
     terminal.run_command(replay, [first, *rest], "replay")

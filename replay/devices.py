@@ -69,7 +69,7 @@ def _hip_devices(hip: Bindings) -> list[Device]:
 def _cuda_devices(cuda: Bindings) -> list[Device]:
     def describe(device: Any) -> Device:
         major, minor, multiprocessors = (
-            cuda("cuDeviceGetAttribute", attributes[f"CU_DEVICE_ATTRIBUTE_{name}"], device)
+            cuda("cuDeviceGetAttribute", getattr(attributes, f"CU_DEVICE_ATTRIBUTE_{name}"), device)
             for name in (
                 "COMPUTE_CAPABILITY_MAJOR",
                 "COMPUTE_CAPABILITY_MINOR",

@@ -22,7 +22,7 @@ from tracer import terminal
 from tracer.abi import Backend, Capture
 from tracer.chains import sinks
 from tracer.errors import GemmtraceError
-from tracer.launch import check_program, describe_status
+from tracer.launch import describe_status
 from tracer.model import Command
 from tracer.selector import EVERY_CALL
 from tracer.show import caveats
@@ -43,7 +43,6 @@ def replay_live(
 ) -> Report:
     """Measures a plan that needs no trace. `quick` skips the two runs for the floor."""
     observations = [parse_observation(text) for text in dict.fromkeys(plan.observe)]
-    check_program(command)
     runs = (
         "2 times: natively and with the plan"
         if quick

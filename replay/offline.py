@@ -18,7 +18,7 @@ from tracer.chains import sinks
 from tracer.edges import carry
 from tracer.errors import GemmtraceError
 from tracer.model import Call, Operand
-from tracer.schema import ELEMENTS, Array, Evidence, Input
+from tracer.schema import Array, Evidence, Input, element_type
 from tracer.show import caveats
 from tracer.text import counted
 from tracer.trace import Trace, as_matrix
@@ -135,7 +135,7 @@ def _compute(
 ) -> Product:
     if not _is_fp32(call):  # NumPy stands in for the native call
         with np.errstate(all="ignore"):
-            output = measure.gemm(call, inputs).astype(ELEMENTS[call.d.dtype])
+            output = measure.gemm(call, inputs).astype(element_type(call.d.dtype))
         return Product(output, Reason.KEPT, 0, -1)
     k = call.k if "A" in inputs else 0
     a = inputs.get("A", np.empty((1, call.m, k), np.float32))

@@ -13,7 +13,7 @@ from replay.report import Report
 from tracer import terminal
 from tracer.abi import Backend
 from tracer.errors import GemmtraceError
-from tracer.launch import current_command
+from tracer.launch import LaunchError, check_program, current_command
 from tracer.model import Command
 from tracer.signature import is_ours
 from tracer.trace import Trace, newest_trace
@@ -70,7 +70,12 @@ def load_for_apply(pipeline: str, path: Path | None) -> Plan:
 def measure(options: Options, plan: Plan, trace: Trace | None) -> Report:
     fused = options.kernel == "auto"
     notes = [] if trace is None else _unmatched(plan, trace)
-    if command := _command(options, trace):
+    try:
+        if command := _command(options, trace):
+            check_program(command)
+    except LaunchError as error:  # here it is bad input, and not a shell's status to pass on
+        raise GemmtraceError(str(error)) from error
+    if command:
         if options.backend:
             raise GemmtraceError(
                 "--backend needs --offline: a live replay runs where the program does"

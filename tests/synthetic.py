@@ -4,12 +4,14 @@ import numpy as np
 import xxhash
 
 from tracer import schema
-from tracer.abi import Op
+from tracer.abi import DType, Op
 from tracer.model import Command, Frame, Run, Site
 from tracer.trace import Trace
 from tracer.writer import write_edges, write_trace
 
-DTYPES = {dtype: code for code, dtype in schema.ELEMENTS.items()}
+DTYPES = {
+    schema.element_type(code): code for code in DType if code not in (DType.UNKNOWN, DType.BF16)
+}
 
 
 class Recording:

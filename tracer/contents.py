@@ -72,7 +72,7 @@ class Contents:
 def read_bits(trace: Trace, footprint: Footprint) -> Array:
     """A captured value, flat, in a type whose equality is that of the elements' bits."""
     dtype = DType(footprint.dtype)
-    item = schema.ELEMENTS[dtype].itemsize
+    item = schema.ITEM_SIZES[dtype]
     count = footprint.size // item
     flat = Operand(dtype, True, 0, count, 0, footprint.value, 1, 1, count, True, False)
     return trace.stored(flat).reshape(-1).view(f"u{item}" if item <= 8 else f"V{item}")
@@ -89,7 +89,7 @@ def _some_nonzero(bits: Array) -> set[object]:
 
 
 def _stock_hashes(dtype: int, lines: int, run: int, size: int) -> set[int]:
-    matrix = np.eye(lines, run, dtype=schema.ELEMENTS[DType(dtype)])
+    matrix = np.eye(lines, run, dtype=schema.element_type(DType(dtype)))
 
     def repeated() -> int:
         state = xxhash.xxh3_128()

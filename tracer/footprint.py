@@ -16,7 +16,7 @@ from tracer.trace import Trace
 MAX_RUNS = 1 << 23
 """An operand of more separate runs is taken for its bounding range, with unknown contents."""
 
-ITEM_SIZES = np.array([schema.ELEMENTS[t].itemsize if t in schema.ELEMENTS else 0 for t in DType])
+ITEM_SIZES = np.array([schema.ITEM_SIZES[dtype] for dtype in DType])
 
 # A piece of this many elements is worth a slice of its own; shorter ones are gathered in groups.
 _LONG_PIECE = 512

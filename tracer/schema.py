@@ -1,10 +1,12 @@
 """The tables of a trace as NumPy types. docs/trace-format.md is their specification."""
 
+import importlib
 from enum import IntEnum
+from functools import cache
+from string import ascii_uppercase
 from typing import Any
 
 import h5py
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -61,13 +63,15 @@ EDGE = record_dtype(
     )
 )
 
-ELEMENTS: dict[DType, np.dtype[Any]] = {
-    DType.FP16: np.dtype(np.float16),
-    DType.BF16: np.dtype(ml_dtypes.bfloat16),
-    DType.FP32: np.dtype(np.float32),
-    DType.FP64: np.dtype(np.float64),
-    DType.COMPLEX64: np.dtype(np.complex64),
-    DType.COMPLEX128: np.dtype(np.complex128),
-    DType.INT8: np.dtype(np.int8),
-    DType.INT32: np.dtype(np.int32),
+ITEM_SIZES = {
+    dtype: 0 if dtype == DType.UNKNOWN else int(dtype.name.lstrip(ascii_uppercase)) // 8
+    for dtype in DType
 }
+
+
+@cache
+def element_type(dtype: DType) -> np.dtype[Any]:
+    """The NumPy type of an operand's elements. Raises TypeError for UNKNOWN."""
+    if dtype == DType.BF16:  # the import can take a second, and few traces need it
+        importlib.import_module("ml_dtypes")
+    return np.dtype(dtype.name.lower().replace("fp", "float").replace("bf", "bfloat"))

@@ -83,7 +83,7 @@ class Trace:
             data = self._heap[offset : offset + size]
             if xxhash.xxh3_128_intdigest(data) != self.digest(operand):
                 raise ValueError(f"value {operand.value} does not match its checksum")
-            elements: Array = data.view(schema.ELEMENTS[operand.dtype])
+            elements: Array = data.view(schema.element_type(operand.dtype))
             return elements.reshape(operand.members, operand.lines, operand.run)
 
     def matrix(self, operand: Operand) -> Array:
@@ -170,9 +170,24 @@ class Trace:
             for name in dtype.names or ():
                 if members := h5py.check_enum_dtype(dtype[name]):
                     _check_range(table, name, 0, len(members))
+        self._check_sizes()
+
+    def _check_sizes(self) -> None:
+        item_sizes = np.array(list(schema.ITEM_SIZES.values()), float)  # which cannot wrap around
+        for name, (rows, cols) in _DIMENSIONS.items():
+            calls = self.calls[
+                ["id", rows, cols, "batch", *(f"{name}_{x}" for x in ("type", "stride", "value"))]
+            ]
+            held = calls[calls[f"{name}_value"] >= 0]
+            members = np.where(held[f"{name}_stride"] != 0, held["batch"], 1)
+            sizes = item_sizes[held[f"{name}_type"]] * held[rows] * held[cols] * members
+            wrong = (sizes != self.values["size"][held[f"{name}_value"]]) | (sizes <= 0)
+            if wrong.any():
+                raise ValueError(f"the sizes of call {held['id'][wrong][0]} do not add up")
 
 
 _CALL_FIELDS = tuple(name for name, _ in abi.CALL)
+_DIMENSIONS = {"a": ("m", "k"), "b": ("k", "n"), "c": ("m", "n"), "d": ("m", "n")}
 _JSON_TYPES = {"str": str, "int": int, "bool": bool}
 
 

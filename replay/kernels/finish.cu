@@ -23,7 +23,7 @@ GT_INLINE void store_product(const gt_problem &p, long long member, long long i,
 }
 
 GT_INLINE bool is_held_back(gt_numerics numerics, float sum, gt_scale a, gt_scale b) {
-    return numerics.guarded && !gt_is_safe(numerics, sum, a, b);
+    return numerics.guarded & !gt_is_safe(numerics, sum, a, b);
 }
 
 // The output is left alone, as it may be C, which the safe path has yet to read.

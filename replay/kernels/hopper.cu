@@ -150,40 +150,68 @@ GT_INLINE void accumulate(Ring<A_SLICES, B_SLICES> &ring, Fragment &sums, int ha
     for (int e = 0; e < 64; e++) sums[e] += weight * small[e];
 }
 
-GT_INLINE void write_out(const gt_product_arguments &args, const Fragment &sums, Place place,
-                         int half) {
+// The outputs that a thread holds: rows `top` and `top` + 8, by 32 columns from `left` on.
+struct Outputs {
+    int member, top, left;
+    gt_scale *rows, *columns;  // the warp's 16 and 128, in shared memory
+
+    GT_INLINE static int row(int e) { return e / 2 % 2 * 8; }
+    GT_INLINE static int column(int e) { return e / 4 * 8 + e % 2; }
+};
+
+constexpr int WARP_SCALES = 16 + GT_FUSED_TILE;
+
+// Fetched before the products, which hide the wait. Past an edge the last line's scale stands in.
+GT_INLINE Outputs prepare_outputs(const gt_product_arguments &args, Place place, int warp,
+                                  gt_scale *scales) {
     const gt_problem &p = args.problem;
-    int lane = threadIdx.x % 32, warp = threadIdx.x % WARPGROUP / 32;
-    int top = place.x * GT_FUSED_TILE + half * 64 + warp * 16 + lane / 4;
-    int left = place.y * GT_FUSED_TILE + lane % 4 * 2;
-    auto row = [&](int e) { return top + e / 2 % 2 * 8; };
-    auto column = [&](int e) { return left + e / 4 * 8 + e % 2; };
-    // Past an edge the last line's scale is read, so that no load has to wait for a branch.
+    int lane = threadIdx.x % 32, top = place.x * GT_FUSED_TILE + warp * 16,
+        left = place.y * GT_FUSED_TILE;
     auto scale = [&](const gt_factor &factor, const gt_line *lines, int line) {
         return scale_at(args.numerics, factor, lines, place.z, min(line, int(factor.lines) - 1));
     };
-    float products[64];
-    unsigned long long inside = 0, held = 0;
+    __syncwarp();
+    if (lane < 16) scales[lane] = scale(p.a, args.a_lines, top + lane);
+#pragma unroll
+    for (int j = 0; j < GT_FUSED_TILE; j += 32)
+        scales[16 + j + lane] = scale(p.b, args.b_lines, left + j + lane);
+    __syncwarp();
+    return {int(place.z), top + lane / 4, left + lane % 4 * 2, scales + lane / 4,
+            scales + 16 + lane % 4 * 2};
+}
+
+GT_INLINE void write_out(const gt_product_arguments &args, const Fragment &sums, Outputs at) {
+    const gt_problem &p = args.problem;
+    int rows_left = p.a.lines - at.top, columns_left = p.b.lines - at.left;
+    auto inside = [&](int e) { return (at.row(e) < rows_left) & (at.column(e) < columns_left); };
+    // All of C is read first: D may be C, so the compiler would not move a load above a store.
+    Fragment addend = {};
+    if (p.beta != 0) {
+        const float *c = p.c + at.member * p.c_stride + at.left * p.c_ld + at.top;
+#pragma unroll
+        for (int e = 0; e < 64; e++)
+            addend[e] = inside(e) ? c[at.column(e) * p.c_ld + at.row(e)] : 0;
+    }
+    float *d = p.d + at.member * p.d_stride + at.left * p.d_ld + at.top;
+    unsigned held[2] = {};
 #pragma unroll
     for (int e = 0; e < 64; e++) {
-        gt_scale a = scale(p.a, args.a_lines, row(e)), b = scale(p.b, args.b_lines, column(e));
-        if (row(e) < int(p.a.lines) && column(e) < int(p.b.lines)) inside |= 1ull << e;
-        if (is_held_back(args.numerics, sums[e], a, b)) held |= 1ull << e;
-        products[e] = gt_unscale(sums[e], a, b);
+        gt_scale a = at.rows[at.row(e)], b = at.columns[at.column(e)];
+        bool hold = is_held_back(args.numerics, sums[e], a, b);
+        float result = p.alpha * gt_unscale(sums[e], a, b) + p.beta * addend[e];
+        held[e / 32] |= unsigned(hold) << e % 32;
+        if (inside(e) & !hold) d[at.column(e) * p.d_ld + at.row(e)] = result;
     }
-#pragma unroll
-    for (int e = 0; e < 64; e++) {
-        if ((inside & ~held) >> e & 1) store_product(p, place.z, row(e), column(e), products[e]);
-    }
-    for (held &= inside; held; held &= held - 1) {
-        int e = __ffsll(held) - 1;
-        hold_back(args, place.z, row(e), column(e));
+    for (auto rest = (unsigned long long)held[1] << 32 | held[0]; rest; rest &= rest - 1) {
+        int e = __ffsll(rest) - 1;
+        if (inside(e)) hold_back(args, at.member, at.top + at.row(e), at.left + at.column(e));
     }
 }
 
 template <int A_SLICES, int B_SLICES>
 GT_INLINE void fused(const gt_product_arguments &args) {
     extern __shared__ char memory[];
+    __shared__ gt_scale scales[2 * WARPGROUP / 32][WARP_SCALES];
     __shared__ unsigned long long barriers[2 * Ring<A_SLICES, B_SLICES>::STAGES];
     Ring<A_SLICES, B_SLICES> ring{(shared_address(memory) + 1023) & ~1023u,
                                   shared_address(barriers)};
@@ -211,9 +239,12 @@ GT_INLINE void fused(const gt_product_arguments &args) {
     } else {
         asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
         for (unsigned tile = blockIdx.x; tile < tiles; tile += gridDim.x) {
+            int warp = threadIdx.x / 32 - 4;
+            Outputs outputs =
+                prepare_outputs(args, fused_tile(tile, rows, columns), warp, scales[warp]);
             Fragment sums;
             accumulate(ring, sums, role - 1, steps, 1 / gt_lift(args.numerics));
-            write_out(args, sums, fused_tile(tile, rows, columns), role - 1);
+            write_out(args, sums, outputs);
         }
     }
 }

@@ -4,13 +4,14 @@
 #include <math.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
-enum { SAFE_TILE = 256, KEPT_WORDS = 64 << 20 };
+enum { SAFE_TILE = 256, KEPT_WORDS = 64 << 20, HUGE_PAGE = 2 << 20 };
 
 // Each thread keeps its scratch, as fresh pages would cost as much as the splitting.
 typedef struct {
     size_t size;
-    float words[];
+    _Alignas(64) float words[];
 } scratch;
 
 static pthread_key_t scratch_key;
@@ -29,8 +30,12 @@ static scratch *take_scratch(double words) {
     if (taken) pthread_setspecific(scratch_key, NULL);
     if (taken && taken->size >= words) return taken;
     free(taken);
-    taken = words < 0x1p48 ? malloc(sizeof *taken + (size_t)words * sizeof(float)) : NULL;
-    if (taken) taken->size = words;
+    if (words > 0x1p48) return NULL;
+    size_t bytes = sizeof *taken + (size_t)words * sizeof(float);
+    bool large = bytes >= HUGE_PAGE;
+    if (posix_memalign((void **)&taken, large ? HUGE_PAGE : _Alignof(scratch), bytes)) return NULL;
+    if (large) madvise(taken, bytes, MADV_HUGEPAGE);  // as NumPy does: sgemm strides across pages
+    taken->size = words;
     return taken;
 }
 
@@ -79,38 +84,36 @@ static void multiply_slices(const gt_job *job, const gt_problem *p, const worksp
     }
 }
 
-// Undoes the scales. A sum that the guard holds back becomes NaN, which no other can then be.
-GT_VECTORISED static int64_t unscale(gt_numerics numerics, const gt_problem *p,
-                                     const workspace *w) {
-    const gt_scale *restrict a = w->a_scales;
-    int64_t held = 0, m = p->a.lines;
-    for (int64_t j = 0; j < p->b.lines; j++) {
-        float *restrict sums = w->sums + j * m;
-        gt_scale b = w->b_scales[j];
-        int in_column = 0;
-        for (int64_t i = 0; i < m; i++) {
-            gt_scale row = {a[i].shift, a[i].doubt, a[i].nonzero};
-            int unsafe = numerics.guarded & !gt_is_safe(numerics, sums[i], row, b);
-            float product = gt_unscale(sums[i], row, b);
-            sums[i] = unsafe ? NAN : product;
-            in_column += unsafe;
-        }
-        held += in_column;
+// Undoes the scales of one column. A sum that the guard holds back becomes NaN, which no other
+// can then be. Returns how many do.
+GT_INLINE int unscale(gt_numerics numerics, float *restrict sums, int64_t m,
+                      const gt_scale *restrict a, gt_scale b) {
+    int held = 0;
+    for (int64_t i = 0; i < m; i++) {
+        gt_scale row = {a[i].shift, a[i].doubt, a[i].nonzero};
+        int unsafe = numerics.guarded & !gt_is_safe(numerics, sums[i], row, b);
+        float product = gt_unscale(sums[i], row, b);
+        sums[i] = unsafe ? NAN : product;
+        held += unsafe;
     }
     return held;
 }
 
-// D = alpha·products + beta·C. With `marked`, an output whose product is NaN is left as it is.
-GT_VECTORISED static void store(const gt_problem *p, const float *products, bool marked) {
+// D = alpha·sums + beta·C, but for the outputs that the guard holds back. Returns their number.
+GT_VECTORISED static int64_t finish(gt_numerics numerics, const gt_problem *p, const workspace *w) {
     float alpha = p->alpha, beta = p->beta;
-    for (int64_t j = 0, m = p->a.lines; j < p->b.lines; j++, products += m) {
+    int64_t total = 0, m = p->a.lines;
+    for (int64_t j = 0; j < p->b.lines; j++) {
         const float *c = p->c + j * p->c_ld;
-        float *d = p->d + j * p->d_ld;
+        float *d = p->d + j * p->d_ld, *sums = w->sums + j * m;
+        int held = numerics.scaled ? unscale(numerics, sums, m, w->a_scales, w->b_scales[j]) : 0;
         for (int64_t i = 0; i < m; i++) {
-            if (marked && isnan(products[i])) continue;
-            d[i] = beta != 0 ? alpha * products[i] + beta * c[i] : alpha * products[i];
+            if (held && isnan(sums[i])) continue;
+            d[i] = beta != 0 ? alpha * sums[i] + beta * c[i] : alpha * sums[i];
         }
+        total += held;
     }
+    return total;
 }
 
 static gt_factor some_lines(gt_factor x, int64_t first) {
@@ -149,8 +152,7 @@ static int64_t refine(const gt_job *job, const gt_problem *p, const workspace *w
     gt_cpu_split(numerics, p->a, p->k, job->recipe.a_slices, w->a_slices, w->a_scales, w->spare);
     gt_cpu_split(numerics, p->b, p->k, job->recipe.b_slices, w->b_slices, w->b_scales, w->spare);
     multiply_slices(job, p, w);
-    int64_t held = numerics.scaled ? unscale(numerics, p, w) : 0;
-    store(p, w->sums, held);
+    int64_t held = finish(numerics, p, w);
     fesetenv(&environment);
     for (int64_t left = 0; held && left < p->b.lines; left += SAFE_TILE) {
         for (int64_t top = 0; top < p->a.lines; top += SAFE_TILE)

@@ -73,13 +73,17 @@ GT_INLINE void split(gt_numerics numerics, gt_factor x, int64_t k, int count, fl
     float *factors = (float *)(tiny + x.lines), lift = gt_lift(numerics), rest[BLOCK];
     int64_t runs = step ? k : x.lines, length = step ? x.lines : k;
     for (int64_t line = 0; line < x.lines; line++) largest[line] = tiny[line] = 0;
-    for (int64_t run = 0; numerics.scaled && run < runs; run++) {
-        scan_run(x.data + run * x.ld, length, largest + (step ? 0 : run), step);
+    for (int64_t run = 0; step && numerics.scaled && run < runs; run++) {
+        scan_run(x.data + run * x.ld, length, largest, step);
     }
-    for (int64_t line = 0; line < x.lines; line++) {
+    for (int64_t line = 0; step && line < x.lines; line++) {
         factors[line] = gt_pow2(-gt_shift(numerics, largest[line]));
     }
     for (int64_t run = 0; run < runs; run++) {
+        if (!step) {  // a line that is one run is scanned just before it is split, and read once
+            scan_run(x.data + run * x.ld, length, largest + run, step);
+            factors[run] = gt_pow2(-gt_shift(numerics, largest[run]));
+        }
         for (int64_t start = 0; start < length; start += BLOCK) {
             int size = length - start < BLOCK ? length - start : BLOCK;
             int64_t line = step ? start : run;

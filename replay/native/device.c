@@ -31,8 +31,7 @@ static int64_t scan_tiles(const gt_split_arguments *x) {
 // The fused kernel has one accumulator for the leading product and one for those of the next size.
 static bool can_fuse(const gt_image *image, const gt_recipe *recipe) {
     return image->fused_blocks && recipe->accumulate == GT_ACCUMULATE_CHUNKED &&
-           recipe->a_slices <= 2 && recipe->b_slices <= 2 &&
-           recipe->count == recipe->a_slices + recipe->b_slices - 1;
+           recipe->pairs[0].a + recipe->pairs[0].b <= 1;
 }
 
 static void *carve(layout *l, char *base, size_t bytes) {

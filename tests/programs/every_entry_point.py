@@ -12,7 +12,7 @@ import numpy as np
 from replay.devices import bindings, devices, open_blas
 from tracer.abi import Backend, DType
 from tracer.entry_points import ENTRY_POINTS, Api
-from tracer.schema import ELEMENTS
+from tracer.schema import element_type
 from tracer.vendors import VENDORS
 
 M, N, K, BATCH, ALPHA, BETA = 3, 4, 5, 2, 2, 3
@@ -21,7 +21,7 @@ M, N, K, BATCH, ALPHA, BETA = 3, 4, 5, 2, 2, 3
 def operands(entry):
     """Small integers, as (member, column, row) with a row of padding. A is stored transposed."""
     rng = np.random.default_rng(0)
-    dtype = ELEMENTS[entry.dtype or DType.FP32]
+    dtype = element_type(entry.dtype or DType.FP32)
     members = BATCH if "batch" in entry.roles else 1
 
     def draw(rows, cols):
@@ -47,7 +47,7 @@ def arguments(entry, addresses, handle):
         found[name] = ctypes.c_void_p(addresses[name])
         found[f"{name}_stride"] = ctypes.c_int64(array[0].size)
     for name, value in (("alpha", ALPHA), ("beta", BETA)):
-        scalar = np.array(value, ELEMENTS[dtype])
+        scalar = np.array(value, element_type(dtype))
         by_value = entry.api is Api.CBLAS and scalar.dtype.kind == "f"
         found[name] = np.ctypeslib.as_ctypes(scalar) if by_value else scalar.ctypes
     for name, value in sizes.items():

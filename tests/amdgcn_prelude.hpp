@@ -1,0 +1,45 @@
+// What hipRTC declares for a kernel, in clang's own terms, so that no ROCm headers are needed.
+#define __global__ __attribute__((global))
+#define __device__ __attribute__((device))
+#define __shared__ __attribute__((shared))
+#define __forceinline__ inline __attribute__((always_inline))
+#define __launch_bounds__(threads) __attribute__((amdgpu_flat_work_group_size(1, threads)))
+
+struct Index {
+    unsigned x;
+};
+#define threadIdx (Index{__builtin_amdgcn_workitem_id_x()})
+#define blockIdx (Index{__builtin_amdgcn_workgroup_id_x()})
+#define gridDim (Index{__builtin_amdgcn_grid_size_x() / __builtin_amdgcn_workgroup_size_x()})
+
+__device__ inline float __uint_as_float(unsigned x) { return __builtin_bit_cast(float, x); }
+__device__ inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
+__device__ inline int __popc(unsigned x) { return __builtin_popcount(x); }
+
+template <typename T>
+__device__ T atomicAdd(T *at, T x) {
+    return __atomic_fetch_add(at, x, __ATOMIC_RELAXED);
+}
+template <typename T>
+__device__ T atomicOr(T *at, T x) {
+    return __atomic_fetch_or(at, x, __ATOMIC_RELAXED);
+}
+template <typename T>
+__device__ T atomicMax(T *at, T x) {
+    return __atomic_fetch_max(at, x, __ATOMIC_RELAXED);
+}
+
+__device__ inline void __syncthreads() {
+    __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
+    __builtin_amdgcn_s_barrier();
+    __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
+}
+
+__device__ inline int __syncthreads_or(int vote) {
+    __shared__ int any;
+    any = 0;
+    __syncthreads();
+    if (vote) any = 1;
+    __syncthreads();
+    return any;
+}
