@@ -27,27 +27,21 @@ generate(vendors.c vendors.c.j2 tracer)
 generate(wrappers.c wrappers.c.j2 tracer)
 generate(replay_abi.h abi.h.j2 replay)
 
-function(prefixed variable folder)
-  list(TRANSFORM ARGN PREPEND ${folder}/)
-  set(${variable} ${ARGN} PARENT_SCOPE)
-endfunction()
-
 # What the interposer and the executor both need.
-prefixed(sources tracer/native call.c gpu.c map.c symbols.c)
+file(GLOB sources CONFIGURE_DEPENDS tracer/native/core/*.c)
 add_library(core STATIC ${sources} ${GENERATED}/abi.h ${GENERATED}/vendors.c)
-target_include_directories(core PUBLIC tracer/native ${GENERATED})
+target_include_directories(core PUBLIC tracer/native/core ${GENERATED})
 target_compile_definitions(core PUBLIC _GNU_SOURCE)
 target_link_libraries(core PUBLIC m)
 
-prefixed(sources tracer/native
-  frames_native.c frames_python.c intercept.c record.c sites.c spool.c timer.c values.c)
+file(GLOB sources CONFIGURE_DEPENDS tracer/native/*.c)
 add_library(gemmtrace MODULE ${sources} ${GENERATED}/wrappers.c)
+target_include_directories(gemmtrace PRIVATE tracer/native)
 target_include_directories(gemmtrace SYSTEM PRIVATE third_party/xxhash)
 target_link_libraries(gemmtrace PRIVATE core)
 install(TARGETS gemmtrace DESTINATION tracer)
 
-prefixed(sources replay/native
-  cpu.c cpu_blas.c cpu_split.c device.c device_context.c executor.c offline.c plan.c rewrite.c)
+file(GLOB sources CONFIGURE_DEPENDS replay/native/*.c)
 add_library(gemmtrace_executor MODULE ${sources} ${GENERATED}/replay_abi.h)
 target_include_directories(gemmtrace_executor PRIVATE replay/kernels)
 # The same roundings on every processor, and loops with comparisons that still vectorise.

@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 BUILT_FROM := pyproject.toml CMakeLists.txt tracer/abi.py tracer/entry_points.py tracer/vendors.py \
-	replay/abi.py $(wildcard tracer/native/*.* replay/native/*.* replay/native/*/*.* replay/kernels/*.h)
+	replay/abi.py $(wildcard */native/*.* */native/*/*.[ch] replay/kernels/*.h)
 
 .PHONY: demo test lint
 

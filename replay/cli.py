@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from tracer import terminal
-from tracer.cli import HELP_SETTINGS, PATH, PROGRAM_SETTINGS, max_size_option
+from tracer.commands import HELP_SETTINGS, PATH, PROGRAM_SETTINGS, max_size_option, trace_argument
 from tracer.errors import GemmtraceError, unknown
 
 pass_option = click.option(
@@ -52,7 +52,7 @@ def _check_budget(
 
 
 @click.command(cls=_WithProgram, context_settings=HELP_SETTINGS)
-@click.argument("path", type=PATH, required=False, metavar="[TRACE]")
+@trace_argument
 @pass_option
 @click.option(
     "--observe",

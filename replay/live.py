@@ -24,6 +24,7 @@ from tracer.chains import sinks
 from tracer.errors import GemmtraceError
 from tracer.launch import describe_status
 from tracer.model import Command
+from tracer.progress import track
 from tracer.selector import EVERY_CALL
 from tracer.show import caveats
 from tracer.text import counted
@@ -174,7 +175,7 @@ def _difference(trace: Trace, recorded: Trace) -> str:
 
 def _report(pair: _Pair, plan: Plan, recorded: Trace | None) -> Report:
     trace, outcome = pair.run.trace, pair.outcome()
-    calls = list(_call_results(pair, plan))
+    calls = list(track(_call_results(pair, plan), len(trace), "measuring each call"))
     report = Report(
         mode="live",
         basis="observed" if outcome.observed else "sinks",

@@ -18,6 +18,7 @@ from tracer.chains import sinks
 from tracer.edges import carry
 from tracer.errors import GemmtraceError
 from tracer.model import Call, Operand
+from tracer.progress import track
 from tracer.schema import Array, Evidence, Input, element_type
 from tracer.show import caveats
 from tracer.text import counted
@@ -111,7 +112,7 @@ def _propagate(
         incoming[int(edge["target"])].append(edge)
         last_use[int(edge["source"])] = int(edge["target"])
     outputs: dict[int, Array] = {}
-    for call, recipe in zip(trace, recipes, strict=True):
+    for call, recipe in track(zip(trace, recipes, strict=True), len(trace), "replaying"):
         edges = [edge for edge in incoming.pop(call.id, ()) if int(edge["source"]) in outputs]
         inputs, product = {}, None
         if (recipe or edges) and measure.has_values(call):

@@ -33,6 +33,7 @@ class Recording:
             "site": site,
             "occurrence": sum(r["site"] == site and r["process"] == process for r in self.rows),
             "row_major": 1,
+            "bias_value": -1,
             "m": a.shape[-2],
             "n": b.shape[-1],
             "k": a.shape[-1],

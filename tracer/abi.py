@@ -45,6 +45,24 @@ class State(IntEnum):
     INVALID = 1  # its arguments break the library's rules
     FAILED = 2  # the library returned an error
     CAPTURED = 3  # added to a GPU graph, whose launches are not observed
+    OPAQUE = 4  # counted and named, but of a form whose operands are not followed
+
+
+class Fill(IntEnum):
+    """Which part of C and D a call touches."""
+
+    FULL = 0
+    UPPER = 1
+    LOWER = 2
+
+
+class Epilogue(IntEnum):
+    """What is applied to the result, after any bias."""
+
+    NONE = 0
+    RELU = 1
+    GELU = 2  # in its tanh form
+    OTHER = 3  # one that we cannot compute
 
 
 class Capture(IntEnum):
@@ -58,13 +76,14 @@ class Capture(IntEnum):
 Fields = tuple[tuple[str, str], ...]
 """A packed little-endian record: (name, NumPy type code or enum name) for each field."""
 
-OPERANDS = ("a", "b", "c", "d")
+OPERANDS = ("a", "b", "c", "d", "bias")
 
 CALL: Fields = (
     ("id", "i8"),
     ("process", "i4"),
     ("site", "i4"),
     ("occurrence", "i8"),
+    ("label", "i4"),
     ("symbol", "i4"),
     ("backend", "Backend"),
     ("state", "State"),
@@ -80,6 +99,9 @@ CALL: Fields = (
     ("beta", "c16"),
     ("compute_type", "DType"),
     ("reduced_math", "u1"),
+    ("fill", "Fill"),
+    ("symmetric", "u1"),
+    ("epilogue", "Epilogue"),
     *(
         (f"{operand}_{name}", code)
         for operand in OPERANDS
@@ -105,7 +127,7 @@ NOTE: Fields = (("call", "i8"), ("rule", "i4"), ("reason", "i4"), ("guarded", "i
 """What the executor, if one is loaded, says of a call. The tracer only passes it on."""
 STREAM_HEADER: Fields = (("length", "i8"), ("lost", "i8"))
 
-ENUMS: tuple[type[IntEnum], ...] = (Backend, DType, Op, State, Capture)
+ENUMS: tuple[type[IntEnum], ...] = (Backend, DType, Op, State, Fill, Epilogue, Capture)
 RECORDS = {
     "call": CALL,
     "value": VALUE,

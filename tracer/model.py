@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any
 
-from tracer.abi import Backend, DType, Op, State
+from tracer.abi import Backend, DType, Epilogue, Fill, Op, State
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,10 @@ class Run:
     """Negative for a signal."""
     lost_calls: int = 0
     lost_values: int = 0
+    imported_from: str = ""
+    """The kind of log that the trace was made from, if it was not recorded."""
+    blind_spots: tuple[str, ...] = ()
+    """Routes that this program may have taken, by which GEMMs run unseen."""
 
 
 @dataclass(frozen=True)
@@ -92,6 +96,7 @@ class Operand:
     used: bool
     """Whether the call reads it (A, B, C) or writes it (D)."""
     address: int
+    """0 where it is not known, or the members of a batch lie at uneven distances."""
     ld: int
     stride: int
     value: int
@@ -122,6 +127,7 @@ class Call:
     process: int
     site: Site
     occurrence: int
+    label: str
     symbol: str
     backend: Backend
     state: State
@@ -135,9 +141,15 @@ class Call:
     b: Operand
     c: Operand
     d: Operand
+    bias: Operand
+    """A column that is added to every column of the result."""
+    fill: Fill
+    symmetric: bool
+    """Whether the other triangle of C and D is stored as the mirror image, and not as zeros."""
+    epilogue: Epilogue
 
     @classmethod
-    def from_row(cls, row: dict[str, Any], site: Site, symbol: str) -> Call:
+    def from_row(cls, row: dict[str, Any], site: Site, label: str, symbol: str) -> Call:
         """The call in one row of the table of calls."""
 
         def operand(name: str, rows: int, cols: int, op: int = Op.N) -> Operand:
@@ -162,6 +174,7 @@ class Call:
             process=row["process"],
             site=site,
             occurrence=row["occurrence"],
+            label=label,
             symbol=symbol,
             backend=Backend(row["backend"]),
             state=State(row["state"]),
@@ -175,12 +188,17 @@ class Call:
             b=operand("b", k, n, row["trans_b"]),
             c=operand("c", m, n),
             d=operand("d", m, n),
+            bias=operand("bias", m, 1),
+            fill=Fill(row["fill"]),
+            symmetric=bool(row["symmetric"]),
+            epilogue=Epilogue(row["epilogue"]),
         )
 
     @property
     def inputs(self) -> dict[str, Operand]:
-        """The operands that the call reads, by name: "A", "B" and "C"."""
-        return {name: x for name, x in (("A", self.a), ("B", self.b), ("C", self.c)) if x.used}
+        """The operands that the call reads, by name: "A", "B", "C" and "bias"."""
+        named = {"A": self.a, "B": self.b, "C": self.c, "bias": self.bias}
+        return {name: operand for name, operand in named.items() if operand.used}
 
     @property
     def shape(self) -> str:

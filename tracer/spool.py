@@ -72,6 +72,14 @@ class _Process:
             start += sum(len(field) + 1 for field in (site_id, count, *raw))
         return sites
 
+    def labels(self) -> dict[int, str]:
+        """By where each starts in its stream. A call with no label has -1."""
+        labels, start = {-1: ""}, 0
+        for text in self.read("labels", np.dtype("u1")).tobytes().split(b"\0")[:-1]:
+            labels[start] = text.decode(errors="replace")
+            start += len(text) + 1
+        return labels
+
     def heap(self, values: Array) -> Iterator[bytes]:
         """The bytes of some of its values, in large pieces."""
         if not len(values):
@@ -110,9 +118,14 @@ class Spool:
         values = [process.read("values", schema.VALUE) for process in processes]
         index, rows, kept = _merge_values(values)
         sites: dict[str, Site] = {}
+        site_rows: dict[str, int] = {}
+        label_rows = {"": 0}
         for number, (process, (calls, _)) in enumerate(zip(processes, tables, strict=True)):
             calls["process"] = number
-            calls["site"] = _merge_sites(sites, process.sites(), calls["site"])
+            own = process.sites()
+            sites = {site.id: site for site in own.values()} | sites
+            calls["site"] = _renumber(site_rows, {at: s.id for at, s in own.items()}, calls["site"])
+            calls["label"] = _renumber(label_rows, process.labels(), calls["label"])
             for name in abi.OPERANDS:  # -1 picks the -1 at the end
                 calls[f"{name}_value"] = np.append(rows[number], -1)[calls[f"{name}_value"]]
         calls = np.concatenate([np.empty(0, schema.CALL), *(calls for calls, _ in tables)])
@@ -129,7 +142,8 @@ class Spool:
                 lost_values=sum(process.header("values")[1] for process in processes),
             ),
             symbols=[ENTRY_POINTS[entry].symbol for entry in used],
-            sites=with_source_lines(list(sites.values())),
+            sites=with_source_lines([sites[site_id] for site_id in site_rows]),
+            labels=list(label_rows),
             calls=calls,
             values=index,
             heap=(piece for p, some in zip(processes, kept, strict=True) for piece in p.heap(some)),
@@ -137,13 +151,10 @@ class Spool:
         return notes[order]
 
 
-def _merge_sites(known: dict[str, Site], sites: dict[int, Site], starts: Array) -> Array:
-    """Adds one process's sites to `known`, and returns the place there of each of `starts`."""
-    for site in sites.values():
-        known.setdefault(site.id, site)
-    place = {site_id: number for number, site_id in enumerate(known)}
-    places = np.array([place[site.id] for site in sites.values()], np.int32)
-    return places[np.searchsorted(list(sites), starts)]
+def _renumber(rows: dict[str, int], names: dict[int, str], starts: Array) -> Array:
+    """Gives new names the next rows, and returns the row of the name at each of `starts`."""
+    found = np.array([rows.setdefault(name, len(rows)) for name in names.values()], np.int32)
+    return found[np.searchsorted(list(names), starts)]
 
 
 def _merge_values(tables: list[Array]) -> tuple[Array, list[Array], list[Array]]:

@@ -67,7 +67,8 @@ class Trace:
 
     def call(self, call_id: int) -> Call:
         row = dict(zip(_CALL_FIELDS, self.calls[call_id].item(), strict=True))
-        return Call.from_row(row, self.sites[row["site"]], self.symbols[row["symbol"]])
+        site, label = self.sites[row["site"]], self.labels[row["label"]]
+        return Call.from_row(row, site, label, self.symbols[row["symbol"]])
 
     def digest(self, operand: Operand) -> int:
         """The hash of a captured operand's bytes, by which traces can be compared."""
@@ -110,8 +111,11 @@ class Trace:
             )
         run = json.loads(self._dataset("run")[0])
         command = _typed(Command, run["command"] | {"argv": tuple(run["command"]["argv"])})
-        self.run: Run = _typed(Run, run | {"command": command})
+        self.run: Run = _typed(
+            Run, run | {"command": command, "blind_spots": tuple(map(str, run["blind_spots"]))}
+        )
         self.symbols: list[str] = [name.decode() for name in self._dataset("symbols")[:]]
+        self.labels: list[str] = [name.decode() for name in self._dataset("labels")[:]]
         self.sites = self._sites()
         self.calls = self._table("calls", schema.CALL)
         self.edges = self._table("edges", schema.EDGE)
@@ -159,6 +163,7 @@ class Trace:
         if not np.array_equal(calls["id"], np.arange(len(calls))):
             raise ValueError("its calls are not numbered from 0")
         _check_range(calls, "site", 0, len(self.sites))
+        _check_range(calls, "label", 0, len(self.labels))
         _check_range(calls, "symbol", 0, len(self.symbols))
         for name in abi.OPERANDS:
             _check_range(calls, f"{name}_value", -1, len(values))
@@ -174,20 +179,19 @@ class Trace:
 
     def _check_sizes(self) -> None:
         item_sizes = np.array(list(schema.ITEM_SIZES.values()), float)  # which cannot wrap around
-        for name, (rows, cols) in _DIMENSIONS.items():
-            calls = self.calls[
-                ["id", rows, cols, "batch", *(f"{name}_{x}" for x in ("type", "stride", "value"))]
-            ]
-            held = calls[calls[f"{name}_value"] >= 0]
-            members = np.where(held[f"{name}_stride"] != 0, held["batch"], 1)
-            sizes = item_sizes[held[f"{name}_type"]] * held[rows] * held[cols] * members
+        for name, dimensions in _DIMENSIONS.items():
+            columns = [f"{name}_{x}" for x in ("type", "stride", "value")]
+            held = self.calls[["id", "batch", *dimensions, *columns]][self.calls[columns[2]] >= 0]
+            sizes = item_sizes[held[columns[0]]] * np.where(held[columns[1]], held["batch"], 1)
+            for dimension in dimensions:
+                sizes *= held[dimension]
             wrong = (sizes != self.values["size"][held[f"{name}_value"]]) | (sizes <= 0)
             if wrong.any():
                 raise ValueError(f"the sizes of call {held['id'][wrong][0]} do not add up")
 
 
 _CALL_FIELDS = tuple(name for name, _ in abi.CALL)
-_DIMENSIONS = {"a": ("m", "k"), "b": ("k", "n"), "c": ("m", "n"), "d": ("m", "n")}
+_DIMENSIONS = {"a": "mk", "b": "kn", "c": "mn", "d": "mn", "bias": "m"}
 _JSON_TYPES = {"str": str, "int": int, "bool": bool}
 
 

@@ -15,7 +15,7 @@ class Vendor:
     runtime: str
     """The library that holds the runtime's functions, if the BLAS does not link to it."""
     blas: dict[str, str]
-    """The symbol of each BLAS function of `gt_gpu` (native/gpu.h)."""
+    """The symbol of each BLAS function of `gt_gpu` (native/core/gpu.h)."""
     device: dict[str, str]
     """The symbol of each runtime function of `gt_gpu`."""
     ops: tuple[int, int, int]

@@ -11,6 +11,7 @@ import numpy as np
 
 from tracer import schema
 from tracer.model import Run, Site
+from tracer.progress import track
 from tracer.schema import Array
 
 _CHUNK_BYTES = 1 << 20
@@ -25,6 +26,7 @@ def write_trace(
     calls: Array,
     values: Array,
     heap: Iterable[bytes],
+    labels: Sequence[str] = ("",),
 ) -> None:
     """Writes a trace with no edges. The pieces of `heap`, joined, are what `values` indexes."""
     counts = [len(site.frames) for site in sites]
@@ -39,7 +41,8 @@ def write_trace(
         file.attrs["format"] = np.bytes_(schema.FORMAT)
         file.attrs["version"] = schema.VERSION
         _write_table(file, "run", np.array([json.dumps(asdict(run)).encode()]))
-        _write_table(file, "symbols", np.array([name.encode() for name in symbols], dtype="S"))
+        for table, names in (("symbols", symbols), ("labels", labels)):
+            _write_table(file, table, _with_text([(name,) for name in names], name="S")["name"])
         _write_table(
             file, "sites", _with_text(site_rows, id="S", source="S", first="i8", count="i8")
         )
@@ -50,7 +53,7 @@ def write_trace(
         _write_table(file, "value_index", values)
         dataset = file.create_dataset("value_heap", (int(values["size"].sum()),), "u1")
         offset = 0
-        for piece in heap:
+        for piece in track(heap, len(dataset), "writing the trace", len):
             dataset[offset : offset + len(piece)] = np.frombuffer(piece, "u1")
             offset += len(piece)
 

@@ -58,6 +58,8 @@ void gt_record_result(gt_recording *r, const gt_call *call, int status, const gt
     gt_call_record record = {
         .site = r->site ? gt_site_spool(r->site) : -1,
         .occurrence = r->occurrence,
+        .label = gt_label_spool(r->label),
+        .bias_value = -1,
         .symbol = call->entry->index,
         .backend = call->entry->backend,
         .state = state_of(call, status),

@@ -1,11 +1,13 @@
 // Writes each finished call to the spool that GEMMTRACE_SPOOL names.
 #pragma once
+#include "labels.h"
 #include "sites.h"
 #include "timer.h"
 
 typedef struct {
     gt_stack *site;
     int64_t occurrence;
+    gt_label *label;
     int64_t entered_ns, start_ns;
     int64_t a_value, b_value, c_value;
     gt_timer *timer;

@@ -18,7 +18,8 @@ typedef struct {
     int64_t window_start;
 } open_stream;
 
-static const char *const suffixes[] = {"calls", "sites", "values", "heap", "timings", "notes"};
+static const char *const suffixes[] = {"calls",   "sites", "values", "heap",
+                                       "timings", "notes", "labels"};
 static char *folder;
 
 static struct {

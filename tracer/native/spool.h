@@ -9,7 +9,16 @@
 
 #include "abi.h"
 
-typedef enum { GT_CALLS, GT_SITES, GT_VALUES, GT_HEAP, GT_TIMINGS, GT_NOTES, GT_STREAMS } gt_stream;
+typedef enum {
+    GT_CALLS,
+    GT_SITES,
+    GT_VALUES,
+    GT_HEAP,
+    GT_TIMINGS,
+    GT_NOTES,
+    GT_LABELS,
+    GT_STREAMS
+} gt_stream;
 
 bool gt_spool_start(const char *folder);
 

@@ -1,0 +1,29 @@
+"""`tracer graph` draws or exports the dependency graph."""
+
+from pathlib import Path
+
+import click
+
+from tracer import terminal
+from tracer.commands import PATH, trace_argument
+
+
+@click.command("graph")
+@trace_argument
+@click.option(
+    "-o",
+    "--output",
+    type=PATH,
+    metavar="FILE",
+    default="graph.html",
+    show_default=True,
+    help="Its suffix is the format: .html, .svg, .dot, .graphml or .json.",
+)
+def command(path: Path | None, output: Path) -> None:
+    """Draw or export which GEMM feeds which."""
+    from tracer.graph import summary, write_graph
+    from tracer.trace import Trace, newest_trace
+
+    with Trace(path or newest_trace()) as trace:
+        write_graph(trace, output)
+        terminal.show(f"{output}: {summary(trace)}".splitlines())

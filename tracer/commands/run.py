@@ -1,0 +1,47 @@
+"""`tracer run` records a program."""
+
+from pathlib import Path
+
+import click
+
+from tracer import terminal
+from tracer.commands import PATH, PROGRAM_SETTINGS, max_size_option
+
+
+@click.command("run", context_settings=PROGRAM_SETTINGS, options_metavar="[OPTIONS] [--]")
+@click.option(
+    "-o", "--output", type=PATH, metavar="TRACE", help="[default: a new file in ./traces]"
+)
+@click.option(
+    "--capture",
+    type=click.Choice(["full", "outputs", "meta"], case_sensitive=False),
+    default="full",
+    show_default=True,
+    help="Which values to store: all operands, only outputs, or none.",
+)
+@max_size_option
+@click.argument("program", nargs=-1, required=True, metavar="PROGRAM [ARGS]...")
+def command(
+    output: Path | None, capture: str, max_size: int | None, program: tuple[str, ...]
+) -> None:
+    """Run a program and record its GEMMs."""
+    from tracer import launch
+    from tracer.abi import Capture
+    from tracer.errors import GemmtraceError
+    from tracer.recorder import recording
+    from tracer.show import caveats
+    from tracer.text import counted
+    from tracer.trace import Trace
+
+    with recording(launch.current_command(program), Capture[capture.upper()], output) as job:
+        status = job.run(max_size)
+        try:
+            if problem := job.save():
+                terminal.say(f"{problem}. Replay will need the command after `--`")
+            with Trace(job.path) as trace:
+                what = f"{counted(len(trace), 'GEMM call')} at {counted(len(trace.sites), 'site')}"
+                terminal.say(f"{what} in {job.path} ({terminal.size(job.path.stat().st_size)})")
+                terminal.say("\n".join(caveats(trace)))
+        except GemmtraceError as error:  # the status stays the program's own
+            terminal.say(f"error: {error}")
+    launch.exit_like(status)

@@ -1,0 +1,36 @@
+"""`tracer show` prints what a trace holds."""
+
+from pathlib import Path
+
+import click
+
+from tracer import terminal
+from tracer.commands import PATH, trace_argument
+
+_SITES_SHOWN = 20
+
+
+@click.command("show")
+@trace_argument
+@click.option("--select", metavar="SEL", help="Only these calls, as in 'source: mlp.py, k: 512..'.")
+@click.option("--all", "every_site", is_flag=True, help=f"Every site, not the top {_SITES_SHOWN}.")
+@click.option(
+    "--json", "json_path", type=PATH, metavar="FILE", help="Write JSON too; with -, only."
+)
+def command(
+    path: Path | None, select: str | None, every_site: bool, json_path: Path | None
+) -> None:
+    """Print a trace's sites, shapes, call counts and times."""
+    from tracer import files
+    from tracer.selector import EVERY_CALL, parse_selector
+    from tracer.show import describe, to_json
+    from tracer.trace import Trace, newest_trace
+
+    selector = EVERY_CALL if select is None else parse_selector(select)
+    with Trace(path or newest_trace()) as trace:
+        selected = selector.mask(trace)
+        if json_path:
+            files.check_not_input(json_path, trace.path)
+            files.write_json(json_path, to_json(trace, selected))
+        if json_path != files.STDOUT:
+            terminal.show(describe(trace, selected, None if every_site else _SITES_SHOWN))
