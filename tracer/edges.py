@@ -93,7 +93,7 @@ def _in_place(trace: Trace, ids: Array, contents: Contents) -> Iterator[tuple[in
 
     for first in range(0, len(ids), _CHUNK):
         chunk = ids[first : first + _CHUNK]
-        calls = np.stack([footprints(trace, name, chunk) for name in OPERANDS], axis=1)
+        calls = np.stack([footprints(trace, name, chunk) for name in "abcd"], axis=1)
         for reader, operand, read, writers in shadow.run(calls, first):
             writer, target = min(writers), ids.item(reader)
             *place, dtype, value = outputs[writer].tolist()

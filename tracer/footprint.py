@@ -32,7 +32,7 @@ class Footprint(NamedTuple):
 
     address: int
     run: int
-    """0 for an operand that the call does not touch."""
+    """0 for an operand that the call does not touch, or whose address is not known."""
     lines: int
     ld: int
     members: int
@@ -133,6 +133,7 @@ def footprints(trace: Trace, name: str, ids: Array) -> Array:
     ld, stride = column(f"{name}_ld") * item, column(f"{name}_stride") * item
     members = np.where(stride != 0, column("batch"), 1)
     used = (column(f"{name}_used") != 0) & (rows > 0) & (cols > 0) & (column("batch") > 0)
+    used &= address != 0
 
     for count, step in ((lines, ld), (members, stride)):
         dense = (step == run) & ((lines == 1) | (count is lines))
