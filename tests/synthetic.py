@@ -63,7 +63,7 @@ class Recording:
         row[f"{name}_ld"] = stored.strides[-2] // array.itemsize
         row[f"{name}_stride"] = array.strides[0] // array.itemsize if array.ndim == 3 else 0
         row[f"{name}_value"] = -1
-        if used and self.keep_values:
+        if used and self.keep_values and array.size:
             row[f"{name}_value"] = self.blobs.setdefault(stored.tobytes(), len(self.blobs))
         return Op.T if transposed else Op.N
 
