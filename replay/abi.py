@@ -24,6 +24,8 @@ class Reason(IntEnum):
     SPOILED = 13
     NO_VALUES = 14
     UNKNOWN = 15
+    FORM = 16
+    NO_BLAS = 17
 
     @property
     def text(self) -> str:
@@ -47,6 +49,8 @@ _REASONS = {
     Reason.SPOILED: "the GPU failed after the output was written, and the program got an error",
     Reason.NO_VALUES: "the trace does not hold their operands",
     Reason.UNKNOWN: "the executor left no word of them",
+    Reason.FORM: "grouped, ex3, or with an Lt layout, scale or epilogue that cannot be rewritten",
+    Reason.NO_BLAS: "no plain GEMM of the same vendor could be loaded, to multiply the slices",
 }
 
 

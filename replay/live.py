@@ -221,7 +221,7 @@ def _call_results(pair: _Pair, plan: Plan) -> Iterator[CallResult]:
             local=errors.of(trace, call),
             native=errors.of(reference, reference.call(partner)) if partner >= 0 else None,
             total=pair.total(call.id),
-            entries=call.batch * call.m * call.n * was_guarded,
+            entries=measure.entries(call) * was_guarded,
             guarded=guarded * was_guarded,
             native_ns=measure.duration(reference, partner) if partner >= 0 else None,
             duration_ns=measure.duration(trace, call.id),

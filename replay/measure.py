@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from replay.metrics import ZERO, Metrics, compare, widen
-from tracer.abi import State
+from tracer.abi import Epilogue, Fill, State
 from tracer.model import Call
 from tracer.schema import Array
 from tracer.trace import Trace
@@ -20,13 +20,35 @@ def gemm(call: Call, inputs: Mapping[str, Array]) -> Array:
             result = alpha * result
         if "C" in inputs:
             result = result + beta * widen(inputs["C"])
-    return np.broadcast_to(result, (call.batch, call.m, call.n))
+    return finish(call, np.broadcast_to(result, (call.batch, call.m, call.n)), inputs)
+
+
+def finish(call: Call, sums: Array, inputs: Mapping[str, Array]) -> Array:
+    """The output that a trace would hold, given alpha·A·B + beta·C."""
+    with np.errstate(all="ignore"):
+        if "bias" in inputs:
+            sums = sums + inputs["bias"].astype(sums.dtype)
+        if call.epilogue == Epilogue.RELU:
+            sums = np.maximum(sums, 0)
+        elif call.epilogue == Epilogue.GELU:
+            sums = sums / (1 + np.exp(-((8 / np.pi) ** 0.5) * (sums + 0.044715 * sums**3)))
+    if call.fill == Fill.FULL:
+        return sums
+    lower = np.tri(call.n, dtype=bool)
+    return np.where(
+        lower if call.fill == Fill.LOWER else lower.T, sums, sums.mT if call.symmetric else 0
+    )
+
+
+def entries(call: Call) -> int:
+    """How many outputs the call writes."""
+    return call.batch * (call.m * call.n if call.fill == Fill.FULL else call.n * (call.n + 1) // 2)
 
 
 def has_values(call: Call) -> bool:
-    """Whether the trace holds all that the call read and wrote, and its output is well defined."""
+    """Whether the trace holds all that the call read and wrote, and we can compute the same."""
     held = all(operand.value >= 0 for operand in (*call.inputs.values(), call.d))
-    return held and call.d.members == call.batch
+    return held and call.d.members == call.batch and call.epilogue != Epilogue.OTHER
 
 
 def is_empty(call: Call) -> bool:
@@ -62,7 +84,15 @@ class LocalErrors:
         forms = [
             (n, trace.digest(x), x.by_rows, x.conjugate, x.dtype) for n, x in call.inputs.items()
         ]
-        inputs = (call.shape, call.alpha, call.beta, *forms)
+        inputs = (
+            call.shape,
+            call.alpha,
+            call.beta,
+            call.fill,
+            call.symmetric,
+            call.epilogue,
+            *forms,
+        )
         key = (inputs, trace.digest(call.d), call.d.by_rows)
         if key not in self._known:
             if self._product[0] != inputs:

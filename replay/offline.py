@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from replay.abi import Reason
 from replay.executor import Executor, Product
 from replay.metrics import FAILED, ZERO, Metrics, compare, worst
 from replay.report import CallResult, Report
-from tracer.abi import Backend, DType, State
+from tracer.abi import Backend, DType, Epilogue, State
 from tracer.chains import sinks
 from tracer.edges import carry
 from tracer.errors import GemmtraceError
@@ -28,6 +28,7 @@ _STATES = {
     State.INVALID: Reason.INVALID,
     State.FAILED: Reason.INVALID,
     State.CAPTURED: Reason.CAPTURING,
+    State.OPAQUE: Reason.FORM,
 }
 
 
@@ -90,6 +91,8 @@ def _obstacle(call: Call) -> Reason:
         return _STATES[call.state]
     if not _is_fp32(call):
         return Reason.NOT_FP32
+    if call.epilogue == Epilogue.OTHER:
+        return Reason.FORM
     if measure.is_empty(call):
         return Reason.REWRITTEN
     if call.d.members != call.batch:
@@ -98,7 +101,9 @@ def _obstacle(call: Call) -> Reason:
 
 
 def _is_fp32(call: Call) -> bool:
-    return all(x.dtype == DType.FP32 for x in (call.a, call.b, call.c, call.d))
+    return all(
+        x.dtype == DType.FP32 for x in (call.a, call.b, call.c, call.d, *call.inputs.values())
+    )
 
 
 def _propagate(
@@ -144,7 +149,9 @@ def _compute(
     c = _blank(call.d)
     if "C" in inputs:
         c[...] = inputs["C"]
-    return executor.multiply(recipe, a, b, c, call.alpha.real, call.beta.real)
+    product = executor.multiply(recipe, a, b, c, call.alpha.real, call.beta.real)
+    guarded = min(product.guarded, measure.entries(call))
+    return replace(product, output=measure.finish(call, product.output, inputs), guarded=guarded)
 
 
 def _blank(operand: Operand) -> Array:
@@ -173,7 +180,7 @@ def _call_result(
         local=compare(product.output, measure.gemm(call, step.inputs)),
         native=native,
         total=compare(product.output, trace.matrix(call.d)),
-        entries=product.output.size if recipe and recipe.guard and call.a.used else 0,
+        entries=measure.entries(call) if recipe and recipe.guard and call.a.used else 0,
         guarded=product.guarded,
         # The recorded time is another machine's, perhaps.
         native_ns=_compute(executor, call, None, step.inputs).duration_ns if recipe else None,

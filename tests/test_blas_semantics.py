@@ -74,15 +74,19 @@ def test_the_reference_test_suite_passes(work, program, data):
 
     native, _ = summary()
     assert re.search("sgemm +PASSED THE TESTS OF ERROR-EXITS", native, re.IGNORECASE)
-    valid = sum(map(int, re.findall(r"sgemm +PASSED THE .*\( *(\d+) CALLS", native, re.IGNORECASE)))
+    valid = sum(
+        map(int, re.findall(r"s(?:gemm|syrk) +PASSED THE .*\( *(\d+) CALLS", native, re.IGNORECASE))
+    )
     assert valid > 17_000
 
     assert summary("tracer", "run", "-o", "trace.h5")[0] == native
-    states = Trace(work.path / "trace.h5").calls["state"]
+    trace = Trace(work.path / "trace.h5")
+    states = trace.calls["state"]
     assert np.count_nonzero(states == State.DONE) == valid
 
     text, said = summary("replay", "apply", "--pass", "refine.yaml")
     assert text == native
     assert f"{valid:,} of {len(states):,} GEMM calls rewritten" in said
     if program == "xblat3s":
-        assert len(states) - valid == 28
+        of_sgemm = states[trace.calls["symbol"] == trace.symbols.index("sgemm_")]
+        assert (len(of_sgemm), np.count_nonzero(of_sgemm == State.INVALID)) == (17_524, 28)

@@ -258,8 +258,9 @@ def test_invalid_calls_and_unknown_types(program):
     program.gemm(d, out=program.random(), state=State.INVALID, m=-5, k=2**62, batch=-1)
     for name in "abcd":
         program.rows[1][f"{name}_used"] = False
+        program.rows[1][f"{name}_value"] = -1
     program.gemm(d)
-    program.rows[2]["a_type"] = DType.UNKNOWN
+    program.rows[2]["a_type"], program.rows[2]["a_value"] = DType.UNKNOWN, -1
     assert program.edges() == [(0, 2, "A", "address")]
     with program.trace() as trace:
         assert sinks(trace).tolist() == [0, 2]

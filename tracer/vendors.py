@@ -10,16 +10,35 @@ from tracer.abi import Backend, DType
 
 
 @dataclass(frozen=True)
+class Lt:
+    """A vendor's Lt library. Attributes are given by their ids; -1 is one that it lacks."""
+
+    layout_getter: str
+    description_getter: str
+    """Both are empty where the getters tell too little, and the setters are watched instead."""
+    layout: dict[str, int]
+    description: dict[str, int]
+    extras: tuple[int, ...]
+    """Pointer attributes of a description that, when set, add to the computation."""
+    compute_types: dict[int, DType]
+    reduced_compute_types: tuple[int, ...]
+
+
+@dataclass(frozen=True)
 class Vendor:
     backend: Backend
     runtime: str
     """The library that holds the runtime's functions, if the BLAS does not link to it."""
     blas: dict[str, str]
-    """The symbol of each BLAS function of `gt_gpu` (native/core/gpu.h)."""
+    """The symbol of each BLAS function of `gt_blas` (native/core/gpu.h)."""
+    blas_libraries: tuple[str, ...]
+    """Tried in turn for a program that has loaded only the Lt library."""
     device: dict[str, str]
     """The symbol of each runtime function of `gt_gpu`."""
     ops: tuple[int, int, int]
     """The codes of N, T and C."""
+    fills: tuple[int, int]
+    """The codes of the upper and the lower triangle."""
     types: dict[int, DType]
     compute_types: dict[int, DType]
     reduced_compute_types: tuple[int, ...]
@@ -33,6 +52,7 @@ class Vendor:
     """Flags with which an `_ex` call only asks a question."""
     min_ld: int
     internal_error: int
+    lt: Lt
 
 
 OPTIONAL = frozenset({"get_math_mode", "is_size_query", "exchange_capture_mode"})
@@ -49,11 +69,35 @@ _ROCBLAS_TYPES = {
     168: DType.BF16,
 }
 
+RUNTIME_TYPES = {
+    0: DType.FP32,
+    1: DType.FP64,
+    2: DType.FP16,
+    3: DType.INT8,
+    4: DType.COMPLEX64,
+    5: DType.COMPLEX128,
+    10: DType.INT32,
+    14: DType.BF16,
+}
+"""Also HIP's, and so both Lt libraries'."""
+
+# Before CUDA 11 the compute type was a data type, and cuBLAS still takes those.
+_CUDA_COMPUTE_TYPES = (
+    RUNTIME_TYPES
+    | dict.fromkeys((64, 65), DType.FP16)
+    | dict.fromkeys((68, 69, 74, 75, 77, 78), DType.FP32)
+    | dict.fromkeys((70, 71, 79), DType.FP64)
+    | dict.fromkeys((72, 73), DType.INT32)
+)
+_CUDA_REDUCED_TYPES = (74, 75, 77)
+
 ROCM = Vendor(
     backend=Backend.ROCM,
     runtime="",
     blas={
+        "create_handle": "rocblas_create_handle",
         "get_stream": "rocblas_get_stream",
+        "set_stream": "rocblas_set_stream",
         "get_pointer_mode": "rocblas_get_pointer_mode",
         "set_pointer_mode": "rocblas_set_pointer_mode",
         "get_math_mode": "rocblas_get_math_mode",
@@ -79,7 +123,9 @@ ROCM = Vendor(
         "module_function": "hipModuleGetFunction",
         "launch": "hipModuleLaunchKernel",
     },
+    blas_libraries=("librocblas.so", "librocblas.so.5", "librocblas.so.4"),
     ops=(111, 112, 113),
+    fills=(121, 122),
     types=_ROCBLAS_TYPES,
     compute_types=_ROCBLAS_TYPES,
     reduced_compute_types=(),
@@ -90,24 +136,48 @@ ROCM = Vendor(
     query_flags=8,
     min_ld=0,
     internal_error=6,
+    lt=Lt(
+        layout_getter="",
+        description_getter="",
+        layout={
+            "batch": 0,
+            "stride": 1,
+            "type": 2,
+            "order": 3,
+            "rows": 4,
+            "cols": 5,
+            "ld": 6,
+            "batch_mode": 7,
+        },
+        description={
+            "trans_a": 0,
+            "trans_b": 1,
+            "epilogue": 2,
+            "bias": 3,
+            "bias_type": 4,
+            "pointer_mode": 13,
+            "bias_stride": 23,
+            "fill": -1,
+            # These two are arguments of the constructor. The ids are only our own slots.
+            "compute_type": 62,
+            "scale_type": 63,
+        },
+        extras=(5, 6, 7, 8, 14),
+        compute_types=dict.fromkeys((0, 1), DType.FP16)
+        | dict.fromkeys((2, 3, 4, 5, 6), DType.FP32)
+        | dict.fromkeys((7, 8), DType.FP64)
+        | dict.fromkeys((9, 10), DType.INT32),
+        reduced_compute_types=(4, 5, 6),
+    ),
 )
-
-_CUDA_TYPES = {
-    0: DType.FP32,
-    1: DType.FP64,
-    2: DType.FP16,
-    3: DType.INT8,
-    4: DType.COMPLEX64,
-    5: DType.COMPLEX128,
-    10: DType.INT32,
-    14: DType.BF16,
-}
 
 CUDA = Vendor(
     backend=Backend.CUDA,
     runtime="libcuda.so.1",
     blas={
+        "create_handle": "cublasCreate_v2",
         "get_stream": "cublasGetStream_v2",
+        "set_stream": "cublasSetStream_v2",
         "get_pointer_mode": "cublasGetPointerMode_v2",
         "set_pointer_mode": "cublasSetPointerMode_v2",
         "get_math_mode": "cublasGetMathMode",
@@ -132,15 +202,12 @@ CUDA = Vendor(
         "function_attribute": "cuFuncSetAttribute",
         "launch": "cuLaunchKernel",
     },
+    blas_libraries=("libcublas.so.13", "libcublas.so.12"),
     ops=(0, 1, 2),
-    types=_CUDA_TYPES,
-    # Before CUDA 11 the compute type was a data type, and cuBLAS still takes those.
-    compute_types=_CUDA_TYPES
-    | dict.fromkeys((64, 65), DType.FP16)
-    | dict.fromkeys((68, 69, 74, 75, 77, 78), DType.FP32)
-    | dict.fromkeys((70, 71, 79), DType.FP64)
-    | dict.fromkeys((72, 73), DType.INT32),
-    reduced_compute_types=(74, 75, 77),
+    fills=(1, 0),
+    types=RUNTIME_TYPES,
+    compute_types=_CUDA_COMPUTE_TYPES,
+    reduced_compute_types=_CUDA_REDUCED_TYPES,
     reduced_math_modes=(1, 3),
     fp32_compute=68,
     default_algorithm=-1,
@@ -148,6 +215,35 @@ CUDA = Vendor(
     query_flags=0,
     min_ld=1,
     internal_error=14,
+    lt=Lt(
+        layout_getter="cublasLtMatrixLayoutGetAttribute",
+        description_getter="cublasLtMatmulDescGetAttribute",
+        layout={
+            "type": 0,
+            "order": 1,
+            "rows": 2,
+            "cols": 3,
+            "ld": 4,
+            "batch": 5,
+            "stride": 6,
+            "batch_mode": 8,
+        },
+        description={
+            "compute_type": 0,
+            "scale_type": 1,
+            "pointer_mode": 2,
+            "trans_a": 3,
+            "trans_b": 4,
+            "fill": 6,
+            "epilogue": 7,
+            "bias": 8,
+            "bias_stride": 10,
+            "bias_type": 26,
+        },
+        extras=(17, 18, 19, 20, 21, 36),
+        compute_types=_CUDA_COMPUTE_TYPES,
+        reduced_compute_types=_CUDA_REDUCED_TYPES,
+    ),
 )
 
 VENDORS = {vendor.backend: vendor for vendor in (ROCM, CUDA)}

@@ -30,15 +30,24 @@ typedef struct {
     long long lines, ld, stride;
     long long members;  // 1 where the whole batch shares it
     int along_k;        // whether a line is contiguous
+    int indirect;       // see gt_member
 } gt_factor;
 
-// D = alpha·A·B + beta·C, with C and D column-major. k is 0 where A and B must not be read.
+enum { GT_ACTIVATION_RELU = 1, GT_ACTIVATION_GELU = 2 };
+
+// D = activation(alpha·A·B + beta·C + bias), with C and D column-major. k is 0 where A and B must
+// not be read.
 typedef struct {
     gt_factor a, b;
     const float *c;
     float *d;
     long long c_ld, c_stride, d_ld, d_stride, k, batch;
     float alpha, beta;
+    int indirect;
+    int side;  // 0 for all of D, 1 for its upper triangle alone, -1 for its lower
+    const float *bias;
+    long long bias_stride;
+    int activation;
 } gt_problem;
 
 typedef struct {
@@ -60,6 +69,13 @@ typedef struct {
     float doubt;    // the most that its tiny entries stand for in a sum; NaN if it is not finite
     float nonzero;  // 0 or 1
 } gt_scale;
+
+// A member of a batch. If `indirect`, `data` is an array of pointers and `stride` is added to each.
+GT_INLINE float *gt_member(const float *data, int indirect, long long stride, long long member) {
+    return indirect ? ((float *const *)data)[member] + stride : (float *)data + member * stride;
+}
+
+GT_INLINE int gt_is_written(int side, int row, int column) { return side * (column - row) >= 0; }
 
 GT_INLINE float gt_pow2(int exponent) { return gt_float((unsigned)(exponent + 127) << 23); }
 

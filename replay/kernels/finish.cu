@@ -14,12 +14,22 @@ GT_INLINE unsigned *mask_word(const gt_product_arguments &args, long long member
     return args.mask + tile * GT_MASK_WORDS + (j % GT_TILE * GT_TILE + i % GT_TILE) / 32;
 }
 
+GT_INLINE float relu(float x) { return x < 0 ? 0 : x; }
+
+// x·(1 + tanh(u)) / 2, in a form that keeps its accuracy where tanh(u) is near -1.
+GT_INLINE float gelu(float x) {
+    return x / (1 + expf(-1.5957691216f * (x + 0.044715f * x * x * x)));
+}
+
 template <typename Real>
 GT_INLINE void store_product(const gt_problem &p, long long member, long long i, long long j,
                              Real product) {
-    Real result = p.alpha * product;
-    if (p.beta != 0) result += (Real)p.beta * p.c[member * p.c_stride + j * p.c_ld + i];
-    p.d[member * p.d_stride + j * p.d_ld + i] = result;
+    Real sum = p.alpha * product;
+    if (p.beta != 0)
+        sum += (Real)p.beta * gt_member(p.c, p.indirect, p.c_stride, member)[j * p.c_ld + i];
+    float result = p.bias ? sum + p.bias[member * p.bias_stride + i] : sum;
+    if (p.activation) result = p.activation == GT_ACTIVATION_RELU ? relu(result) : gelu(result);
+    gt_member(p.d, p.indirect, p.d_stride, member)[j * p.d_ld + i] = result;
 }
 
 GT_INLINE bool is_held_back(gt_numerics numerics, float sum, gt_scale a, gt_scale b) {
@@ -44,7 +54,7 @@ extern "C" __global__ void __launch_bounds__(256) gt_finish(gt_product_arguments
     gt_scale a = scale_at(args.numerics, p.a, args.a_lines, place.z, i);
     for (int column = threadIdx.x / GT_TILE; column < GT_TILE; column += GT_THREADS / GT_TILE) {
         long long j = place.y * GT_TILE + column;
-        if (j >= p.b.lines) return;
+        if (j >= p.b.lines || !gt_is_written(p.side, i, j)) continue;
         gt_scale b = scale_at(args.numerics, p.b, args.b_lines, place.z, j);
         float sum = args.sums[(place.z * p.b.lines + j) * args.sums_ld + i];
         if (is_held_back(args.numerics, sum, a, b)) {
@@ -90,7 +100,7 @@ GT_INLINE void multiply_directly(const gt_product_arguments &args) {
     for (int e = 0; e < 16; e++) {
         long long i = place.x * GT_TILE + row + e % 4 * 16,
                   j = place.y * GT_TILE + column + e / 4 * 16;
-        if (i >= p.a.lines || j >= p.b.lines) continue;
+        if (i >= p.a.lines || j >= p.b.lines || !gt_is_written(p.side, i, j)) continue;
         if (!args.mask || *mask_word(args, place.z, i, j) >> i % 32 & 1)
             store_product(p, place.z, i, j, sums[e]);
     }

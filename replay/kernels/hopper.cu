@@ -180,27 +180,46 @@ GT_INLINE Outputs prepare_outputs(const gt_product_arguments &args, Place place,
             scales + 16 + lane % 4 * 2};
 }
 
-GT_INLINE void write_out(const gt_product_arguments &args, const Fragment &sums, Outputs at) {
+GT_INLINE void write_out(const gt_product_arguments &args, Fragment &sums, Outputs at) {
     const gt_problem &p = args.problem;
     int rows_left = p.a.lines - at.top, columns_left = p.b.lines - at.left;
-    auto inside = [&](int e) { return (at.row(e) < rows_left) & (at.column(e) < columns_left); };
-    // All of C is read first: D may be C, so the compiler would not move a load above a store.
-    Fragment addend = {};
-    if (p.beta != 0) {
-        const float *c = p.c + at.member * p.c_stride + at.left * p.c_ld + at.top;
+    auto inside = [&](int e) {
+        return (at.row(e) < rows_left) & (at.column(e) < columns_left) &
+               gt_is_written(p.side, at.top + at.row(e), at.left + at.column(e));
+    };
+    float bias[2] = {};
 #pragma unroll
-        for (int e = 0; e < 64; e++)
-            addend[e] = inside(e) ? c[at.column(e) * p.c_ld + at.row(e)] : 0;
+    for (int i = 0; i < 2; i++) {
+        if (p.bias && 8 * i < rows_left)
+            bias[i] = p.bias[at.member * p.bias_stride + at.top + 8 * i];
     }
-    float *d = p.d + at.member * p.d_stride + at.left * p.d_ld + at.top;
     unsigned held[2] = {};
 #pragma unroll
     for (int e = 0; e < 64; e++) {
         gt_scale a = at.rows[at.row(e)], b = at.columns[at.column(e)];
-        bool hold = is_held_back(args.numerics, sums[e], a, b);
-        float result = p.alpha * gt_unscale(sums[e], a, b) + p.beta * addend[e];
-        held[e / 32] |= unsigned(hold) << e % 32;
-        if (inside(e) & !hold) d[at.column(e) * p.d_ld + at.row(e)] = result;
+        held[e / 32] |= unsigned(is_held_back(args.numerics, sums[e], a, b)) << e % 32;
+        sums[e] = p.alpha * gt_unscale(sums[e], a, b) + bias[at.row(e) / 8];
+    }
+    // All of C is read first: D may be C, so the compiler would not move a load above a store.
+    if (p.beta != 0) {
+        const float *c =
+            gt_member(p.c, p.indirect, p.c_stride, at.member) + at.left * p.c_ld + at.top;
+#pragma unroll
+        for (int e = 0; e < 64; e++)
+            sums[e] += p.beta * (inside(e) ? c[at.column(e) * p.c_ld + at.row(e)] : 0);
+    }
+    if (p.activation == GT_ACTIVATION_RELU) {
+#pragma unroll
+        for (int e = 0; e < 64; e++) sums[e] = relu(sums[e]);
+    } else if (p.activation == GT_ACTIVATION_GELU) {
+#pragma unroll
+        for (int e = 0; e < 64; e++) sums[e] = gelu(sums[e]);
+    }
+    float *d = gt_member(p.d, p.indirect, p.d_stride, at.member) + at.left * p.d_ld + at.top;
+#pragma unroll
+    for (int e = 0; e < 64; e++) {
+        if (inside(e) & !(held[e / 32] >> e % 32 & 1))
+            d[at.column(e) * p.d_ld + at.row(e)] = sums[e];
     }
     for (auto rest = (unsigned long long)held[1] << 32 | held[0]; rest; rest &= rest - 1) {
         int e = __ffsll(rest) - 1;

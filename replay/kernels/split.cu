@@ -27,6 +27,10 @@ GT_INLINE Place place_of(unsigned block, unsigned xs, unsigned ys) {
     return {block % xs, block / xs % ys, block / xs / ys};
 }
 
+GT_INLINE const float *member_of(const gt_factor &factor, long long member) {
+    return gt_member(factor.data, factor.indirect, factor.stride, member);
+}
+
 // By line, then k. The odd width spreads a column over the banks.
 typedef float Tile[GT_TILE][GT_TILE + 1];
 
@@ -39,7 +43,7 @@ GT_INLINE void load_tile(Tile tile, const gt_factor &factor, long long k, long l
     long long run = (factor.along_k ? first_line : first_k) + across;
     long long runs_left = (factor.along_k ? factor.lines : k) - run;
     if (position >= (factor.along_k ? k : factor.lines)) runs_left = 0;
-    const float *from = factor.data + member * factor.stride + run * factor.ld + position;
+    const float *from = member_of(factor, member) + run * factor.ld + position;
     float entries[GT_TILE / STEP];
 #pragma unroll
     for (int i = 0; i < GT_TILE / STEP; i++) {
@@ -64,7 +68,7 @@ extern "C" __global__ void __launch_bounds__(256) gt_scan(gt_split_arguments arg
     long long line = place.y * lines + row, k = place.x * gt_scan_k(factor) + part;
     long long k_step = factor.along_k ? 1 : factor.ld, line_step = factor.along_k ? factor.ld : 1;
     long long left = line < factor.lines ? args.k - k : 0;
-    const float *from = factor.data + place.z * factor.stride + line * line_step + k * k_step;
+    const float *from = member_of(factor, place.z) + line * line_step + k * k_step;
     unsigned largest = 0;
 #pragma unroll
     for (int i = 0; i < GT_SCAN_DEPTH; i++) {

@@ -42,6 +42,7 @@ static scratch *take_scratch(double words) {
 typedef struct {
     float *a_slices, *b_slices, *sums, *tile, *spare;
     gt_scale *a_scales, *b_scales;
+    const gt_cpu_blas *blas;
 } workspace;
 
 static float *carve(float **next, int64_t words) { return (*next += words) - words; }
@@ -80,7 +81,7 @@ static void multiply_slices(const gt_job *job, const gt_problem *p, const worksp
             .alpha = gt_pair_weight(job, pair),
             .beta = i > 0,
         };
-        gt_cpu_native(job->call, &product);
+        gt_cpu_native(w->blas, &product);
     }
 }
 
@@ -102,11 +103,13 @@ GT_INLINE int unscale(gt_numerics numerics, float *restrict sums, int64_t m,
 // D = alpha·sums + beta·C, but for the outputs that the guard holds back. Returns their number.
 GT_VECTORISED static int64_t finish(gt_numerics numerics, const gt_problem *p, const workspace *w) {
     float alpha = p->alpha, beta = p->beta;
-    int64_t total = 0, m = p->a.lines;
+    int64_t total = 0;
     for (int64_t j = 0; j < p->b.lines; j++) {
-        const float *c = p->c + j * p->c_ld;
-        float *d = p->d + j * p->d_ld, *sums = w->sums + j * m;
-        int held = numerics.scaled ? unscale(numerics, sums, m, w->a_scales, w->b_scales[j]) : 0;
+        int64_t top = gt_first_row(p, j), m = gt_end_row(p, j) - top;
+        const float *c = p->c + j * p->c_ld + top;
+        float *d = p->d + j * p->d_ld + top, *sums = w->sums + j * p->a.lines + top;
+        int held =
+            numerics.scaled ? unscale(numerics, sums, m, w->a_scales + top, w->b_scales[j]) : 0;
         for (int64_t i = 0; i < m; i++) {
             if (held && isnan(sums[i])) continue;
             d[i] = beta != 0 ? alpha * sums[i] + beta * c[i] : alpha * sums[i];
@@ -123,8 +126,7 @@ static gt_factor some_lines(gt_factor x, int64_t first) {
 }
 
 // The safe path is the native call, on the tile's part of the operands.
-static void repair_tile(const gt_call *call, const gt_problem *p, const workspace *w, int64_t top,
-                        int64_t left) {
+static void repair_tile(const gt_problem *p, const workspace *w, int64_t top, int64_t left) {
     gt_problem part = *p;
     part.a = some_lines(p->a, top);
     part.b = some_lines(p->b, left);
@@ -134,8 +136,9 @@ static void repair_tile(const gt_call *call, const gt_problem *p, const workspac
     bool computed = false;
     for (int64_t j = 0; j < part.b.lines; j++) {
         for (int64_t i = 0; i < part.a.lines; i++) {
+            if (!gt_is_written(p->side, top + i, left + j)) continue;
             if (!isnan(w->sums[(left + j) * p->a.lines + top + i])) continue;
-            if (!computed) gt_cpu_native(call, &part);
+            if (!computed) gt_cpu_native(w->blas, &part);
             computed = true;
             p->d[(left + j) * p->d_ld + top + i] = w->tile[j * part.d_ld + i];
         }
@@ -155,15 +158,14 @@ static int64_t refine(const gt_job *job, const gt_problem *p, const workspace *w
     int64_t held = finish(numerics, p, w);
     fesetenv(&environment);
     for (int64_t left = 0; held && left < p->b.lines; left += SAFE_TILE) {
-        for (int64_t top = 0; top < p->a.lines; top += SAFE_TILE)
-            repair_tile(job->call, p, w, top, left);
+        for (int64_t top = 0; top < p->a.lines; top += SAFE_TILE) repair_tile(p, w, top, left);
     }
     return held;
 }
 
 static void scale_c(const gt_problem *p) {
     for (int64_t j = 0; j < p->b.lines; j++) {
-        for (int64_t i = 0; i < p->a.lines; i++) {
+        for (int64_t i = gt_first_row(p, j); i < gt_end_row(p, j); i++) {
             p->d[j * p->d_ld + i] = p->beta != 0 ? p->beta * p->c[j * p->c_ld + i] : 0;
         }
     }
@@ -171,9 +173,10 @@ static void scale_c(const gt_problem *p) {
 
 gt_reason gt_cpu_run(const gt_job *job, int64_t *guarded) {
     const gt_problem *problem = &job->problem;
+    workspace w = {.blas = gt_cpu_blas_of(job->call)};
+    if (!w.blas) return GT_REASON_NO_BLAS;
     if (problem->k && job->recipe.accumulate == GT_ACCUMULATE_FP64)
-        return gt_cpu_fp64(job->call, problem);
-    workspace w;
+        return gt_cpu_fp64(w.blas, problem);
     scratch *memory = lay_out(job, &w);
     if (!memory) return GT_REASON_NO_MEMORY;
     for (int64_t member = 0; member < problem->batch; member++) {

@@ -4,11 +4,28 @@
 
 gt_reason gt_cpu_run(const gt_job *job, int64_t *guarded);
 
-// Runs the problem as it stands, through the program's sgemm.
-void gt_cpu_native(const gt_call *call, const gt_problem *problem);
+// The plain GEMMs of the library that a call went to.
+typedef struct {
+    void *sgemm, *dgemm;
+    bool fortran;
+} gt_cpu_blas;
+
+// Null if it has no sgemm.
+const gt_cpu_blas *gt_cpu_blas_of(const gt_call *call);
+
+// The rows of a column of D that are written.
+static inline int64_t gt_first_row(const gt_problem *p, int64_t column) {
+    return p->side < 0 ? column : 0;
+}
+static inline int64_t gt_end_row(const gt_problem *p, int64_t column) {
+    return p->side > 0 ? column + 1 : p->a.lines;
+}
+
+// Runs the problem as a full product, through the program's sgemm.
+void gt_cpu_native(const gt_cpu_blas *blas, const gt_problem *problem);
 
 // Runs it through the dgemm of the same library, and rounds once.
-gt_reason gt_cpu_fp64(const gt_call *call, const gt_problem *problem);
+gt_reason gt_cpu_fp64(const gt_cpu_blas *blas, const gt_problem *problem);
 
 // Splits one matrix into `count` slices, packed one after another and oriented as it is.
 // `scratch` holds three words for each line.

@@ -1,6 +1,7 @@
 #include "device.h"
 
 #include "arguments.h"
+#include "device_blas.h"
 #include "device_context.h"
 
 // A job, and where its parts lie in scratch.
@@ -11,6 +12,8 @@ typedef struct {
     gt_split_arguments a, b;
     gt_product_arguments product;
     size_t zeroed_bytes, bytes;
+    const gt_blas *blas;  // and `handle`: for the library path
+    void *handle;
 } layout;
 
 static int64_t round_up(int64_t size, int64_t unit) { return gt_tiles(size, unit) * unit; }
@@ -96,42 +99,11 @@ static bool split(const layout *l, const gt_split_arguments *x) {
            launch(l->job, l->context, GT_SPLIT, split_tiles(x), x);
 }
 
-typedef int gemm_in_place(void *, int, int, int, int, int, const void *, const void *, int, int,
-                          int64_t, const void *, int, int, int64_t, const void *, void *, int, int,
-                          int64_t, int, int, int);
-typedef int gemm_with_d(void *, int, int, int, int, int, const void *, const void *, int, int,
-                        int64_t, const void *, int, int, int64_t, const void *, const void *, int,
-                        int, int64_t, void *, int, int, int64_t, int, int, int, int32_t, uint32_t);
-
-// In place on D, with fp32 sums. The problem's A and B point to elements of type `inputs`.
-static bool library_gemm(const gt_call *call, const gt_problem *p, gt_dtype inputs) {
-    const gt_gpu *gpu = call->queue.gpu;
-    const gt_vendor *v = gpu->vendor;
-    int in = gt_vendor_type_code(v, inputs), out = gt_vendor_type_code(v, GT_DTYPE_FP32);
-    int op_a = v->ops[p->a.along_k ? GT_OP_T : GT_OP_N],
-        op_b = v->ops[p->b.along_k ? GT_OP_N : GT_OP_T];
-    gt_factor a = p->a, b = p->b;
-    if (v->separate_d) {
-        return !((gemm_with_d *)gpu->gemm_ex)(
-            call->handle, op_a, op_b, a.lines, b.lines, p->k, &p->alpha, a.data, in, a.ld, a.stride,
-            b.data, in, b.ld, b.stride, &p->beta, p->d, out, p->d_ld, p->d_stride, p->d, out,
-            p->d_ld, p->d_stride, p->batch, v->fp32_compute, v->default_algorithm, 0, 0);
-    }
-    return !((gemm_in_place *)gpu->gemm_ex)(call->handle, op_a, op_b, a.lines, b.lines, p->k,
-                                            &p->alpha, a.data, in, a.ld, a.stride, b.data, in, b.ld,
-                                            b.stride, &p->beta, p->d, out, p->d_ld, p->d_stride,
-                                            p->batch, v->fp32_compute, v->default_algorithm);
-}
-
-bool gt_device_native(const gt_call *call, const gt_problem *problem) {
-    return library_gemm(call, problem, GT_DTYPE_FP32);
-}
-
 static gt_factor slice_from(const gt_split_arguments *x, int slice, int64_t first_k) {
     const unsigned short *start = x->slices + slice * slice_entries(x) + first_k;
     int64_t stride = x->factor.members > 1 ? x->padded_lines * x->padded_k : 0;
     return (gt_factor){
-        (const float *)start, x->padded_lines, x->padded_k, stride, x->factor.members, true};
+        (const float *)start, x->padded_lines, x->padded_k, stride, x->factor.members, true, false};
 }
 
 // Only the leading product is cut into chunks: the drift of the others is 2^-11 of its own.
@@ -151,7 +123,7 @@ static bool multiply_by_library(const layout *l) {
             part.a = slice_from(&l->a, pair.a, first);
             part.b = slice_from(&l->b, pair.b, first);
             part.k = k - first < chunk ? k - first : chunk;
-            if (!library_gemm(job->call, &part, GT_DTYPE_FP16)) return false;
+            if (!gt_device_gemm(l->blas, l->handle, &part, GT_DTYPE_FP16)) return false;
         }
     }
     return true;
@@ -166,10 +138,10 @@ static bool multiply(const layout *l) {
         gt_kernel kernel = GT_FUSED + 2 * (l->a.count - 1) + l->b.count - 1;
         return launch(job, l->context, kernel, tiles < most ? tiles : most, &l->product);
     }
-    int (*set_mode)(void *, int) = call->queue.gpu->set_pointer_mode;
-    if (call->queue.device_scalars && set_mode(call->handle, GT_POINTER_MODE_HOST)) return false;
+    bool in_device_mode = call->queue.blas && call->queue.device_scalars;
+    if (in_device_mode && l->blas->set_pointer_mode(l->handle, GT_POINTER_MODE_HOST)) return false;
     bool ok = multiply_by_library(l);
-    if (call->queue.device_scalars) set_mode(call->handle, GT_POINTER_MODE_DEVICE);
+    if (in_device_mode) l->blas->set_pointer_mode(l->handle, GT_POINTER_MODE_DEVICE);
     return ok &&
            launch(job, l->context, GT_FINISH, output_tiles(&job->problem, GT_TILE), &l->product);
 }
@@ -185,8 +157,24 @@ static gt_reason refine(const layout *l, char *scratch) {
         launch(job, l->context, GT_DIRECT, output_tiles(&job->problem, GT_TILE), &l->product)) {
         return GT_REASON_REWRITTEN;
     }
-    bool c_is_lost = job->problem.beta != 0 && job->problem.c == job->problem.d;
+    bool c_is_lost =
+        job->problem.beta != 0 && (job->problem.c == job->problem.d || job->problem.indirect);
     return c_is_lost ? GT_REASON_SPOILED : GT_REASON_DEVICE_ERROR;
+}
+
+// The caller's own handle, unless it called an Lt library.
+static bool find_handle(layout *l) {
+    const gt_call *call = l->job->call;
+    gt_context *context = l->context;
+    if (call->queue.blas) {
+        l->blas = call->queue.blas;
+        l->handle = call->handle;
+        return true;
+    }
+    if (!context->sought_blas) context->blas = gt_device_blas_for(call);
+    context->sought_blas = true;
+    l->blas = context->blas;
+    return l->blas && (l->handle = gt_scratch_handle(context, call->queue.stream));
 }
 
 static gt_reason run(const gt_job *job, gt_context *context) {
@@ -210,7 +198,7 @@ static gt_reason run(const gt_job *job, gt_context *context) {
     char *scratch = gt_scratch_borrow(context, stream, l.bytes);
     if (!scratch) return GT_REASON_NO_MEMORY;
     l = lay_out(job, context, scratch);
-    gt_reason reason = refine(&l, scratch);
+    gt_reason reason = l.fused || find_handle(&l) ? refine(&l, scratch) : GT_REASON_NO_BLAS;
     gt_scratch_return(context, stream);
     return reason;
 }

@@ -4,9 +4,6 @@
 
 gt_reason gt_device_run(const gt_plan *plan, const gt_job *job);
 
-// Runs the problem as it stands, in place on D, through the vendor's library.
-bool gt_device_native(const gt_call *call, const gt_problem *problem);
-
 // Waits for the stream. Returns how many outputs of this thread's calls have gone to the safe
 // path since it last asked, or -1.
 int64_t gt_device_guarded(const gt_plan *plan, const gt_queue *queue);

@@ -10,6 +10,7 @@ struct gt_scratch {
     uintptr_t owner;  // the stream that used it last
     char *memory;
     size_t size;
+    void *handle;
     void *done;   // an event after that use
     bool marked;  // whether the event was recorded
     gt_scratch *next;
@@ -142,6 +143,12 @@ char *gt_scratch_borrow(gt_context *context, void *stream, size_t bytes) {
         s->size = gt_gpu_ok(gpu, gpu->allocate((void **)&s->memory, bytes)) ? bytes : 0;
     }
     return s->size ? s->memory : NULL;
+}
+
+void *gt_scratch_handle(gt_context *context, void *stream) {
+    gt_scratch *s = owned_by(context, stream);
+    if (!s->handle && context->blas->create_handle(&s->handle)) s->handle = NULL;
+    return s->handle && !context->blas->set_stream(s->handle, stream) ? s->handle : NULL;
 }
 
 void gt_scratch_return(gt_context *context, void *stream) {

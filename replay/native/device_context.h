@@ -27,6 +27,8 @@ typedef struct {
     const gt_image *image;  // null if none could be loaded
     void *kernels[GT_KERNELS];
     gt_scratch *scratch;
+    const gt_blas *blas;  // for calls to an Lt library
+    bool sought_blas;
     unsigned long long *counters;  // on the device; threads have one each, in turn
     unsigned long long seen[GT_COUNTERS];
 } gt_context;
@@ -36,6 +38,10 @@ gt_context *gt_context_lock(const gt_plan *plan, const gt_queue *queue);
 
 // Device memory that this stream may use until `gt_scratch_return`, or null.
 char *gt_scratch_borrow(gt_context *context, void *stream, size_t bytes);
+
+// A handle of `blas` that is set to the stream, or null. It goes with the borrowed scratch, as a
+// handle has a workspace that two streams must not share.
+void *gt_scratch_handle(gt_context *context, void *stream);
 
 // Marks the end of the work that was queued on it.
 void gt_scratch_return(gt_context *context, void *stream);

@@ -25,7 +25,9 @@ static void count(const gt_call *call, const gt_note_record *note) {
     __sync_fetch_and_add(&tally->reasons[note->reason], 1);
     if (note->rule >= 0) __sync_fetch_and_add(&tally->rules[note->rule], 1);
     if (!passed_the_guard(call, note)) return;
-    __sync_fetch_and_add(&tally->totals.entries, call->m * call->n * call->batch);
+    __sync_fetch_and_add(
+        &tally->totals.entries,
+        call->batch * (call->fill ? call->n * (call->n + 1) / 2 : call->m * call->n));
     __sync_fetch_and_add(&tally->totals.guarded, note->guarded);
 }
 

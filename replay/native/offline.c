@@ -1,6 +1,7 @@
 // The executor as Python sees it, through ctypes (replay/executor.py).
 #include "cpu.h"
 #include "device.h"
+#include "device_blas.h"
 
 // The library to run on.
 typedef struct {
@@ -19,8 +20,12 @@ static gt_reason run_natively(const gt_call *call) {
     if (!call->accessible) return call->valid ? GT_REASON_NO_DEVICE : GT_REASON_INVALID;
     gt_problem problem = gt_job_of(&(gt_recipe){0}, call).problem;
     if (call->queue.gpu)
-        return gt_device_native(call, &problem) ? GT_REASON_KEPT : GT_REASON_DEVICE_ERROR;
-    gt_cpu_native(call, &problem);
+        return gt_device_gemm(call->queue.blas, call->handle, &problem, GT_DTYPE_FP32)
+                   ? GT_REASON_KEPT
+                   : GT_REASON_DEVICE_ERROR;
+    const gt_cpu_blas *blas = gt_cpu_blas_of(call);
+    if (!blas) return GT_REASON_NO_BLAS;
+    gt_cpu_native(blas, &problem);
     return GT_REASON_KEPT;
 }
 
@@ -31,7 +36,8 @@ GT_EXPORT int gemmtrace_multiply(const gt_plan *plan, int rule, const gt_library
     gt_entry entry = {.symbol = library->symbol,
                       .backend = library->backend,
                       .fortran = library->fortran,
-                      .dtype = GT_DTYPE_FP32};
+                      .dtype = GT_DTYPE_FP32,
+                      .plain = true};
     float alpha = creal(r->alpha), beta = creal(r->beta);
     gt_call call = {
         .entry = &entry,
@@ -44,6 +50,7 @@ GT_EXPORT int gemmtrace_multiply(const gt_plan *plan, int rule, const gt_library
         .n = r->n,
         .k = r->k,
         .batch = r->batch,
+        .groups = 1,
         .alpha_at = &alpha,
         .beta_at = &beta,
         .a = operand(r->a_address, r->a_ld, r->a_stride),
@@ -59,5 +66,5 @@ GT_EXPORT int gemmtrace_multiply(const gt_plan *plan, int rule, const gt_library
 GT_EXPORT int64_t gemmtrace_guarded(const gt_plan *plan, const gt_library *library) {
     const gt_gpu *gpu = gt_gpu_of(library->backend, library->sgemm);
     gt_queue queue;
-    return gpu && gt_gpu_queue(gpu, library->handle, &queue) ? gt_device_guarded(plan, &queue) : -1;
+    return gt_queue_of_stream(gpu, NULL, &queue) ? gt_device_guarded(plan, &queue) : -1;
 }

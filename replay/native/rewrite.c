@@ -5,13 +5,24 @@
 #include "cpu.h"
 #include "device.h"
 
-static gt_factor factor_of(const gt_operand *x, int64_t lines, bool along_k) {
-    return (gt_factor){x->data, lines, x->ld, x->members > 1 ? x->stride : 0, x->members, along_k};
+_Static_assert((int)GT_ACTIVATION_RELU == GT_EPILOGUE_RELU &&
+                   (int)GT_ACTIVATION_GELU == GT_EPILOGUE_GELU,
+               "the kernels take an epilogue by its number");
+
+// As gt_member takes it.
+static int64_t stride_of(const gt_call *call, const gt_operand *x) {
+    return call->entry->indirect ? x->offset : x->members > 1 ? x->stride : 0;
+}
+
+static gt_factor factor_of(const gt_call *call, const gt_operand *x, int64_t lines, bool along_k) {
+    return (gt_factor){
+        x->data, lines, x->ld, stride_of(call, x), x->members, along_k, call->entry->indirect};
 }
 
 gt_job gt_job_of(const gt_recipe *recipe, const gt_call *call) {
-    gt_factor a = factor_of(&call->a, call->m, call->a.by_rows);
-    gt_factor b = factor_of(&call->b, call->n, !call->b.by_rows);
+    gt_factor a = factor_of(call, &call->a, call->m, call->a.by_rows);
+    gt_factor b = factor_of(call, &call->b, call->n, !call->b.by_rows);
+    int side = (call->fill == GT_FILL_UPPER) - (call->fill == GT_FILL_LOWER);
     bool swap = call->layout == GT_ROW_MAJOR;  // a row-major D is the column-major Bᵀ·Aᵀ
     gt_job job = {
         .call = call,
@@ -23,13 +34,18 @@ gt_job gt_job_of(const gt_recipe *recipe, const gt_call *call) {
                 .c = call->c.data,
                 .d = call->d.data,
                 .c_ld = call->c.ld,
-                .c_stride = call->c.stride,
+                .c_stride = stride_of(call, &call->c),
                 .d_ld = call->d.ld,
-                .d_stride = call->d.stride,
+                .d_stride = stride_of(call, &call->d),
                 .k = call->a.used ? call->k : 0,
                 .batch = call->batch,
                 .alpha = call->a.used ? creal(call->alpha) : 0,
                 .beta = creal(call->beta),
+                .indirect = call->entry->indirect,
+                .side = swap ? -side : side,
+                .bias = call->bias.data,
+                .bias_stride = call->bias.stride,
+                .activation = call->epilogue,
             },
     };
     if (!swap) return job;
@@ -64,7 +80,8 @@ float gt_pair_weight(const gt_job *job, gt_pair pair) {
 static bool is_fp32(const gt_call *call) {
     return call->a.type == GT_DTYPE_FP32 && call->b.type == GT_DTYPE_FP32 &&
            call->c.type == GT_DTYPE_FP32 && call->d.type == GT_DTYPE_FP32 &&
-           call->compute_type == GT_DTYPE_FP32;
+           call->compute_type == GT_DTYPE_FP32 &&
+           (!call->bias.data || call->bias.type == GT_DTYPE_FP32);
 }
 
 // With room to pad, for the libraries' 32-bit arguments.
@@ -76,7 +93,9 @@ static bool fits(const gt_call *call) {
 gt_reason gt_rewrite(const gt_plan *plan, const gt_recipe *recipe, const gt_call *call,
                      int64_t *guarded) {
     if (!call->valid) return GT_REASON_INVALID;
+    if (call->opaque) return GT_REASON_FORM;
     if (!is_fp32(call)) return GT_REASON_NOT_FP32;
+    if (call->epilogue == GT_EPILOGUE_OTHER) return GT_REASON_FORM;
     if (call->queue.capturing) return GT_REASON_CAPTURING;
     if (!call->accessible) return GT_REASON_NO_DEVICE;
     if (!call->d.used) return GT_REASON_REWRITTEN;

@@ -11,7 +11,7 @@ from pathlib import Path
 import jinja2
 
 from tracer import vendors
-from tracer.abi import DType
+from tracer.abi import Backend, DType
 from tracer.entry_points import ENTRY_POINTS, Api, EntryPoint
 
 _RECORD_TYPES = {"i4": "int32_t", "i8": "int64_t", "u8": "uint64_t", "c16": "double _Complex"}
@@ -28,39 +28,52 @@ class Argument:
     value: str = ""
 
 
-def argument(entry: EntryPoint, role: str) -> Argument:
-    member = role.replace("_", ".") if role[:2] in ("a_", "b_", "c_", "d_") else role
-    vendor = f"&gt_vendors[GT_BACKEND_{entry.api.backend.name}]"
+def argument(entry: EntryPoint, position: int) -> Argument:
+    role, vendor = entry.roles[position], f"&gt_vendors[GT_BACKEND_{entry.api.backend.name}]"
+    operand, _, part = role.partition("_")
+    member = f"{operand}.{part}" if operand in ("a", "b", "c", "d") else role
+    fortran, on_cpu = entry.api is Api.FORTRAN, entry.api.backend == Backend.CPU
+    # A grouped call has arrays, empty if it has no group. They are read for the first group.
+    listed = "groups" in entry.roles and role not in ("groups", "layout")
+    groups = "*groups" if fortran else f"(int{entry.bits}_t)groups"
+    read = f"({groups} > 0 ? *{role} : 0)" if listed else f"*{role}" if fortran else role
+
+    def scalar(kind: str, value: str) -> Argument:
+        return Argument(role, f"const {kind} *" if fortran or listed else kind, member, value)
+
     match role:
-        case "handle":
+        case "_" | "algorithm" | "solution":
+            return Argument(f"unread_{position}", "int64_t")
+        case "handle" | "description" | "stream":
             return Argument(role, "void *", role, role)
-        case "a" | "b" | "c" | "d":
-            return Argument(role, "void *", f"{role}.data", role)
-        case "alpha" | "beta" if entry.api is Api.CBLAS and entry.dtype in _BY_VALUE:
+        case _ if role in ("a", "b", "c", "d") or part == "array":
+            return Argument(role, "void *", f"{operand}.data", role)
+        case _ if part == "layout":
+            return Argument(role, "void *", member, role)
+        case "alpha" | "beta" if entry.api is Api.CBLAS and entry.dtype in _BY_VALUE and not listed:
             return Argument(role, _BY_VALUE[entry.dtype], f"{role}_at", f"&{role}")
         case "alpha" | "beta":
             return Argument(role, "const void *", f"{role}_at", role)
-        case "trans_a" | "trans_b" if entry.api is Api.FORTRAN:
-            return Argument(role, "const char *", role, f"gt_fortran_op(*{role})")
-        case "trans_a" | "trans_b" if entry.api is Api.CBLAS:
-            return Argument(role, "int", role, f"gt_cblas_op({role})")
-        case "trans_a" | "trans_b":
-            return Argument(role, "int", role, f"gt_vendor_op({vendor}, {role})")
-        case "a_type" | "b_type" | "c_type" | "d_type":
-            return Argument(role, "int", member, f"gt_vendor_type({vendor}, {role})")
+        case "trans_a" | "trans_b" | "fill":
+            kind = "fill" if role == "fill" else "op"
+            if not on_cpu:
+                return scalar("int", f"gt_vendor_{kind}({vendor}, {role})")
+            return scalar(
+                "char" if fortran else "int", f"gt_{entry.api.name.lower()}_{kind}({read})"
+            )
+        case _ if operand != "compute" and part == "type":
+            return scalar("int", f"gt_vendor_type({vendor}, {role})")
         case "layout" | "flags":
-            return Argument(role, "int", role, role)
+            return scalar("int", role)
         case "compute_type":
             return Argument(role, "int", "compute_code", role)
-        case "algorithm" | "solution":
-            return Argument(role, "int")
-        case "a_stride" | "b_stride" | "c_stride" | "d_stride":
-            return Argument(role, "int64_t", member, role)
-        case _ if entry.api is Api.FORTRAN:
-            return Argument(role, f"const int{entry.bits}_t *", member, f"*{role}")
+        case _ if part in ("stride", "offset") and not on_cpu:
+            return scalar("int64_t", role)
+        case _ if fortran or listed:
+            return scalar(f"int{entry.bits}_t", read)
         case _:
             # Passed on at full width, as some builds give 64-bit integers the 32-bit names.
-            return Argument(role, "int64_t", member, f"(int{entry.bits}_t){role}")
+            return scalar("int64_t", f"(int{entry.bits}_t){role}")
 
 
 def main(template: Path, output: Path, abi: str) -> None:
@@ -70,7 +83,7 @@ def main(template: Path, output: Path, abi: str) -> None:
     text = environment.from_string(template.read_text(encoding="utf-8")).render(
         abi=importlib.import_module(abi),
         vendors=vendors,
-        entries=[(e, [argument(e, role) for role in e.roles]) for e in ENTRY_POINTS],
+        entries=[(e, [argument(e, at) for at in range(len(e.roles))]) for e in ENTRY_POINTS],
         record_type=lambda code: _RECORD_TYPES.get(code, "uint8_t"),
     )
     output.write_text(text + "\n", encoding="utf-8")

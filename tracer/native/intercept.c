@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "lt.h"
 #include "map.h"
 #include "symbols.h"
 
@@ -33,12 +34,12 @@ __attribute__((constructor)) static void start(void) {
     dlerror();
 }
 
-// The function that the caller would have got without us. Two BLAS in one process may export one
+// Two BLAS in one process may export one
 // name, so the answer depends on the caller. It is searched for as the dynamic linker does: in the
 // global scope, then in the caller's own. A call through a pointer may need any other library.
-static void *real_function(const char *symbol, int index, const void *caller) {
+void *gt_real_function(const char *symbol, const void *caller) {
     static gt_map known;
-    uint64_t key = (uintptr_t)caller ^ (uint64_t)index << 52;
+    uint64_t key = (uintptr_t)caller ^ (uintptr_t)symbol * 0x9e3779b97f4a7c15u;
     void *real = gt_map_get(&known, key);
     if (real) return real;
     if ((real = dlsym(RTLD_NEXT, symbol))) {
@@ -65,6 +66,7 @@ static void exchange_capture_mode(const gt_call *call, int *mode) {
 static int begin(gt_visit *visit, gt_call *call, const void *caller) {
     enum { RELAXED = 2 };
     int64_t entered_ns = gt_now_ns();
+    if (call->entry->lt) gt_lt_describe(call);
     if (!gt_call_complete(call)) return GT_RUN_NATIVELY;
     // The error handler of a CPU BLAS may not return, so an invalid call is recorded beforehand,
     // and only where it enters the library.
@@ -87,7 +89,7 @@ static int begin(gt_visit *visit, gt_call *call, const void *caller) {
 int gt_enter(gt_visit *visit, gt_call *call, const void *caller) {
     int saved_errno = errno;
     start();
-    call->real = real_function(call->entry->symbol, call->entry->index, caller);
+    call->real = gt_real_function(call->entry->symbol, caller);
     visit->outermost = false;
     int status = inside || !(recording || hook) ? GT_RUN_NATIVELY : begin(visit, call, caller);
     errno = saved_errno;
@@ -105,7 +107,7 @@ void gt_leave(gt_visit *visit, gt_call *call, int status) {
 
 // A reset destroys our events, modules and scratch with the program's own.
 GT_EXPORT int hipDeviceReset(void) {
-    int (*real)(void) = real_function("hipDeviceReset", -1, __builtin_return_address(0));
+    int (*real)(void) = gt_real_function("hipDeviceReset", __builtin_return_address(0));
     gt_timer_finish();
     ++*gt_gpu_resets;
     return real();

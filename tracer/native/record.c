@@ -30,9 +30,17 @@ static void drain(gt_recording *r, const gt_call *call) {
 void gt_record_inputs(gt_recording *r, const gt_call *call) {
     bool full = capture == GT_CAPTURE_FULL;
     if (full) drain(r, call);
-    r->a_value = full ? gt_value_capture(call, &call->a) : -1;
-    r->b_value = full ? gt_value_capture(call, &call->b) : -1;
-    r->c_value = full ? gt_value_capture(call, &call->c) : -1;
+    // An array of pointers on a device can be read only by waiting for the stream.
+    bool may_wait = capture != GT_CAPTURE_META && !gt_values_full();
+    r->a = gt_operand_locate(call, &call->a, may_wait);
+    r->b = gt_operand_locate(call, &call->b, may_wait);
+    r->c = gt_operand_locate(call, &call->c, may_wait);
+    r->d = gt_operand_locate(call, &call->d, may_wait);
+    r->bias = (gt_located){.x = call->bias};
+    r->a_value = full ? gt_value_capture(call, &r->a, GT_FILL_FULL) : -1;
+    r->b_value = full ? gt_value_capture(call, &r->b, GT_FILL_FULL) : -1;
+    r->c_value = full ? gt_value_capture(call, &r->c, call->fill) : -1;
+    r->bias_value = full ? gt_value_capture(call, &r->bias, GT_FILL_FULL) : -1;
     r->timer = gt_timer_start(&call->queue);
     r->start_ns = gt_now_ns();
 }
@@ -41,14 +49,15 @@ static gt_state state_of(const gt_call *call, int status) {
     bool accepted = call->valid || (call->entry->backend != GT_BACKEND_CPU && !status);
     if (!accepted) return GT_STATE_INVALID;
     if (status) return GT_STATE_FAILED;
-    return call->queue.capturing ? GT_STATE_CAPTURED : GT_STATE_DONE;
+    if (call->queue.capturing) return GT_STATE_CAPTURED;
+    return call->opaque ? GT_STATE_OPAQUE : GT_STATE_DONE;
 }
 
 // The members of the record for one operand.
-#define OPERAND(x, value)                                                                       \
-    .x##_type = call->x.type, .x##_used = call->x.used && !status,                              \
-    .x##_address = (uintptr_t)call->x.data, .x##_ld = call->x.ld, .x##_stride = call->x.stride, \
-    .x##_value = status ? -1 : (value)
+#define OPERAND(name, value)                                                 \
+    .name##_type = r->name.x.type, .name##_used = r->name.x.used && !status, \
+    .name##_address = (uintptr_t)r->name.x.data, .name##_ld = r->name.x.ld,  \
+    .name##_stride = r->name.x.stride, .name##_value = status ? -1 : (value)
 
 void gt_record_result(gt_recording *r, const gt_call *call, int status, const gt_hook *hook) {
     int64_t host_ns = gt_now_ns() - r->start_ns;
@@ -59,7 +68,6 @@ void gt_record_result(gt_recording *r, const gt_call *call, int status, const gt
         .site = r->site ? gt_site_spool(r->site) : -1,
         .occurrence = r->occurrence,
         .label = gt_label_spool(r->label),
-        .bias_value = -1,
         .symbol = call->entry->index,
         .backend = call->entry->backend,
         .state = state_of(call, status),
@@ -76,16 +84,21 @@ void gt_record_result(gt_recording *r, const gt_call *call, int status, const gt
         .compute_type = call->compute_type,
         .reduced_math = call->reduced_math && call->compute_type == GT_DTYPE_FP32 &&
                         call->a.type == GT_DTYPE_FP32,
+        .fill = call->valid ? call->fill : GT_FILL_FULL,
+        .symmetric = call->entry->symmetric,
+        .epilogue = call->epilogue,
+        OPERAND(bias, r->bias_value),
         OPERAND(a, r->a_value),
         OPERAND(b, r->b_value),
         OPERAND(c, r->c_value),
-        OPERAND(d, capture == GT_CAPTURE_META ? -1 : gt_value_capture(call, &call->d)),
+        OPERAND(d, capture == GT_CAPTURE_META ? -1 : gt_value_capture(call, &r->d, call->fill)),
         .thread = syscall(SYS_gettid),
         .device = call->queue.gpu ? call->queue.device : -1,
         .stream = (uintptr_t)call->queue.stream,
         .start_ns = r->start_ns,
         .duration_ns = call->entry->backend == GT_BACKEND_CPU ? host_ns : -1,
     };
+    free(r->a.members), free(r->b.members), free(r->c.members), free(r->d.members);
     record.overhead_ns = gt_now_ns() - r->entered_ns - host_ns;
     int64_t at = -1;
     if (record.site >= 0) {

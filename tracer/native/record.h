@@ -1,6 +1,7 @@
 // Writes each finished call to the spool that GEMMTRACE_SPOOL names.
 #pragma once
 #include "labels.h"
+#include "operands.h"
 #include "sites.h"
 #include "timer.h"
 
@@ -9,7 +10,8 @@ typedef struct {
     int64_t occurrence;
     gt_label *label;
     int64_t entered_ns, start_ns;
-    int64_t a_value, b_value, c_value;
+    gt_located a, b, c, d, bias;
+    int64_t a_value, b_value, c_value, bias_value;
     gt_timer *timer;
     gt_note_record note;
 } gt_recording;

@@ -22,6 +22,16 @@ gt_op gt_cblas_op(int code) {
                                                                    : GT_OP_INVALID;
 }
 
+gt_fill gt_fortran_fill(char letter) {
+    letter |= 'a' - 'A';
+    return letter == 'u' ? GT_FILL_UPPER : letter == 'l' ? GT_FILL_LOWER : GT_FILL_INVALID;
+}
+
+gt_fill gt_cblas_fill(int code) {
+    enum { UPPER = 121, LOWER = 122 };
+    return code == UPPER ? GT_FILL_UPPER : code == LOWER ? GT_FILL_LOWER : GT_FILL_INVALID;
+}
+
 size_t gt_dtype_size(gt_dtype dtype) {
     static const size_t sizes[] = {
         [GT_DTYPE_FP16] = 2, [GT_DTYPE_BF16] = 2,      [GT_DTYPE_FP32] = 4,
@@ -31,19 +41,43 @@ size_t gt_dtype_size(gt_dtype dtype) {
     return sizes[dtype];
 }
 
-static void set_types(gt_call *call) {
+static bool is_complex(gt_dtype dtype) {
+    return dtype == GT_DTYPE_COMPLEX64 || dtype == GT_DTYPE_COMPLEX128;
+}
+
+// Gives every call the operands and the shape of a general one.
+static void generalise(gt_call *call) {
     const gt_entry *entry = call->entry;
     if (!entry->has_types) call->a.type = call->b.type = call->c.type = entry->dtype;
+    if (entry->triangle) call->m = call->n;
+    if (entry->symmetric) {
+        call->b = call->a;
+        call->trans_b = call->trans_a == GT_OP_N ? GT_OP_T : GT_OP_N;
+        if (call->trans_a == GT_OP_C && is_complex(entry->dtype)) call->trans_a = GT_OP_INVALID;
+    }
+    gt_operand *given[] = {&call->a, &call->b, &call->c};
+    for (int i = 0; i < 3 && !entry->indirect; i++) {
+        gt_operand *x = given[i];
+        if (x->data) x->data = (char *)x->data + x->offset * (int64_t)gt_dtype_size(x->type);
+    }
     if (!entry->has_d) call->d = call->c;
+    call->opaque |= call->groups != 1;
+}
+
+static void set_compute_type(gt_call *call) {
+    const gt_entry *entry = call->entry;
+    const gt_vendor *vendor = &gt_vendors[entry->backend];
     call->compute_type = entry->dtype;
-    if (entry->dtype) return;
-    const gt_type_code *compute =
-        gt_vendor_compute_type(&gt_vendors[entry->backend], call->compute_code);
-    call->reduced_math = compute->reduced;
-    // cuBLAS names only the precision of a complex call's arithmetic.
-    bool is_complex = call->d.type == GT_DTYPE_COMPLEX64 || call->d.type == GT_DTYPE_COMPLEX128;
-    bool real_size_fits = 2 * gt_dtype_size(compute->dtype) == gt_dtype_size(call->d.type);
-    call->compute_type = is_complex && real_size_fits ? call->d.type : compute->dtype;
+    if (!entry->dtype && !(call->opaque && !entry->lt)) {
+        const gt_type_code *compute = gt_find_type(
+            entry->lt ? vendor->lt.compute_types : vendor->compute_types, call->compute_code);
+        call->reduced_math = compute->reduced;
+        // cuBLAS names only the precision of a complex call's arithmetic.
+        bool is_half_of_it = 2 * gt_dtype_size(compute->dtype) == gt_dtype_size(call->d.type);
+        call->compute_type =
+            is_complex(call->d.type) && is_half_of_it ? call->d.type : compute->dtype;
+    }
+    if (!entry->lt) call->scalar_type = call->compute_type;
 }
 
 // Returns whether the leading dimension is legal.
@@ -52,7 +86,7 @@ static bool set_extents(const gt_call *call, gt_operand *x, gt_op op, int64_t ro
     x->by_rows = (call->layout == GT_ROW_MAJOR) != (op != GT_OP_N);
     x->lines = x->by_rows ? rows : cols;
     x->run = x->by_rows ? cols : rows;
-    x->members = x->stride ? call->batch : 1;
+    x->members = x->stride || call->entry->indirect ? call->batch : 1;
     return x->ld >= x->run && x->ld >= (backend == GT_BACKEND_CPU ? 1 : gt_vendors[backend].min_ld);
 }
 
@@ -61,7 +95,9 @@ static bool set_shapes(gt_call *call) {
     legal &= set_extents(call, &call->b, call->trans_b, call->k, call->n);
     legal &= set_extents(call, &call->c, GT_OP_N, call->m, call->n);
     legal &= set_extents(call, &call->d, GT_OP_N, call->m, call->n);
-    return legal && (call->layout == GT_ROW_MAJOR || call->layout == GT_COLUMN_MAJOR) &&
+    set_extents(call, &call->bias, GT_OP_N, call->m, 1);
+    return legal && call->fill != GT_FILL_INVALID &&
+           (call->layout == GT_ROW_MAJOR || call->layout == GT_COLUMN_MAJOR) &&
            call->trans_a != GT_OP_INVALID && call->trans_b != GT_OP_INVALID && call->m >= 0 &&
            call->n >= 0 && call->k >= 0 && call->batch >= 0 &&
            (call->c.data != call->d.data || call->c.ld == call->d.ld);
@@ -82,13 +118,13 @@ static bool read_scalar(const gt_call *call, const void *at, double complex *val
         float single[2];
         double twice[2];
     } raw = {.twice = {0, 0}};
-    size_t size = gt_dtype_size(call->compute_type);
+    size_t size = gt_dtype_size(call->scalar_type);
     if (!call->queue.device_scalars) {
         memcpy(&raw, at, size);
     } else if (call->queue.capturing || !gt_gpu_read(&call->queue, &raw, at, size)) {
         return false;
     }
-    switch (call->compute_type) {
+    switch (call->scalar_type) {
         case GT_DTYPE_FP16:
             *value = half_to_float(raw.half);
             return true;
@@ -120,22 +156,34 @@ static bool set_uses(gt_call *call) {
     call->a.used = call->b.used = multiplies;
     call->c.used = reads_c;
     call->d.used = writes;
+    call->bias.used = writes && call->bias.data;
     return true;
+}
+
+static bool is_query(const gt_call *call, const gt_blas *blas) {
+    if (call->flags & gt_vendors[call->entry->backend].query_flags) return true;
+    return blas && blas->is_size_query && blas->is_size_query(call->handle);
 }
 
 bool gt_call_complete(gt_call *call) {
     gt_backend backend = call->entry->backend;
     call->alpha = call->beta = NAN;
-    set_types(call);
-    call->valid = set_shapes(call) && (backend == GT_BACKEND_CPU || call->handle);
+    if (!call->entry->lt) generalise(call);
+    set_compute_type(call);
+    call->valid = (call->opaque || set_shapes(call)) && (backend == GT_BACKEND_CPU || call->handle);
     if (!call->valid) return true;
-    if (backend != GT_BACKEND_CPU) {
-        const gt_gpu *gpu = gt_gpu_of(backend, call->real);
-        if (call->flags & gt_vendors[backend].query_flags) return false;
-        if (gpu && gpu->is_size_query && gpu->is_size_query(call->handle)) return false;
-        if (!gpu || !gt_gpu_queue(gpu, call->handle, &call->queue)) return true;
+    if (call->entry->lt) {
+        if (!gt_queue_of_stream(gt_gpu_of(backend, call->real), call->stream, &call->queue))
+            return true;
+        call->queue.device_scalars = call->device_scalars;
+    } else if (backend != GT_BACKEND_CPU) {
+        const gt_blas *blas = gt_blas_of(backend, call->real);
+        if (is_query(call, blas)) return false;
+        if (!gt_queue_of_handle(gt_gpu_of(backend, call->real), blas, call->handle, &call->queue))
+            return true;
         call->reduced_math |= call->queue.reduced_math;
     }
+    if (call->opaque) return true;
     if (!call->k && backend == GT_BACKEND_ROCM) {
         static const double complex zero;  // rocBLAS does not read alpha then, and it may be null
         if (!call->alpha_at && !call->queue.device_scalars) call->alpha_at = &zero;
@@ -151,6 +199,7 @@ bool gt_call_complete(gt_call *call) {
 
 bool gt_call_outputs_overlap(const gt_call *call) {
     const gt_operand *d = &call->d;
+    if (call->entry->indirect) return false;  // the libraries forbid it, and we cannot see it
     int64_t span = (d->lines - 1) * d->ld + d->run;
     for (int64_t apart = 1; apart < call->batch; apart++) {
         int64_t distance = apart * llabs(d->stride);

@@ -16,13 +16,23 @@ typedef struct {
     bool fortran;
     gt_dtype dtype;  // unknown where the arguments give the compute type
     bool has_types, has_d;
+    bool plain;      // one ordinary GEMM
+    bool indirect;   // its matrices are arrays of pointers
+    bool triangle;   // it has no m, and touches one triangle of C
+    bool symmetric;  // it has no B either, which is A transposed
+    bool lt;         // descriptors stand for most of its arguments
 } gt_entry;
+
+// The plain sgemm of every CPU BLAS that we know. The last has no symbol.
+extern const gt_entry gt_cpu_sgemms[];
 
 // `members` matrices, `stride` elements apart, each `lines` runs of `run` elements, `ld` apart.
 typedef struct {
     void *data;
     gt_dtype type;
     int64_t ld, stride;
+    int64_t offset;  // of each member from its pointer, where `data` is an array of pointers
+    void *layout;    // an Lt library's descriptor
     int64_t members, lines, run;
     bool by_rows;  // whether a run is a row of op(X)
     bool used;     // read (A, B, C) or written (D)
@@ -31,18 +41,25 @@ typedef struct {
 typedef struct {
     // From the wrapper's arguments.
     const gt_entry *entry;
-    void *handle;
+    void *handle, *description, *stream;
     int layout;
     gt_op trans_a, trans_b;
-    int64_t m, n, k, batch;
+    int64_t m, n, k, batch, groups;
+    gt_fill fill;
     const void *alpha_at, *beta_at;
     gt_operand a, b, c, d;
     int compute_code, flags;
+    bool opaque;  // it is only counted
+
+    // From an Lt library's descriptors, which also give much of the above.
+    gt_operand bias;
+    gt_epilogue epilogue;
+    bool device_scalars;
 
     // From gt_call_complete.
     void *real;      // the library's own function
     gt_queue queue;  // `gpu` is null on the CPU, and where the GPU is out of our reach
-    gt_dtype compute_type;
+    gt_dtype compute_type, scalar_type;
     double complex alpha, beta;  // NaN where they could not be read
     bool reduced_math;
     bool valid;       // the library will accept it
@@ -51,6 +68,8 @@ typedef struct {
 
 gt_op gt_fortran_op(char letter);
 gt_op gt_cblas_op(int code);
+gt_fill gt_fortran_fill(char letter);
+gt_fill gt_cblas_fill(int code);
 size_t gt_dtype_size(gt_dtype dtype);
 
 // Works out all that follows from the arguments. Reads nothing through those of an invalid call.

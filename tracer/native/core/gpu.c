@@ -17,17 +17,19 @@ gt_op gt_vendor_op(const gt_vendor *vendor, int code) {
     return op;
 }
 
-static const gt_type_code *find_type(const gt_type_code *type, int code) {
+gt_fill gt_vendor_fill(const gt_vendor *vendor, int code) {
+    return code == vendor->fills[0]   ? GT_FILL_UPPER
+           : code == vendor->fills[1] ? GT_FILL_LOWER
+                                      : GT_FILL_INVALID;
+}
+
+const gt_type_code *gt_find_type(const gt_type_code *type, int code) {
     while (type->dtype && type->code != code) type++;
     return type;
 }
 
 gt_dtype gt_vendor_type(const gt_vendor *vendor, int code) {
-    return find_type(vendor->types, code)->dtype;
-}
-
-const gt_type_code *gt_vendor_compute_type(const gt_vendor *vendor, int code) {
-    return find_type(vendor->compute_types, code);
+    return gt_find_type(vendor->types, code)->dtype;
 }
 
 int gt_vendor_type_code(const gt_vendor *vendor, gt_dtype dtype) {
@@ -36,30 +38,34 @@ int gt_vendor_type_code(const gt_vendor *vendor, gt_dtype dtype) {
     return type->code;
 }
 
-static bool bind(gt_gpu *gpu, const gt_symbol *symbol, const void *near, void *library) {
+// Fills a gt_gpu or a gt_blas, once for each `near`. Its first member, the vendor, stays null if a
+// function is missing.
+static const void *bind(gt_map *known, size_t size, const gt_vendor *vendor,
+                        const gt_symbol *symbol, const void *near, const char *library_name) {
+    const gt_vendor **table = gt_map_get(known, (uintptr_t)near);
+    if (table || !(table = calloc(1, size))) return table && *table ? table : NULL;
+    void *library = *library_name ? dlopen(library_name, RTLD_LAZY | RTLD_NOLOAD) : NULL;
     for (; symbol->name; symbol++) {
         void *found = library ? dlsym(library, symbol->name) : gt_symbol_find(near, symbol->name);
-        if (!found && !symbol->optional) return false;
-        memcpy((char *)gpu + symbol->offset, &found, sizeof found);
+        if (!found && !symbol->optional) break;
+        memcpy((char *)table + symbol->offset, &found, sizeof found);
     }
-    return true;
+    dlerror();
+    if (!symbol->name) *table = vendor;
+    table = gt_map_add(known, (uintptr_t)near, table);
+    return *table ? table : NULL;
 }
 
 const gt_gpu *gt_gpu_of(gt_backend backend, const void *function) {
     static gt_map known;
-    gt_gpu *gpu = gt_map_get(&known, (uintptr_t)function);
-    if (!gpu) {
-        if (!(gpu = calloc(1, sizeof *gpu))) return NULL;
-        const gt_vendor *vendor = &gt_vendors[backend];
-        void *runtime = *vendor->runtime ? dlopen(vendor->runtime, RTLD_LAZY | RTLD_NOLOAD) : NULL;
-        if (bind(gpu, vendor->blas, function, NULL) &&
-            bind(gpu, vendor->device, function, runtime)) {
-            gpu->vendor = vendor;
-        }
-        dlerror();
-        gpu = gt_map_add(&known, (uintptr_t)function, gpu);
-    }
-    return gpu->vendor ? gpu : NULL;
+    const gt_vendor *vendor = &gt_vendors[backend];
+    return bind(&known, sizeof(gt_gpu), vendor, vendor->device, function, vendor->runtime);
+}
+
+const gt_blas *gt_blas_of(gt_backend backend, const void *function) {
+    static gt_map known;
+    const gt_vendor *vendor = &gt_vendors[backend];
+    return bind(&known, sizeof(gt_blas), vendor, vendor->blas, function, "");
 }
 
 bool gt_gpu_ok(const gt_gpu *gpu, int status) {
@@ -75,19 +81,27 @@ uint64_t gt_gpu_context(const gt_gpu *gpu) {
     return (uint64_t)*gt_gpu_resets << 32 | device << 2 | gpu->vendor->backend;
 }
 
-bool gt_gpu_queue(const gt_gpu *gpu, void *handle, gt_queue *queue) {
-    gt_queue found = {.gpu = gpu, .context = gt_gpu_context(gpu)};
-    int pointer_mode, math_mode = 0, capture = 0;
-    if (!found.context || gpu->get_device(&found.device) ||
-        gpu->get_stream(handle, &found.stream) || gpu->get_pointer_mode(handle, &pointer_mode)) {
+bool gt_queue_of_stream(const gt_gpu *gpu, void *stream, gt_queue *queue) {
+    gt_queue found = {.gpu = gpu, .stream = stream, .context = gpu ? gt_gpu_context(gpu) : 0};
+    int capture = 0;
+    if (!found.context || gpu->get_device(&found.device)) return false;
+    // The query fails on the null stream while a stream that it would wait for is being captured.
+    found.capturing = !gt_gpu_ok(gpu, gpu->is_capturing(stream, &capture)) || capture;
+    *queue = found;
+    return true;
+}
+
+bool gt_queue_of_handle(const gt_gpu *gpu, const gt_blas *blas, void *handle, gt_queue *queue) {
+    void *stream;
+    int pointer_mode, math_mode = 0;
+    if (!blas || blas->get_stream(handle, &stream) ||
+        blas->get_pointer_mode(handle, &pointer_mode) || !gt_queue_of_stream(gpu, stream, queue)) {
         return false;
     }
-    if (gpu->get_math_mode) gpu->get_math_mode(handle, &math_mode);
-    found.device_scalars = pointer_mode == GT_POINTER_MODE_DEVICE;
-    found.reduced_math = gpu->vendor->reduced_math_modes >> (math_mode & 15) & 1;
-    // The query fails on the null stream while a stream that it would wait for is being captured.
-    found.capturing = !gt_gpu_ok(gpu, gpu->is_capturing(found.stream, &capture)) || capture;
-    *queue = found;
+    if (blas->get_math_mode) blas->get_math_mode(handle, &math_mode);
+    queue->blas = blas;
+    queue->device_scalars = pointer_mode == GT_POINTER_MODE_DEVICE;
+    queue->reduced_math = gpu->vendor->reduced_math_modes >> (math_mode & 15) & 1;
     return true;
 }
 

@@ -7,7 +7,7 @@
 
 typedef struct {
     const char *name;
-    size_t offset;  // in gt_gpu
+    size_t offset;  // in gt_gpu or gt_blas
     bool optional;
 } gt_symbol;
 
@@ -17,16 +17,28 @@ typedef struct {
     bool reduced;
 } gt_type_code;
 
+// See Lt in tracer/vendors.py.
+typedef struct {
+    const char *layout_getter, *description_getter;
+    int type, order, rows, cols, ld, batch, stride, batch_mode;
+    int compute_type, scale_type, pointer_mode, trans_a, trans_b, fill, epilogue;
+    int bias, bias_stride, bias_type;
+    const int *extras;  // ends with -1
+    const gt_type_code *types, *compute_types;
+} gt_lt;
+
 // See Vendor in tracer/vendors.py. Lists end with a zeroed entry.
 typedef struct {
     gt_backend backend;
     const char *runtime;
     const gt_symbol *blas, *device;
-    int ops[3];
+    const char *const *blas_libraries;
+    int ops[3], fills[2];
     const gt_type_code *types, *compute_types;
     unsigned reduced_math_modes;  // one bit a mode
     int fp32_compute, default_algorithm, query_flags, min_ld, internal_error;
     bool separate_d;
+    gt_lt lt;
 } gt_vendor;
 
 extern const gt_vendor gt_vendors[];
@@ -34,14 +46,18 @@ extern const gt_vendor gt_vendors[];
 // All return 0 for success. Those that a vendor lacks are null.
 typedef struct {
     const gt_vendor *vendor;
-
+    int (*create_handle)(void **handle);
     int (*get_stream)(void *handle, void **stream);
+    int (*set_stream)(void *handle, void *stream);
     int (*get_pointer_mode)(void *handle, int *mode);
     int (*set_pointer_mode)(void *handle, int mode);
     int (*get_math_mode)(void *handle, int *mode);
     bool (*is_size_query)(void *handle);
     void *gemm_ex;  // the strided, batched form; its signature depends on `separate_d`
+} gt_blas;
 
+typedef struct {
+    const gt_vendor *vendor;
     int (*get_device)(int *device);
     int (*context_id)(void *context, unsigned long long *id);
     int (*peek_error)(void);
@@ -65,11 +81,13 @@ typedef struct {
                   void *stream, void **parameters, void **extra);
 } gt_gpu;
 
+#define GT_FILL_INVALID ((gt_fill)GT_FILL_COUNT)
 enum { GT_POINTER_MODE_HOST = 0, GT_POINTER_MODE_DEVICE = 1 };
 
 // Where a GPU call runs: the state of its handle and its thread.
 typedef struct {
     const gt_gpu *gpu;
+    const gt_blas *blas;  // null for a call to an Lt library
     void *stream;
     uint64_t context;
     int device;
@@ -77,12 +95,16 @@ typedef struct {
 } gt_queue;
 
 gt_op gt_vendor_op(const gt_vendor *vendor, int code);
+gt_fill gt_vendor_fill(const gt_vendor *vendor, int code);
 gt_dtype gt_vendor_type(const gt_vendor *vendor, int code);
 int gt_vendor_type_code(const gt_vendor *vendor, gt_dtype dtype);
-const gt_type_code *gt_vendor_compute_type(const gt_vendor *vendor, int code);
+
+// The entry of a list for this code; its type is unknown if there is none.
+const gt_type_code *gt_find_type(const gt_type_code *list, int code);
 
 // The functions that go with the BLAS that holds `function`, or null if one is missing.
 const gt_gpu *gt_gpu_of(gt_backend backend, const void *function);
+const gt_blas *gt_blas_of(gt_backend backend, const void *function);
 
 // Whether `status` is success. If not, the program is kept from seeing it as its last error.
 bool gt_gpu_ok(const gt_gpu *gpu, int status);
@@ -94,7 +116,9 @@ uint64_t gt_gpu_context(const gt_gpu *gpu);
 // HIP has no context ids, so the interposer counts device resets here, and the executor follows.
 extern _Atomic unsigned *gt_gpu_resets;
 
-bool gt_gpu_queue(const gt_gpu *gpu, void *handle, gt_queue *queue);
+// Both leave `queue` alone if they fail.
+bool gt_queue_of_stream(const gt_gpu *gpu, void *stream, gt_queue *queue);
+bool gt_queue_of_handle(const gt_gpu *gpu, const gt_blas *blas, void *handle, gt_queue *queue);
 
 // Copies to the host, after the work that is already on the stream.
 bool gt_gpu_read(const gt_queue *queue, void *to, const void *from, size_t bytes);

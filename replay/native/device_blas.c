@@ -1,0 +1,56 @@
+#include "device_blas.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "symbols.h"
+
+typedef int gemm_in_place(void *, int, int, int, int, int, const void *, const void *, int, int,
+                          int64_t, const void *, int, int, int64_t, const void *, void *, int, int,
+                          int64_t, int, int, int);
+typedef int gemm_with_d(void *, int, int, int, int, int, const void *, const void *, int, int,
+                        int64_t, const void *, int, int, int64_t, const void *, const void *, int,
+                        int, int64_t, void *, int, int, int64_t, int, int, int, int32_t, uint32_t);
+
+bool gt_device_gemm(const gt_blas *blas, void *handle, const gt_problem *p, gt_dtype inputs) {
+    const gt_vendor *v = blas->vendor;
+    int in = gt_vendor_type_code(v, inputs), out = gt_vendor_type_code(v, GT_DTYPE_FP32);
+    int op_a = v->ops[p->a.along_k ? GT_OP_T : GT_OP_N],
+        op_b = v->ops[p->b.along_k ? GT_OP_N : GT_OP_T];
+    gt_factor a = p->a, b = p->b;
+    if (v->separate_d) {
+        return !((gemm_with_d *)blas->gemm_ex)(
+            handle, op_a, op_b, a.lines, b.lines, p->k, &p->alpha, a.data, in, a.ld, a.stride,
+            b.data, in, b.ld, b.stride, &p->beta, p->d, out, p->d_ld, p->d_stride, p->d, out,
+            p->d_ld, p->d_stride, p->batch, v->fp32_compute, v->default_algorithm, 0, 0);
+    }
+    return !((gemm_in_place *)blas->gemm_ex)(handle, op_a, op_b, a.lines, b.lines, p->k, &p->alpha,
+                                             a.data, in, a.ld, a.stride, b.data, in, b.ld, b.stride,
+                                             &p->beta, p->d, out, p->d_ld, p->d_stride, p->batch,
+                                             v->fp32_compute, v->default_algorithm);
+}
+
+// The BLAS is installed beside the Lt library, in a folder that the loader may not search.
+static void *load_beside(const void *function, const char *name, const char *symbol) {
+    Dl_info info;
+    char path[PATH_MAX];
+    if (!dladdr(function, &info)) return NULL;
+    int folder = basename(info.dli_fname) - info.dli_fname;
+    snprintf(path, sizeof path, "%.*s%s", folder, info.dli_fname, name);
+    void *library = dlopen(path, RTLD_LAZY | RTLD_LOCAL),
+         *found = library ? dlsym(library, symbol) : NULL;
+    dlerror();
+    return found;
+}
+
+const gt_blas *gt_device_blas_for(const gt_call *call) {
+    const gt_vendor *vendor = call->queue.gpu->vendor;
+    const char *symbol = vendor->blas[0].name;
+    void *function = gt_symbol_find(call->real, symbol);
+    for (const char *const *name = vendor->blas_libraries; *name && !function; name++) {
+        function = load_beside(call->real, *name, symbol);
+    }
+    return function ? gt_blas_of(vendor->backend, function) : NULL;
+}
