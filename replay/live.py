@@ -13,7 +13,7 @@ from passes.recipe import FLOOR
 from replay import measure
 from replay.abi import Reason
 from replay.images import images_for
-from replay.matching import Matching, match, shared_by_threads
+from replay.matching import Matching, match, needs_inputs
 from replay.metrics import FAILED, ZERO, Metrics, compare, worst
 from replay.observe import Comparison, Result, compare_results, parse_observation
 from replay.report import CallResult, Report
@@ -85,7 +85,6 @@ class _Pair:
     def __init__(self, run: Rerun, reference: Rerun) -> None:
         self.run, self.reference = run, reference
         self.matching: Matching = match(run.trace, reference.trace)
-        self.unordered = shared_by_threads(run.trace)
         self._totals: dict[int, Metrics | None] = {}
 
     def total(self, call_id: int) -> Metrics | None:
@@ -96,7 +95,7 @@ class _Pair:
 
     def _total(self, call_id: int) -> Metrics | None:
         ours, theirs = self.run.trace, self.reference.trace
-        if (partner := self.matching.partners[call_id]) < 0 or self.unordered[call_id]:
+        if (partner := self.matching.partners[call_id]) < 0:
             return None
         call, other = ours.call(call_id), theirs.call(partner)
         if call.d.value < 0 or other.d.value < 0:
@@ -130,7 +129,7 @@ class _Pair:
     def _sinks(self) -> Metrics | None:
         if self.matching.diverged_at is not None or self.reference.trace.run.lost_calls:
             return None
-        ids = np.flatnonzero(np.isin(self.matching.partners, sinks(self.reference.trace)))
+        ids = np.flatnonzero(np.isin(self.matching.places, sinks(self.reference.trace)))
         totals = [self.total(call_id) for call_id in ids.tolist()]
         return None if None in totals else worst(filter(None, totals))
 
@@ -155,6 +154,11 @@ def _check_reference(reference: Rerun, recorded: Trace | None) -> Iterator[str]:
             raise result
         if result.untracked:
             yield f"{name} was written in a way that cannot be undone, and holds a re-run's numbers"
+    if recorded is not None and (absent := _ranks(recorded) - _ranks(trace)):
+        yield (
+            f"the figures leave out {counted(len(absent), 'rank')} of the recorded job: a live "
+            "replay sees only the ranks that run on this host"
+        )
     if recorded is not None and (difference := _difference(trace, recorded)):
         stdin = ", or it needs the pipe that was its stdin" if trace.run.command.stdin_piped else ""
         yield (
@@ -163,12 +167,16 @@ def _check_reference(reference: Rerun, recorded: Trace | None) -> Iterator[str]:
         )
 
 
+def _ranks(trace: Trace) -> set[int]:
+    return {process.rank for process in trace.processes if process.rank >= 0}
+
+
 def _difference(trace: Trace, recorded: Trace) -> str:
     matching = match(trace, recorded)
     if matching.difference:
         return matching.difference
     ours, theirs = trace.calls["d_value"], recorded.calls["d_value"][matching.partners]
-    ids = np.flatnonzero((ours >= 0) & (theirs >= 0) & ~shared_by_threads(trace))
+    ids = np.flatnonzero((ours >= 0) & (theirs >= 0) & ~matching.unsure)
     differs = trace.values["hash_low"][ours[ids]] != recorded.values["hash_low"][theirs[ids]]
     return f"call {ids[differs][0]} gives other values" if differs.any() else ""
 
@@ -200,7 +208,7 @@ def _report(pair: _Pair, plan: Plan, recorded: Trace | None) -> Report:
         report.changed = [name for name in after if name in before and before[name] != after[name]]
     # Threads and processes start their calls in another order each time. Keep the trace's ids.
     if recorded is not None and not (same := match(trace, recorded)).difference:
-        renumbered = (replace(call, id=int(same.partners[call.id])) for call in calls)
+        renumbered = (replace(call, id=int(same.places[call.id])) for call in calls)
         report.calls = sorted(renumbered, key=lambda call: call.id)
     return report
 
@@ -235,10 +243,10 @@ def _limits(pair: _Pair, calls: list[CallResult]) -> Iterator[str]:
             f"with the plan the program takes another path: {pair.matching.difference}. No call "
             "past it is compared"
         )
-    if count := np.count_nonzero(pair.unordered):
+    if count := np.count_nonzero(pair.matching.unsure):
         yield (
-            f"{counted(count, 'call')} came from threads that share a site, in an order that may "
-            "vary, and could not be matched for a total error"
+            f"{counted(count, 'call')} came from threads or processes that share a site, in an "
+            "order that may vary, and could not be matched by their inputs for a total error"
         )
     if any(each.trace.run.lost_values for each in (pair.run, pair.reference)):
         unmeasured = sum(call.local is None for call in calls)
@@ -249,7 +257,9 @@ def _limits(pair: _Pair, calls: list[CallResult]) -> Iterator[str]:
 
 
 def _add_floor(report: Report, rerunner: Rerunner, reference: Rerun) -> None:
-    capture = Capture.META if rerunner.observations else Capture.OUTPUTS
+    capture = Capture.META
+    if not rerunner.observations:
+        capture = Capture.FULL if needs_inputs(reference.trace) else Capture.OUTPUTS
     with rerunner.run("rounded", Plan((Rule(EVERY_CALL, FLOOR),)), capture) as run:
         rounded = _Pair(run, reference).outcome().error
         missed = run.notes["reason"][~np.isin(run.notes["reason"], _NOT_FOR_THE_FLOOR)]
@@ -264,4 +274,4 @@ def _add_floor(report: Report, rerunner: Rerunner, reference: Rerun) -> None:
         report.floor = worst((rounded, repeated))
         report.varies = repeated.rel_fro > 0 and repeated.rel_fro >= rounded.rel_fro / 2
     elif report.end_to_end:
-        report.notes.append("the floor could not be measured: its runs took another path")
+        report.notes.append("the floor could not be measured: its runs took another path, or could not be matched")

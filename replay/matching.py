@@ -1,71 +1,142 @@
-"""Pairs the calls of two runs of a program, by process, site and occurrence."""
+"""Pairs the calls of two runs of a program.
 
+A site that one thread of a rank uses has its calls in a fixed order, and they are paired by that.
+Where threads or processes share a site, any of them may take any piece of the work, so calls are
+paired by what they read.
+"""
+
+import re
 from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 
+from replay.likeness import pair_by_inputs
+from tracer.model import Site
 from tracer.schema import Array
 from tracer.trace import Trace
 
-_FORM = ["m", "n", "k", "batch", "row_major", "a_type", "b_type", "d_type"]
+_FORM = ("m", "n", "k", "batch", "row_major", "a_type", "b_type", "d_type")
+_READING = ("trans_a", "trans_b", "a_used", "b_used", "c_used", "bias_used")
+_THREAD_POOL = re.compile(r"(^|/)lib(gomp|i?omp|tbb)[^/]*$")
 
 
 @dataclass(frozen=True)
 class Matching:
     partners: Array
-    """For each call of the run, its call in the reference, or -1 from the first difference on."""
+    """For each call of the run, its call in the reference; -1 if unsure or past a difference."""
+    unsure: Array
+    """The calls before any difference whose partner could not be told from others like it."""
+    places: Array
+    """`partners`, with the unsure calls dealt out among those that they may be."""
     diverged_at: int | None
     """The id of the first call that differs."""
     difference: str
 
 
 def match(run: Trace, reference: Trace) -> Matching:
-    index = {key: call_id for call_id, key in enumerate(_keys(reference))}
-    partners = np.array([index.get(key, -1) for key in _keys(run)], np.int64)
-    paired = np.zeros(len(reference), bool)
-    paired[partners[partners >= 0]] = True
-    differing = [np.flatnonzero(partners < 0), np.flatnonzero(~paired), _reordered(run, partners)]
-    if not (firsts := [int(ids[0]) for ids in differing if len(ids)]):
-        return Matching(partners, None, "")
-    first = min(firsts)
-    partners[first:] = -1
-    theirs, ours = (_describe(trace, first) for trace in (reference, run))
-    if theirs == ours:
-        ours = "a call from an edited file, another caller or another thread"
-    return Matching(partners, first, f"call {first} was {theirs}, and is now {ours}")
+    size = len(run)
+    pools, shared = _pools(run, reference)
+
+    def column(name: str) -> Array:
+        return np.concatenate([run.calls[name], reference.calls[name]])
+
+    forms = _number(*map(column, _FORM), *(column(name) * shared for name in _READING))
+    # Work is shared out in any order, so there a shape out of turn is no sign of another path.
+    kinds = _number(pools, forms * shared)
+    places = np.full(size, -1)
+    for ours, theirs in _groups(kinds, size, shared):
+        for call, partner in pair_by_inputs(run, ours, reference, theirs).items():
+            places[call] = partner
+    unsure = shared[:size] & (places < 0)
+    _deal(places, kinds[:size], kinds[size:])
+    places[forms[:size] != np.append(forms[size:], -1)[places]] = -1
+
+    first = _first_difference(run, len(reference), places, shared[:size])
+    difference = ""
+    if first is not None:
+        places[first:], unsure[first:] = -1, False
+        was, now = (_describe(trace, first) for trace in (reference, run))
+        if was == now:
+            now = "a call from an edited file, another caller or another thread"
+        difference = f"call {first} was {was}, and is now {now}"
+    return Matching(np.where(unsure, -1, places), unsure, places, first, difference)
 
 
-def shared_by_threads(trace: Trace) -> Array:
-    """The calls at sites that several threads of a process use: their order is left to chance."""
-    calls = trace.calls
-    places = calls["process"].astype(np.int64) << 32 | calls["site"]
-    users = np.unique(np.column_stack([places, calls["thread"]]), axis=0)[:, 0]
-    return np.isin(places, users[1:][users[1:] == users[:-1]])
+def needs_inputs(trace: Trace) -> bool:
+    """Whether another run of this program can be matched only if its inputs are captured."""
+    return bool(_pools(trace)[1].any())
 
 
-def _keys(trace: Trace) -> list[tuple[object, ...]]:
-    calls = trace.calls
-    # Threads take a site's occurrences in any order, so there a shape is no sign of another path.
-    forms = calls[_FORM].copy()
-    forms[shared_by_threads(trace)] = 0
-    sites = [trace.sites[site].id for site in calls["site"].tolist()]
-    return list(
-        zip(
-            calls["process"].tolist(),
-            sites,
-            calls["occurrence"].tolist(),
-            forms.tolist(),
-            strict=True,
-        )
-    )
+def _pools(*traces: Trace) -> tuple[Array, Array]:
+    """For the calls of each trace in turn: their rank and site as a number, and if it is shared."""
+    names: dict[object, int] = {}
+    ranks, sites, users = [], [], []
+    for trace in traces:
+        calls = trace.calls
+        rows = np.array([names.setdefault(_work(site), len(names)) for site in trace.sites], int)
+        sites.append(rows[calls["site"]])
+        known = np.array([process.rank for process in trace.processes], int)
+        ranks.append(known[calls["process"]] if len(known) else np.full(len(calls), -1))
+        users.append(_number(calls["process"], calls["thread"]))
+    pools = _number(np.concatenate(ranks), np.concatenate(sites))
+    shared = np.zeros(len(pools), bool)
+    ends = np.cumsum([len(trace) for trace in traces])
+    for own, user in zip(np.split(pools, ends[:-1]), users, strict=True):
+        someone = np.zeros(len(pools), int)
+        someone[own] = user
+        shared[own[someone[own] != user]] = True
+    return pools, shared[pools]
 
 
-def _reordered(run: Trace, partners: Array) -> Array:
-    """The calls that their own thread makes earlier than it did in the reference."""
-    ids = np.flatnonzero((partners >= 0) & ~shared_by_threads(run))
-    ids = ids[np.argsort(run.calls["thread"][ids], kind="stable")]
-    threads, order = run.calls["thread"][ids], partners[ids]
-    return np.sort(ids[:-1][(threads[1:] == threads[:-1]) & (order[1:] < order[:-1])])
+def _work(site: Site) -> object:
+    """A parallel loop's body is one piece of code, though its workers lack the caller's stack."""
+    body = tuple(takewhile(lambda frame: not _THREAD_POOL.search(frame.module), site.frames))
+    if not 0 < len(body) < len(site.frames):
+        return site.id
+    return tuple(map(str, body))
+
+
+def _number(*columns: Array) -> Array:
+    """A small number for each row, the same for equal rows."""
+    numbers = np.zeros(len(columns[0]), np.int64)
+    for column in columns:
+        if (column != column[:1]).any():
+            codes = np.unique(column, return_inverse=True)[1]
+            numbers = np.unique(numbers * len(codes) + codes, return_inverse=True)[1]
+    return numbers
+
+
+def _groups(kinds: Array, size: int, chosen: Array) -> list[tuple[Array, Array]]:
+    """For each kind among the chosen calls, its ids in the run and in the reference."""
+    ids = np.flatnonzero(chosen)
+    ids = ids[np.argsort(kinds[ids], kind="stable")]
+    groups = np.split(ids, np.flatnonzero(np.diff(kinds[ids])) + 1)
+    return [(group[group < size], group[group >= size] - size) for group in groups]
+
+
+def _deal(places: Array, ours: Array, theirs: Array) -> None:
+    """Gives the nth call of a kind that has no place the nth free one of that kind."""
+    waiting = np.flatnonzero(places < 0)
+    free = np.setdiff1d(np.arange(len(theirs)), places)
+    waiting = waiting[np.argsort(ours[waiting], kind="stable")]
+    free = free[np.argsort(theirs[free], kind="stable")]
+    wanted, offered = ours[waiting], theirs[free]
+    at = offered.searchsorted(wanted) + np.arange(len(wanted)) - wanted.searchsorted(wanted)
+    found = at < offered.searchsorted(wanted, "right")
+    places[waiting[found]] = free[at[found]]
+
+
+def _first_difference(run: Trace, expected: int, places: Array, shared: Array) -> int | None:
+    missed = np.setdiff1d(np.arange(expected), places)[:1]
+    # Processes interleave anew in each run, so a call past a missed one may have a lower id.
+    overtaking = np.flatnonzero(places > missed[0]) if len(missed) else missed
+    ids = np.flatnonzero((places >= 0) & ~shared)
+    threads = _number(run.calls["process"], run.calls["thread"])
+    ids = ids[np.argsort(threads[ids], kind="stable")]
+    reordered = ids[:-1][(np.diff(threads[ids]) == 0) & (np.diff(places[ids]) < 0)]
+    differing = np.concatenate([np.flatnonzero(places < 0), missed, overtaking, reordered])
+    return int(differing.min()) if len(differing) else None
 
 
 def _describe(trace: Trace, call_id: int) -> str:

@@ -1,5 +1,6 @@
 """Turns what the user asked for into a trace, a plan, a command, and a live or offline replay."""
 
+import shlex
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,7 +15,7 @@ from tracer import terminal
 from tracer.abi import Backend
 from tracer.errors import GemmtraceError
 from tracer.launch import LaunchError, check_program, current_command
-from tracer.model import Command
+from tracer.model import Command, Run
 from tracer.signature import is_ours
 from tracer.trace import Trace, newest_trace
 
@@ -107,6 +108,8 @@ def _command(options: Options, trace: Trace | None) -> Command | None:
             raise GemmtraceError("--offline runs no program: leave out one or the other")
         return None
     recorded = trace.run.command if trace is not None and is_ours(trace.run) else None
+    if trace is not None and (recorded or options.program):
+        _refuse_one_rank(trace.run, options.program)
     if not options.program:
         if not recorded:
             terminal.say(
@@ -118,6 +121,16 @@ def _command(options: Options, trace: Trace | None) -> Command | None:
     if recorded and recorded.argv == command.argv and not command.stdin:
         return replace(command, stdin=recorded.stdin, stdin_offset=recorded.stdin_offset)
     return command
+
+
+def _refuse_one_rank(run: Run, program: tuple[str, ...]) -> None:
+    """The launcher's own options were never seen, so the job's command is only suggested."""
+    if run.ranks > 1 and program in ((), run.command.argv):
+        words = shlex.join(run.command.argv)
+        raise GemmtraceError(
+            f"`{words}` was recorded as one of {run.ranks} ranks, and alone it is not that job. Give "
+            f"the job's command, as in `-- {run.launcher} {words}`, or use --offline"
+        )
 
 
 def _unmatched(plan: Plan, trace: Trace) -> list[str]:

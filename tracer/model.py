@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -40,6 +40,21 @@ class Run:
     """The kind of log that the trace was made from, if it was not recorded."""
     blind_spots: tuple[str, ...] = ()
     """Routes that this program may have taken, by which GEMMs run unseen."""
+    launcher: str = ""
+    """What started `tracer run` once for each of several ranks. `command` is then one rank's."""
+    ranks: int = 1
+    caveats: tuple[str, ...] = ()
+    """What went wrong in making the trace."""
+
+
+@dataclass(frozen=True)
+class Process:
+    """A process that made calls. After an exec it is another."""
+
+    host: str
+    pid: int
+    rank: int
+    """-1 outside a parallel job."""
 
 
 @dataclass(frozen=True)
@@ -208,3 +223,20 @@ class Call:
 def format_shape(m: int, n: int, k: int, batch: int) -> str:
     """`m×n×k`, after the batch size if it is not 1."""
     return f"{m}×{n}×{k}" if batch == 1 else f"{batch} of {m}×{n}×{k}"
+
+
+def run_from_json(members: dict[str, Any]) -> Run:
+    """The inverse of `asdict`. Raises KeyError or TypeError if the members are not a run's."""
+    command = typed(Command, members["command"] | {"argv": tuple(members["command"]["argv"])})
+    texts = {name: tuple(map(str, members.get(name, ()))) for name in ("blind_spots", "caveats")}
+    run: Run = typed(Run, members | {"command": command} | texts)
+    return run
+
+
+def typed(cls: Any, members: dict[str, Any]) -> Any:
+    """Builds a dataclass from JSON members, and checks those of simple types."""
+    value, types = cls(**members), {"str": str, "int": int, "bool": bool}
+    for each in fields(cls):
+        if not isinstance(getattr(value, each.name), types.get(str(each.type), object)):
+            raise TypeError(f"its {each.name!r} is not of type {each.type}")
+    return value

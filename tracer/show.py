@@ -35,6 +35,7 @@ def caveats(trace: Trace) -> list[str]:
     ):
         if count:
             found.append(f"{counted(int(count), 'call')} {text}")
+    found += run.caveats
     if run.lost_values:
         found.append(
             f"{counted(run.lost_values, 'operand')} recorded as metadata only: the size limit "

@@ -1,9 +1,7 @@
 """The spool: the folder that the interposer appends to, and how it becomes a trace."""
 
 import shutil
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -12,138 +10,92 @@ from tracer import abi, schema
 from tracer.abi import Capture
 from tracer.debuginfo import with_source_lines
 from tracer.entry_points import ENTRY_POINTS
-from tracer.model import Frame, Run, Site
+from tracer.model import Run, Site
 from tracer.schema import Array
+from tracer.streams import NOTE, TIMING, Streams
 from tracer.writer import write_trace
 
 DEFAULT_LIMIT = 4 << 30
-_HEADER = schema.record_dtype(abi.STREAM_HEADER)
-_TIMING = schema.record_dtype(abi.TIMING)
-_NOTE = schema.record_dtype(abi.NOTE)
-_PIECE_BYTES = 16 << 20
-
-
-@dataclass(frozen=True)
-class _Process:
-    """The streams of one process (native/spool.h)."""
-
-    stem: Path
-
-    def header(self, stream: str) -> tuple[int, int]:
-        """Its length in bytes, and how many items it had no room for."""
-        path = self.stem.with_suffix(f".{stream}")
-        found = np.fromfile(path, _HEADER, 1) if path.exists() else np.empty(0, _HEADER)
-        return (int(found[0]["length"]), int(found[0]["lost"])) if len(found) else (0, 0)
-
-    def read(self, stream: str, dtype: np.dtype[np.generic]) -> Array:
-        if not (count := self.header(stream)[0] // dtype.itemsize):
-            return np.empty(0, dtype)
-        return np.fromfile(
-            self.stem.with_suffix(f".{stream}"), dtype, count, offset=_HEADER.itemsize
-        )
-
-    def calls(self) -> tuple[Array, Array]:
-        """The calls with their device times, and a note for each, whose `call` is -1 if absent."""
-        calls = self.read("calls", schema.CALL)
-        # A process that outlives the program may have gone on since.
-        timings, said = (
-            table[table["call"] < len(calls)]
-            for table in (self.read("timings", _TIMING), self.read("notes", _NOTE))
-        )
-        calls["duration_ns"][timings["call"]] = timings["duration_ns"]
-        notes = np.zeros(len(calls), _NOTE)
-        notes["call"] = -1
-        notes[said["call"]] = said
-        return calls, notes
-
-    def sites(self) -> dict[int, Site]:
-        """By where each starts in its stream, which is how calls name them."""
-        fields = iter(self.read("sites", np.dtype("u1")).tobytes().split(b"\0")[:-1])
-        sites, start = {}, 0
-        for site_id in fields:
-            count = next(fields)
-            raw = list(islice(fields, 6 * int(count)))
-            text = iter(field.decode(errors="replace") for field in raw)
-            frames = tuple(
-                Frame(function, file, int(line), module, int(offset), own == "1")
-                for function, file, line, module, offset, own in zip(*[text] * 6, strict=True)
-            )
-            sites[start] = Site(site_id.decode(), frames)
-            start += sum(len(field) + 1 for field in (site_id, count, *raw))
-        return sites
-
-    def labels(self) -> dict[int, str]:
-        """By where each starts in its stream. A call with no label has -1."""
-        labels, start = {-1: ""}, 0
-        for text in self.read("labels", np.dtype("u1")).tobytes().split(b"\0")[:-1]:
-            labels[start] = text.decode(errors="replace")
-            start += len(text) + 1
-        return labels
-
-    def heap(self, values: Array) -> Iterator[bytes]:
-        """The bytes of some of its values, in large pieces."""
-        if not len(values):
-            return
-        starts, stops = values["offset"], values["offset"] + values["size"]
-        gaps = np.flatnonzero(starts[1:] != stops[:-1])
-        with self.stem.with_suffix(".heap").open("rb") as file:
-            for start, stop in zip(
-                starts[np.append(0, gaps + 1)], stops[np.append(gaps, -1)], strict=True
-            ):
-                file.seek(_HEADER.itemsize + start)
-                for at in range(start, stop, _PIECE_BYTES):
-                    yield file.read(min(_PIECE_BYTES, stop - at))
+SYMBOLS = tuple(entry.symbol for entry in ENTRY_POINTS)
+"""What the calls in a spool of this build index."""
+_COLUMN_BYTES = 64
 
 
 @dataclass(frozen=True)
 class Spool:
     folder: Path
 
+    def default_limit(self) -> int:
+        """The spool and the trace are on the disk together for a moment."""
+        return min(DEFAULT_LIMIT, shutil.disk_usage(self.folder).free // 3)
+
     def environment(self, capture: Capture, limit: int | None = None) -> dict[str, str]:
-        """What makes the interposer record here. Each process stores `limit` bytes of values."""
-        if limit is None:  # the spool and the trace are on the disk together for a moment
-            limit = min(DEFAULT_LIMIT, shutil.disk_usage(self.folder).free // 3)
+        """What makes the interposer record here. All processes share `limit` bytes of values."""
+        if limit is None:
+            limit = self.default_limit()
         return {
             "GEMMTRACE_SPOOL": str(self.folder.absolute()),
             "GEMMTRACE_CAPTURE": str(capture.value),
             "GEMMTRACE_LIMIT": str(limit),
         }
 
-    def assemble(self, path: Path, run: Run) -> Array:
-        """Writes a trace with no edges. Returns the executor's note on each of its calls."""
-        # A name starts with the time of the process's first call.
-        stems = {file.with_suffix("") for file in self.folder.glob("*.calls")}
-        processes = [_Process(s) for s in sorted(stems, key=lambda s: int(s.name.split("-")[0]))]
-        tables = [process.calls() for process in processes]
-        values = [process.read("values", schema.VALUE) for process in processes]
-        index, rows, kept = _merge_values(values)
+    def processes(self) -> list[Streams]:
+        """By rank, then each before its children, and those in the order they were started."""
+        return sorted(map(Streams, self.folder.rglob("*.calls")), key=lambda each: each.order)
+
+    def assemble(self, path: Path, run: Run, symbols: tuple[str, ...] = SYMBOLS) -> Array:
+        """Writes a trace with no edges. Returns the executor's note on each of its calls.
+
+        A note's `call` is -1 if there is none. Raises ValueError if the spool is damaged.
+        """
+        processes = self.processes()
+        # Calls are counted first: a process that outlives the program goes on appending.
+        counts = [process.count("calls", schema.CALL) for process in processes]
+        index, rows, kept = _merge_values([process.values() for process in processes])
+        calls, notes = np.empty(sum(counts), schema.CALL), np.zeros(sum(counts), NOTE)
+        notes["call"] = -1
         sites: dict[str, Site] = {}
         site_rows: dict[str, int] = {}
         label_rows = {"": 0}
-        for number, (process, (calls, _)) in enumerate(zip(processes, tables, strict=True)):
-            calls["process"] = number
-            own = process.sites()
-            sites = {site.id: site for site in own.values()} | sites
-            calls["site"] = _renumber(site_rows, {at: s.id for at, s in own.items()}, calls["site"])
-            calls["label"] = _renumber(label_rows, process.labels(), calls["label"])
-            for name in abi.OPERANDS:  # -1 picks the -1 at the end
-                calls[f"{name}_value"] = np.append(rows[number], -1)[calls[f"{name}_value"]]
-        calls = np.concatenate([np.empty(0, schema.CALL), *(calls for calls, _ in tables)])
-        notes = np.concatenate([np.empty(0, _NOTE), *(notes for _, notes in tables)])
+        shifts, end, missing = _clock_shifts(processes), 0, 0
+        for number, (process, count) in enumerate(zip(processes, counts, strict=True)):
+            part = slice(end, end := end + count)
+            own, own_sites = calls[part], process.sites()
+            _read_calls(process, own, notes[part])
+            own["process"] = number
+            own["start_ns"] += shifts[process.process.host]
+            sites = {site.id: site for site in own_sites.values()} | sites
+            own["site"] = _renumber(site_rows, {at: s.id for at, s in own_sites.items()}, own["site"])
+            own["label"] = _renumber(label_rows, process.labels(), own["label"]).clip(min=0)
+            for name in abi.OPERANDS:  # -1 picks the -1 at the end, and so does one that was cut off
+                numbers = own[f"{name}_value"].clip(-1, len(rows[number]))
+                missing += int(np.count_nonzero(numbers == len(rows[number])))
+                own[f"{name}_value"] = np.append(rows[number], -1)[numbers]
         order = np.argsort(calls["start_ns"], kind="stable")
-        calls = calls[order].astype(schema.CALL, copy=False)
+        order = order[(calls["site"] >= 0)[order]]
+        calls = _take(calls, order)
         calls["id"] = np.arange(len(calls))
         used, calls["symbol"] = np.unique(calls["symbol"], return_inverse=True)
+        if len(used) and not 0 <= used[0] <= used[-1] < len(symbols):
+            raise ValueError("a call names no known function")
+        run = replace(
+            run,
+            lost_calls=sum(process.header("calls")[1] for process in processes),
+            lost_values=sum(process.header("values")[1] for process in processes),
+        )
+        if missing or len(calls) < end or any(process.cut_short for process in processes):
+            cut = "the spool was cut short, so some calls or values are missing"
+            run = replace(run, caveats=(*run.caveats, cut))
+        if not run.wall_ns and len(calls):
+            ends = calls["start_ns"] + calls["duration_ns"].clip(min=0)
+            run = replace(run, wall_ns=int(ends.max() - calls["start_ns"][0]))
         write_trace(
             path,
-            run=replace(
-                run,
-                lost_calls=sum(process.header("calls")[1] for process in processes),
-                lost_values=sum(process.header("values")[1] for process in processes),
-            ),
-            symbols=[ENTRY_POINTS[entry].symbol for entry in used],
+            run=run,
+            symbols=[symbols[entry] for entry in used],
             sites=with_source_lines([sites[site_id] for site_id in site_rows]),
             labels=list(label_rows),
+            processes=[each.process for each in processes],
             calls=calls,
             values=index,
             heap=(piece for p, some in zip(processes, kept, strict=True) for piece in p.heap(some)),
@@ -151,10 +103,44 @@ class Spool:
         return notes[order]
 
 
+def _read_calls(process: Streams, calls: Array, notes: Array) -> None:
+    """Fills in the process's first calls, with their device times, and the notes on them."""
+    process.read_into("calls", calls)
+    timings, said = (
+        table[(table["call"] >= 0) & (table["call"] < len(calls))]
+        for table in (process.read("timings", TIMING), process.read("notes", NOTE))
+    )
+    calls["duration_ns"][timings["call"]] = timings["duration_ns"]
+    notes[said["call"]] = said
+
+
+def _clock_shifts(processes: list[Streams]) -> dict[str, int]:
+    """What turns each host's monotonic clock into the first host's, by way of the time of day.
+
+    A host has one shift, so a step in its time of day cannot reorder its calls.
+    """
+    offsets: dict[str, int] = {}
+    for each in processes:
+        offsets[each.process.host] = offsets.get(each.process.host) or each.clock_offset_ns
+    base = next(filter(None, offsets.values()), 0)
+    return {host: offset and offset - base for host, offset in offsets.items()}
+
+
+def _take(calls: Array, order: Array) -> Array:
+    """`calls[order]` in place, a few columns at a time, as a second table could be gigabytes."""
+    if not np.array_equal(order, np.arange(len(calls))):
+        raw = calls.view("u1").reshape(len(calls), calls.itemsize)
+        for at in range(0, calls.itemsize, _COLUMN_BYTES):
+            raw[: len(order), at : at + _COLUMN_BYTES] = raw[order, at : at + _COLUMN_BYTES]
+    return calls[: len(order)]
+
+
 def _renumber(rows: dict[str, int], names: dict[int, str], starts: Array) -> Array:
-    """Gives new names the next rows, and returns the row of the name at each of `starts`."""
-    found = np.array([rows.setdefault(name, len(rows)) for name in names.values()], np.int32)
-    return found[np.searchsorted(list(names), starts)]
+    """Gives new names the next rows, and returns the row of the name at each of `starts`, or -1."""
+    found = np.array([*(rows.setdefault(name, len(rows)) for name in names.values()), -1], np.int32)
+    known = np.array([*names, np.iinfo(np.int64).max])
+    at = np.searchsorted(known, starts)
+    return np.where(known[at] == starts, found[at], -1)
 
 
 def _merge_values(tables: list[Array]) -> tuple[Array, list[Array], list[Array]]:

@@ -6,7 +6,6 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import fields
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,9 +13,10 @@ import h5py
 import numpy as np
 import xxhash
 
-from tracer import abi, schema
+from tracer import abi, schema, terminal
 from tracer.errors import GemmtraceError
-from tracer.model import Call, Command, Frame, Operand, Run, Site
+from tracer.manifest import leftover_spools
+from tracer.model import Call, Frame, Operand, Process, Site, run_from_json
 from tracer.schema import Array
 
 TRACE_FOLDER = Path("traces")
@@ -25,8 +25,11 @@ MAX_EXPANSION = 1100
 
 
 def newest_trace() -> Path:
-    """The most recently written trace in ./traces."""
+    """The most recently written trace in ./traces. Says so if a later run left only a spool."""
     found = [path for path in TRACE_FOLDER.glob("*.h5") if path.is_file()]
+    newest_ns = max((path.stat().st_mtime_ns for path in found), default=0)
+    for spool in leftover_spools(TRACE_FOLDER, newest_ns)[-1:]:
+        terminal.say(f"the latest run left no trace, but `tracer recover` can make one of {spool}")
     if not found:
         raise GemmtraceError("no trace in ./traces: name one, or record one with `tracer run`")
     return max(found, key=lambda path: path.stat().st_mtime_ns)
@@ -109,14 +112,11 @@ class Trace:
                 f"{self.path} has format version {version}, and this gemmtrace reads up to "
                 f"{schema.VERSION}: upgrade gemmtrace"
             )
-        run = json.loads(self._dataset("run")[0])
-        command = _typed(Command, run["command"] | {"argv": tuple(run["command"]["argv"])})
-        self.run: Run = _typed(
-            Run, run | {"command": command, "blind_spots": tuple(map(str, run["blind_spots"]))}
-        )
+        self.run = run_from_json(json.loads(self._dataset("run")[0]))
         self.symbols: list[str] = [name.decode() for name in self._dataset("symbols")[:]]
         self.labels: list[str] = [name.decode() for name in self._dataset("labels")[:]]
         self.sites = self._sites()
+        self.processes = self._processes()
         self.calls = self._table("calls", schema.CALL)
         self.edges = self._table("edges", schema.EDGE)
         self.values = self._table("value_index", schema.VALUE)
@@ -145,6 +145,11 @@ class Trace:
         table: Array = dataset[:]
         return table
 
+    def _processes(self) -> list[Process]:
+        """What `calls["process"]` indexes. It is empty where that is not known, as in an import."""
+        rows = self._dataset("processes")[:].tolist() if "processes" in self._file else []
+        return [Process(host.decode(), int(pid), int(rank)) for host, pid, rank in rows]
+
     def _sites(self) -> list[Site]:
         frames = [
             Frame(function.decode(), file.decode(), line, module.decode(), offset, bool(own))
@@ -163,6 +168,8 @@ class Trace:
         if not np.array_equal(calls["id"], np.arange(len(calls))):
             raise ValueError("its calls are not numbered from 0")
         _check_range(calls, "site", 0, len(self.sites))
+        if self.processes:
+            _check_range(calls, "process", 0, len(self.processes))
         _check_range(calls, "label", 0, len(self.labels))
         _check_range(calls, "symbol", 0, len(self.symbols))
         for name in abi.OPERANDS:
@@ -192,7 +199,6 @@ class Trace:
 
 _CALL_FIELDS = tuple(name for name, _ in abi.CALL)
 _DIMENSIONS = {"a": "mk", "b": "kn", "c": "mn", "d": "mn", "bias": "m"}
-_JSON_TYPES = {"str": str, "int": int, "bool": bool}
 
 
 def as_matrix(operand: Operand, stored: Array) -> Array:
@@ -207,10 +213,3 @@ def _check_range(table: Array, column: str, low: int, high: int | Array) -> None
         raise ValueError(f"{column!r} is out of range in row {bad[0]} of its table")
 
 
-def _typed(cls: Any, members: dict[str, Any]) -> Any:
-    """Builds a dataclass from JSON members, and checks those of simple types."""
-    value = cls(**members)
-    for field in fields(cls):
-        if not isinstance(getattr(value, field.name), _JSON_TYPES.get(str(field.type), object)):
-            raise TypeError(f"its {field.name!r} is not of type {field.type}")
-    return value

@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 
 from tracer import schema
-from tracer.model import Run, Site
+from tracer.model import Process, Run, Site
 from tracer.progress import track
 from tracer.schema import Array
 
@@ -27,6 +27,7 @@ def write_trace(
     values: Array,
     heap: Iterable[bytes],
     labels: Sequence[str] = ("",),
+    processes: Sequence[Process] = (),
 ) -> None:
     """Writes a trace with no edges. The pieces of `heap`, joined, are what `values` indexes."""
     counts = [len(site.frames) for site in sites]
@@ -40,7 +41,9 @@ def write_trace(
     with h5py.File(path, "w", libver=("v110", "v110"), locking=False) as file:
         file.attrs["format"] = np.bytes_(schema.FORMAT)
         file.attrs["version"] = schema.VERSION
-        _write_table(file, "run", np.array([json.dumps(asdict(run)).encode()]))
+        _write_table(file, "run", _run_table(run))
+        process_rows = [astuple(process) for process in processes]
+        _write_table(file, "processes", _with_text(process_rows, host="S", pid="i8", rank="i8"))
         for table, names in (("symbols", symbols), ("labels", labels)):
             _write_table(file, table, _with_text([(name,) for name in names], name="S")["name"])
         _write_table(
@@ -60,9 +63,22 @@ def write_trace(
 
 def write_edges(path: Path, edges: Array) -> None:
     """Replaces the edges of a trace, in place."""
+    _replace_table(path, "edges", edges)
+
+
+def write_run(path: Path, run: Run) -> None:
+    """Replaces the record of a trace's run, in place."""
+    _replace_table(path, "run", _run_table(run))
+
+
+def _run_table(run: Run) -> Array:
+    return np.array([json.dumps(asdict(run)).encode()])
+
+
+def _replace_table(path: Path, name: str, table: Array) -> None:
     with h5py.File(path, "r+", libver=("v110", "v110"), locking=False) as file:
-        del file["edges"]
-        _write_table(file, "edges", edges)
+        del file[name]
+        _write_table(file, name, table)
 
 
 def _write_table(file: Any, name: str, table: Array) -> None:

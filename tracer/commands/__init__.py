@@ -26,7 +26,7 @@ max_size_option = click.option(
     "--max-size",
     metavar="SIZE",
     callback=parse_size,
-    help="Values that each process may store in a run; past it, calls are kept as metadata. "
+    help="Values that a run may store, in all its processes; past it, calls are kept as metadata. "
     "[default: 4GiB, or a third of the free disk]",
 )
 

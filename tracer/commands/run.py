@@ -20,28 +20,25 @@ from tracer.commands import PATH, PROGRAM_SETTINGS, max_size_option
     help="Which values to store: all operands, only outputs, or none.",
 )
 @max_size_option
+@click.option(
+    "--alone", is_flag=True, help="As one rank of a job, write a trace of this rank by itself."
+)
 @click.argument("program", nargs=-1, required=True, metavar="PROGRAM [ARGS]...")
 def command(
-    output: Path | None, capture: str, max_size: int | None, program: tuple[str, ...]
+    output: Path | None, capture: str, max_size: int | None, alone: bool, program: tuple[str, ...]
 ) -> None:
     """Run a program and record its GEMMs."""
     from tracer import launch
     from tracer.abi import Capture
     from tracer.errors import GemmtraceError
-    from tracer.recorder import recording
-    from tracer.show import caveats
-    from tracer.text import counted
-    from tracer.trace import Trace
+    from tracer.recorder import announce, recording
 
-    with recording(launch.current_command(program), Capture[capture.upper()], output) as job:
+    level = Capture[capture.upper()]
+    with recording(launch.current_command(program), level, output, alone) as job:
         status = job.run(max_size)
         try:
-            if problem := job.save():
-                terminal.say(f"{problem}. Replay will need the command after `--`")
-            with Trace(job.path) as trace:
-                what = f"{counted(len(trace), 'GEMM call')} at {counted(len(trace.sites), 'site')}"
-                terminal.say(f"{what} in {job.path} ({terminal.size(job.path.stat().st_size)})")
-                terminal.say("\n".join(caveats(trace)))
+            if path := job.save():
+                announce(path)
         except GemmtraceError as error:  # the status stays the program's own
             terminal.say(f"error: {error}")
     launch.exit_like(status)

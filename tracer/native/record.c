@@ -15,7 +15,7 @@ bool gt_record_start(void) {
     if (!folder || !level || !limit) return false;
     capture = atoi(level);
     gt_values_start(atoll(limit));
-    return gt_spool_start(folder);
+    return gt_spool_start(folder, atoll(limit));
 }
 
 // Capturing a value waits for the stream. That wait is the program's own work, not our overhead.

@@ -17,10 +17,12 @@ typedef enum {
     GT_TIMINGS,
     GT_NOTES,
     GT_LABELS,
+    GT_PROCESS,
     GT_STREAMS
 } gt_stream;
 
-bool gt_spool_start(const char *folder);
+// The processes that share the folder may together append `heap_limit` bytes to GT_HEAP.
+bool gt_spool_start(const char *folder, int64_t heap_limit);
 
 // Returns where the bytes start in the stream, or -1 if there is no room, which counts as a loss.
 int64_t gt_spool_append(gt_stream stream, const void *bytes, size_t size);
