@@ -124,7 +124,10 @@ def test_hpcc_gives_one_trace_and_its_own_results_either_way(work):
     assert results(*mpirun(2), TRACER, "run", "-o", "inner.h5", hpcc) == native
     outer, inner = Trace(work.path / "outer.h5"), Trace(work.path / "inner.h5")
     assert [p.rank for p in outer.processes] == [p.rank for p in inner.processes] == [0, 1]
-    assert abs(len(outer) - len(inner)) <= 1  # a rank that hpcc picks at random makes one
+    # HPL makes more calls while it waits for a message, but those of the DGEMM test are fixed.
+    for trace in (outer, inner):
+        largest = trace.calls[trace.calls["k"] == trace.calls["k"].max()]
+        assert (len(largest), set(largest["process"].tolist())) == (3, {0, 1})
     assert "in 2 processes" in work.run("tracer", "show", "inner.h5").stdout
     work.run("tracer", "graph", "inner.h5", "-o", "graph.json")
     assert not list(work.path.glob(".*"))

@@ -43,7 +43,7 @@ class Manifest:
 
 def read_manifests(spool: Path) -> list[Manifest]:
     """By rank. Raises GemmtraceError for one that this version cannot use."""
-    found = (_read(path) for path in (*spool.glob(NAME), *spool.glob(f"*/{NAME}")))
+    found = (_read(path) for path in (*spool.glob(NAME), *spool.glob(f"rank-*/{NAME}")))
     return sorted(found, key=lambda manifest: manifest.rank)
 
 

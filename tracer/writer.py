@@ -1,7 +1,9 @@
 """Writes the HDF5 file of a trace."""
 
+import io
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, astuple
 from pathlib import Path
 from typing import Any
@@ -37,8 +39,7 @@ def write_trace(
         for site, first, count in zip(sites, firsts, counts, strict=True)
     ]
     frame_rows = [astuple(frame) for site in sites for frame in site.frames]
-    # The 1.10 layout has a checksum on every piece of HDF5's own metadata.
-    with h5py.File(path, "w", libver=("v110", "v110"), locking=False) as file:
+    with _opened(path, "w") as (file, disk):
         file.attrs["format"] = np.bytes_(schema.FORMAT)
         file.attrs["version"] = schema.VERSION
         _write_table(file, "run", _run_table(run))
@@ -59,6 +60,8 @@ def write_trace(
         for piece in track(heap, len(dataset), "writing the trace", len):
             dataset[offset : offset + len(piece)] = np.frombuffer(piece, "u1")
             offset += len(piece)
+            if disk.failure:
+                break
 
 
 def write_edges(path: Path, edges: Array) -> None:
@@ -71,12 +74,47 @@ def write_run(path: Path, run: Run) -> None:
     _replace_table(path, "run", _run_table(run))
 
 
+class _Disk(io.FileIO):
+    """Keeps a failed write from HDF5, which cannot close a file after one, and may crash."""
+
+    failure: OSError | None = None
+
+    def write(self, data: Any, /) -> int:
+        whole = rest = memoryview(data).cast("B")
+        try:
+            while rest and not self.failure:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self.failure = error.with_traceback(None)
+        return len(whole)
+
+    def truncate(self, size: int | None = None, /) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self.failure = self.failure or error
+            return 0
+
+
+@contextmanager
+def _opened(path: Path, mode: str) -> Iterator[tuple[Any, _Disk]]:
+    """Raises the first failed write, as an OSError, once the file is closed."""
+    with _Disk(path, "w+" if mode == "w" else mode) as disk:
+        try:
+            # The 1.10 layout has a checksum on every piece of HDF5's own metadata.
+            with h5py.File(disk, mode, libver=("v110", "v110")) as file:
+                yield file, disk
+        finally:
+            if disk.failure:
+                raise disk.failure
+
+
 def _run_table(run: Run) -> Array:
     return np.array([json.dumps(asdict(run)).encode()])
 
 
 def _replace_table(path: Path, name: str, table: Array) -> None:
-    with h5py.File(path, "r+", libver=("v110", "v110"), locking=False) as file:
+    with _opened(path, "r+") as (file, _):
         del file[name]
         _write_table(file, name, table)
 
