@@ -274,4 +274,6 @@ def _add_floor(report: Report, rerunner: Rerunner, reference: Rerun) -> None:
         report.floor = worst((rounded, repeated))
         report.varies = repeated.rel_fro > 0 and repeated.rel_fro >= rounded.rel_fro / 2
     elif report.end_to_end:
-        report.notes.append("the floor could not be measured: its runs took another path, or could not be matched")
+        report.notes.append(
+            "the floor could not be measured: its runs took another path, or could not be matched"
+        )

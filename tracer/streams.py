@@ -27,7 +27,7 @@ class Streams:
         born, pid, host = calls_file.stem.split("-", 2)
         # native/process.h gives the line. A full disk may have had no room for it.
         line = self.read("process", np.dtype("u1")).tobytes().split()
-        rank, offset, *ancestry = map(int, line[1:] if len(line) > 4 else (-1, 0, 0, pid))
+        rank, offset, *ancestry = map(int, line[1:]) if len(line) > 4 else (-1, 0, 0, int(pid))
         self.process = Process(host, int(pid), rank)
         self.clock_offset_ns = offset
         """What turns its monotonic clock into the time of day, or 0."""

@@ -211,5 +211,3 @@ def _check_range(table: Array, column: str, low: int, high: int | Array) -> None
     bad = np.flatnonzero((table[column] < low) | (table[column] >= high))
     if bad.size:
         raise ValueError(f"{column!r} is out of range in row {bad[0]} of its table")
-
-
