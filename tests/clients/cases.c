@@ -2,34 +2,21 @@
 // Usage: cases NAME | cases --list
 #include <pthread.h>
 
-#include "matrix.h"
+#include "cases_batches.h"
+#include "fixture.h"
 
-#define STANDARD rocblas_gemm_algo_standard
-
-// P = [[1, 2], [3, 4]] and Q = [[5, 6], [7, 8]], column by column.
-static const float P[] = {1, 3, 2, 4}, Q[] = {5, 7, 6, 8}, PQ[] = {19, 43, 22, 50};
-static const float zero = 0, one = 1, two = 2, three = 3, SENTINEL = -777;
-
-static hipStream_t stream;
-static rocblas_handle handle;
-
-static void start(void) {
-    stream = new_stream();
-    handle = new_handle(stream);
-}
-
-static void finish(void) {
-    ok(hipDeviceSynchronize(), "hipDeviceSynchronize");
-    ok(rocblas_destroy_handle(handle), "rocblas_destroy_handle");
-    ok(hipStreamDestroy(stream), "hipStreamDestroy");
-}
-
-static void multiply(rocblas_handle on, const float *alpha, Matrix a, Matrix b, const float *beta,
-                     Matrix c) {
-    ok(rocblas_sgemm(on, N, N, c.rows, c.columns, a.columns, alpha, a.device, a.ld, b.device, b.ld,
-                     beta, c.device, c.ld),
-       "sgemm");
-}
+// The build defines CLIENT_CUDA for cuBLAS, CLIENT_HOST for the host stand-in, and neither for the
+// forwarder.
+#if defined(CLIENT_HOST) || defined(CLIENT_CUDA)
+#include "cases_lt.h"
+#include "cases_triangles.h"
+#endif
+#ifndef CLIENT_CUDA
+#include "cases_rocblas.h"
+#endif
+#ifdef CLIENT_HOST
+#include "cases_host.h"
+#endif
 
 static void beta_zero(void) {
     Matrix c = constant_matrix(2, 2, NAN);
@@ -363,18 +350,6 @@ static void types(void) {
     wide_integers();
 }
 
-// Only the host stand-in has this.
-__attribute__((weak)) unsigned long standin_sync_count(void);
-
-static void nosync(void) {
-    Matrix a = random_matrix(SIDE, SIDE, SIDE, 0, 1), b = random_matrix(SIDE, SIDE, SIDE, 0, 2);
-    Matrix c = constant_matrix(SIDE, SIDE, NAN);
-    unsigned long before = standin_sync_count();
-    for (int i = 0; i < 10; i++) multiply(handle, &one, a, b, &zero, c);
-    printf("synchronisations: %lu\n", standin_sync_count() - before);
-    expect_product(N, N, 1, a, b, 0, c, c, FP32_TOLERANCE);
-}
-
 static const struct {
     const char *name;
     void (*run)(void);
@@ -384,9 +359,6 @@ static const struct {
     {"k-zero", k_zero},
     {"m-zero", m_zero},
     {"padding", padding},
-#ifndef CLIENT_CUDA
-    {"separate-d", separate_d},
-#endif
     {"broadcast", broadcast},
     {"overlapping-outputs", overlapping_outputs},
     {"invalid", invalid},
@@ -400,13 +372,31 @@ static const struct {
     {"types", types},
     {"reset", reset},
     {"threads", threads},
+    {"pointer-batch", pointer_batch},
+    {"pointer-batch-even", pointer_batch_even},
+    {"grouped", grouped},
+#if defined(CLIENT_HOST) || defined(CLIENT_CUDA)
+    {"triangles", triangles},
+    {"lt", lt},
+    {"lt-orders", lt_orders},
+    {"lt-aux", lt_aux},
+    {"lt-streams", lt_streams},
+#endif
+#ifndef CLIENT_CUDA
+    {"separate-d", separate_d},
+    {"ex3", ex3},
+    {"size-query", size_query},
+#endif
+#ifdef CLIENT_HOST
+    {"solver", solver},
+    {"two-devices", two_devices},
     {"nosync", nosync},
+#endif
 };
 
 int main(int argc, char **argv) {
     bool listing = argc == 2 && strcmp(argv[1], "--list") == 0;
     for (size_t i = 0; argc == 2 && i < sizeof CASES / sizeof *CASES; i++) {
-        if (CASES[i].run == nosync && !standin_sync_count) continue;
         if (listing) puts(CASES[i].name);
         if (strcmp(argv[1], CASES[i].name) != 0) continue;
         start();

@@ -52,6 +52,12 @@ static inline Matrix constant_matrix(int rows, int columns, float value) {
     return matrix(rows, columns, values);
 }
 
+// A view of some columns, which shares the matrix's memory.
+static inline Matrix columns_of(Matrix x, int first, int columns) {
+    size_t start = (size_t)first * x.ld, count = (size_t)x.ld * (columns - 1) + x.rows;
+    return (Matrix){x.rows, columns, x.ld, count, x.initial + start, x.device + start};
+}
+
 static inline void download(void *to, const void *from, size_t bytes) {
     ok(hipDeviceSynchronize(), "hipDeviceSynchronize");
     ok(hipMemcpy(to, from, bytes, hipMemcpyDeviceToHost), "download");
@@ -79,6 +85,22 @@ static inline double entry(Matrix x, rocblas_operation trans, int row, int colum
     return x.initial[trans == N ? row + column * x.ld : column + row * x.ld];
 }
 
+// An element of an answer, and the size against which its error is measured.
+typedef struct {
+    double value, scale;
+} Answer;
+
+static inline Answer answer(rocblas_operation trans_a, rocblas_operation trans_b, double alpha,
+                            Matrix a, Matrix b, double beta, Matrix c, int row, int column) {
+    double sum = beta ? beta * entry(c, N, row, column) : 0, scale = fabs(sum);
+    for (int l = 0; l < (trans_a == N ? a.columns : a.rows); l++) {
+        double term = alpha * entry(a, trans_a, row, l) * entry(b, trans_b, l, column);
+        sum += term;
+        scale += fabs(term);
+    }
+    return (Answer){sum, scale};
+}
+
 // D must hold alpha·op(A)·op(B) + beta·C of the initial values, and its own initial padding.
 static inline void expect_product(rocblas_operation trans_a, rocblas_operation trans_b,
                                   double alpha, Matrix a, Matrix b, double beta, Matrix c, Matrix d,
@@ -91,12 +113,7 @@ static inline void expect_product(rocblas_operation trans_a, rocblas_operation t
             expect(got[at] == d.initial[at], "the output's padding changed");
             continue;
         }
-        double sum = beta ? beta * entry(c, N, row, column) : 0, scale = fabs(sum);
-        for (int l = 0; l < (trans_a == N ? a.columns : a.rows); l++) {
-            double term = alpha * entry(a, trans_a, row, l) * entry(b, trans_b, l, column);
-            sum += term;
-            scale += fabs(term);
-        }
-        expect_near(got[at], sum, tolerance * scale, at);
+        Answer wanted = answer(trans_a, trans_b, alpha, a, b, beta, c, row, column);
+        expect_near(got[at], wanted.value, tolerance * wanted.scale, at);
     }
 }

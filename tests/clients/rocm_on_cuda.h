@@ -37,6 +37,9 @@
 #define rocblas_operation_none CUBLAS_OP_N
 #define rocblas_operation_transpose CUBLAS_OP_T
 #define rocblas_operation_conjugate_transpose CUBLAS_OP_C
+#define rocblas_fill cublasFillMode_t
+#define rocblas_fill_upper CUBLAS_FILL_MODE_UPPER
+#define rocblas_fill_lower CUBLAS_FILL_MODE_LOWER
 #define rocblas_datatype_f16_r CUDA_R_16F
 #define rocblas_datatype_f32_r CUDA_R_32F
 #define rocblas_pointer_mode cublasPointerMode_t
@@ -64,6 +67,10 @@
 #define rocblas_sgemm_64 cublasSgemm_64
 #define rocblas_sgemm_strided_batched cublasSgemmStridedBatched
 #define rocblas_sgemm_strided_batched_64 cublasSgemmStridedBatched_64
+#define rocblas_sgemm_batched cublasSgemmBatched
+#define rocblas_sgemm_batched_64 cublasSgemmBatched_64
+#define rocblas_sgemm_grouped_batched cublasSgemmGroupedBatched
+#define rocblas_ssyrk cublasSsyrk
 
 // The cuBLAS header declares this one for C++ only.
 cublasStatus_t cublasHgemm(cublasHandle_t handle, cublasOperation_t trans_a,
@@ -84,6 +91,11 @@ cublasStatus_t cublasHgemm(cublasHandle_t handle, cublasOperation_t trans_a,
     cublasGemmStridedBatchedEx(handle, trans_a, trans_b, m, n, k, alpha, a, a_type, lda, stride_a, \
                                b, b_type, ldb, stride_b, beta, c, c_type, ldc, stride_c, batch,    \
                                CUBLAS_COMPUTE_32F, algo)
+#define rocblas_gemm_batched_ex(handle, trans_a, trans_b, m, n, k, alpha, a, a_type, lda, b,      \
+                                b_type, ldb, beta, c, c_type, ldc, d, d_type, ldd, batch,         \
+                                compute_type, algo, solution, flags)                              \
+    cublasGemmBatchedEx(handle, trans_a, trans_b, m, n, k, alpha, a, a_type, lda, b, b_type, ldb, \
+                        beta, c, c_type, ldc, batch, CUBLAS_COMPUTE_32F, algo)
 #define rocblas_gemm_ex_64(handle, trans_a, trans_b, m, n, k, alpha, a, a_type, lda, b, b_type, \
                            ldb, beta, c, c_type, ldc, d, d_type, ldd, compute_type, algo,       \
                            solution, flags)                                                     \

@@ -1,4 +1,4 @@
-"""Builds stand-ins for librocblas, libamdhip64 and libhiprtc, and the programs in tests/clients.
+"""Builds stand-ins for the ROCm libraries, and the programs in tests/clients.
 
 The host stand-in computes on the CPU and is stricter than a GPU. Device memory faults when the
 host touches it, work waits for a synchronisation that covers it, and misuse aborts with a message
@@ -7,7 +7,11 @@ that starts with "stand-in:". It reads two variables:
     STANDIN_ARCH            the gcnArchName; with gfx90a, fp16 GEMMs flush subnormal inputs
     STANDIN_MEMORY_LIMIT    the bytes that hipMalloc may have outstanding
 
-The forwarder offers the same functions and does the work on an NVIDIA GPU.
+It has two devices, which share one null stream and are reset together. A GEMM or a kernel must run
+on the device that owns its stream and its operands or module.
+
+The forwarder does the work on one NVIDIA GPU. It lacks hipBLASLt, gemmt and syrk, and its
+pointer-array batches take no offsets and no separate D.
 """
 
 import os
@@ -23,7 +27,18 @@ SOURCES = Path(__file__).parent
 CLIENTS = ROOT / "tests" / "clients"
 
 HIP, HIPRTC, ROCBLAS = "libamdhip64.so.6", "libhiprtc.so.6", "librocblas.so.4"
-ROCBLAS_FRONT = ["common/rocblas_entries", "common/rocblas_checks", "common/rocblas_handle"]
+HIPBLASLT = "libhipblaslt.so.0"
+ROCBLAS_FRONT = [
+    f"common/rocblas_{name}"
+    for name in ("checks", "entries", "ex3", "grouped", "handle", "templates")
+]
+ARITHMETIC = [
+    "-O3",
+    "-march=native",
+    "-ffp-contract=off",
+    "-fno-math-errno",
+    "-fno-strict-aliasing",
+]
 
 
 def build_host(folder):
@@ -40,10 +55,12 @@ def build_host(folder):
     )
     _library(
         libdir / ROCBLAS,
-        [*ROCBLAS_FRONT, "host/gemm", "host/multiply"],
-        *("-O3", "-march=native", "-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing"),
+        [*ROCBLAS_FRONT, "host/gemm", "host/multiply", "host/triangles"],
+        *ARITHMETIC,
         libdir / HIP,
     )
+    lt = ["host/lt_descriptors", "host/lt_matmul", "host/multiply"]
+    _library(libdir / HIPBLASLT, lt, *ARITHMETIC, libdir / HIP)
     return libdir
 
 
@@ -81,7 +98,11 @@ def environment(libdir):
 
 def build_client(name, folder, libdir):
     """Builds tests/clients/NAME.c against a stand-in, and returns the program."""
-    return _client(CLIENTS / f"{name}.c", Path(folder) / name, [libdir / ROCBLAS, libdir / HIP])
+    libraries, flags = [libdir / ROCBLAS, libdir / HIP], []
+    if (libdir / HIPBLASLT).exists():
+        libraries.append(libdir / HIPBLASLT)
+        flags.append("-DCLIENT_HOST")
+    return _client(CLIENTS / f"{name}.c", Path(folder) / name, libraries, *flags)
 
 
 def build_cuda_client(name, folder):
@@ -90,7 +111,7 @@ def build_cuda_client(name, folder):
 
 
 def build_cuda_program(source, program):
-    libraries = [_cuda_library("libcublas.so.13"), _cuda_library("libcudart.so.13")]
+    libraries = [_cuda_library(f"lib{name}.so.13") for name in ("cublas", "cublasLt", "cudart")]
     headers = [root / "include" for root in _cuda_roots()] + _search_path("CPATH")
     require(any((each / "cublas_v2.h").exists() for each in headers), "the cuBLAS headers")
     flags = [f"-isystem{each}" for each in headers]
@@ -104,11 +125,13 @@ def _compile(output, *arguments):
 
 
 def _library(path, sources, *arguments):
+    # Binding inner calls directly keeps them out of an interposer's sight, which rocBLAS does not.
+    binding = [] if path.name == ROCBLAS else ["-Wl,-Bsymbolic-functions"]
     _compile(
         path,
         *("-D_GNU_SOURCE", "-shared", "-fPIC", "-fvisibility=hidden"),
-        # Binding inner calls directly keeps them out of an interposer's sight.
-        f"-Wl,-soname,{path.name},-rpath,$ORIGIN,-Bsymbolic-functions,--no-undefined",
+        f"-Wl,-soname,{path.name},-rpath,$ORIGIN,--no-undefined",
+        *binding,
         *(SOURCES / f"{name}.c" for name in sources),
         *arguments,
     )

@@ -2,6 +2,7 @@
 #include "hip.h"
 
 static _Thread_local int last_error;
+_Thread_local int current_device;
 
 int remember(int status) {
     if (status != HIP_SUCCESS && status != HIP_NOT_READY) last_error = status;
@@ -25,20 +26,26 @@ const char *hipGetErrorString(int status) {
 int hipGetDeviceCount(int *count) {
     Properties properties;
     int status = describe_device(&properties);
-    *count = status == HIP_SUCCESS;
+    *count = status == HIP_SUCCESS ? DEVICE_COUNT : 0;
     return remember(status);
 }
 
 int hipGetDevice(int *device) {
-    *device = 0;
+    *device = current_device;
     return HIP_SUCCESS;
 }
 
-int hipSetDevice(int device) { return remember(device ? HIP_INVALID_DEVICE : HIP_SUCCESS); }
+static bool exists(int device) { return device >= 0 && device < DEVICE_COUNT; }
+
+int hipSetDevice(int device) {
+    if (!exists(device)) return remember(HIP_INVALID_DEVICE);
+    current_device = device;
+    return HIP_SUCCESS;
+}
 
 int hipGetDevicePropertiesR0600(Properties *properties, int device) {
     memset(properties, 0, sizeof *properties);
-    return remember(device ? HIP_INVALID_DEVICE : describe_device(properties));
+    return remember(exists(device) ? describe_device(properties) : HIP_INVALID_DEVICE);
 }
 
 int hipMemcpyHtoD(void *to, const void *from, size_t bytes) {

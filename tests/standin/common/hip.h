@@ -43,7 +43,10 @@ typedef struct {
 // Keeps a failure for hipGetLastError, and returns it.
 int remember(int status);
 
-// Each stand-in supplies this for its one device.
+extern _Thread_local int current_device;
+
+// Each stand-in supplies these. Its devices are all alike.
+extern const int DEVICE_COUNT;
 int describe_device(Properties *properties);
 
 EXPORT int hipGetDeviceCount(int *count);

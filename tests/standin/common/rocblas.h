@@ -19,6 +19,10 @@ enum {
 
 enum { PLAIN = 111, TRANSPOSE = 112, CONJUGATE_TRANSPOSE = 113 };
 
+enum { FULL = 0, UPPER = 121, LOWER = 122 };
+
+enum { FP16_ALT_IMPL = 4, CHECK_SOLUTION_INDEX = 8 };
+
 enum { F16 = 150, F32 = 151, F64 = 152, C32 = 154, C64 = 155, I8 = 160, I32 = 162, BF16 = 168 };
 
 typedef struct {
@@ -33,7 +37,17 @@ typedef struct {
     const void *data;
     int type;
     int64_t ld, stride;
+    bool listed;     // The data is an array, in device memory, of pointers to the members.
+    int64_t offset;  // Elements to add to each of those pointers.
 } Matrix;
+
+static inline Matrix strided(const void *data, int type, int64_t ld, int64_t stride) {
+    return (Matrix){data, type, ld, stride, false, 0};
+}
+
+static inline Matrix listed(const void *array, int type, int64_t ld, int64_t offset) {
+    return (Matrix){array, type, ld, 0, true, offset};
+}
 
 typedef struct {
     int trans_a, trans_b;
@@ -42,6 +56,7 @@ typedef struct {
     int compute_type;
     uint32_t flags;
     bool extended;  // One of the _ex forms, whose checks differ.
+    int fill;       // The part of D that is written.
 } Gemm;
 
 // A value of the compute type.
@@ -54,6 +69,13 @@ bool is_zero(const Scalar *scalar, int type);
 
 // Validates a call in rocBLAS's order and, unless it is a quick return, submits it.
 int checked_gemm(Handle *handle, Gemm gemm, const void *alpha, const void *beta);
+
+// checked_gemm for the forms whose types are all that of C, and for the _ex forms.
+int typed_gemm(Handle *handle, int trans_a, int trans_b, int64_t m, int64_t n, int64_t k,
+               const void *alpha, Matrix a, Matrix b, const void *beta, Matrix c, int64_t batch);
+int extended_gemm(Handle *handle, int trans_a, int trans_b, int64_t m, int64_t n, int64_t k,
+                  const void *alpha, Matrix a, Matrix b, const void *beta, Matrix c, Matrix d,
+                  int64_t batch, int compute_type, int algo, int32_t solution, uint32_t flags);
 
 // Each stand-in supplies these. A submitted GEMM is valid and not empty, and its k is 0 whenever
 // A and B must not be read.

@@ -61,6 +61,7 @@ static bool is_operation(int trans) { return trans >= PLAIN && trans <= CONJUGAT
 
 static int check_shape(const Gemm *g) {
     if (!is_operation(g->trans_a) || !is_operation(g->trans_b)) return BLAS_INVALID_VALUE;
+    if (g->fill != FULL && g->fill != UPPER && g->fill != LOWER) return BLAS_INVALID_VALUE;
     if (g->m < 0 || g->n < 0 || g->k < 0 || g->batch < 0) return BLAS_INVALID_SIZE;
     if (g->a.ld < (g->trans_a == PLAIN ? g->m : g->k)) return BLAS_INVALID_SIZE;
     if (g->b.ld < (g->trans_b == PLAIN ? g->k : g->n)) return BLAS_INVALID_SIZE;
@@ -125,6 +126,24 @@ int checked_gemm(Handle *handle, Gemm gemm, const void *alpha, const void *beta)
                                                             beta ? &beta_value : NULL);
     if (status != BLAS_CONTINUE) return status;
 
+    if (gemm.flags & CHECK_SOLUTION_INDEX) return BLAS_SUCCESS;
+
     if (is_zero(&alpha_value, gemm.compute_type)) gemm.k = 0;
     return submit_gemm(handle, &gemm, &alpha_value, &beta_value);
+}
+
+int typed_gemm(Handle *handle, int trans_a, int trans_b, int64_t m, int64_t n, int64_t k,
+               const void *alpha, Matrix a, Matrix b, const void *beta, Matrix c, int64_t batch) {
+    Gemm gemm = {trans_a, trans_b, m, n, k, batch, a, b, c, c, c.type, 0, false, FULL};
+    return checked_gemm(handle, gemm, alpha, beta);
+}
+
+int extended_gemm(Handle *handle, int trans_a, int trans_b, int64_t m, int64_t n, int64_t k,
+                  const void *alpha, Matrix a, Matrix b, const void *beta, Matrix c, Matrix d,
+                  int64_t batch, int compute_type, int algo, int32_t solution, uint32_t flags) {
+    // There is one algorithm, so any choice gets it.
+    (void)algo;
+    (void)solution;
+    Gemm gemm = {trans_a, trans_b, m, n, k, batch, a, b, c, d, compute_type, flags, true, FULL};
+    return checked_gemm(handle, gemm, alpha, beta);
 }

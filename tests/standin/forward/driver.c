@@ -64,6 +64,8 @@ const Driver *standin_driver(void) {
     return &driver;
 }
 
+const int DEVICE_COUNT = 1;
+
 int describe_device(Properties *properties) {
     char name[128];
     int major, minor, status = make_current();

@@ -23,6 +23,10 @@ static struct {
                         long long stride_a, const void *b, int b_type, int64_t ldb,
                         long long stride_b, const void *beta, void *c, int c_type, int64_t ldc,
                         long long stride_c, int64_t batch, int compute_type, int algorithm);
+    int (*listed_gemm)(void *handle, int trans_a, int trans_b, int64_t m, int64_t n, int64_t k,
+                       const void *alpha, const void *a, int a_type, int64_t lda, const void *b,
+                       int b_type, int64_t ldb, const void *beta, const void *c, int c_type,
+                       int64_t ldc, int64_t batch, int compute_type, int algorithm);
 } cublas;
 
 static void load_cublas(void) {
@@ -33,6 +37,7 @@ static void load_cublas(void) {
     cublas.set_math_mode = find(library, "cublasSetMathMode");
     cublas.gemm = find(library, "cublasGemmEx_64");
     cublas.batched_gemm = find(library, "cublasGemmStridedBatchedEx_64");
+    cublas.listed_gemm = find(library, "cublasGemmBatchedEx_64");
 }
 
 static int rocblas_status(int status) {
@@ -103,10 +108,13 @@ static bool copy_c_to_d(const Driver *driver, const Gemm *g, Stream *stream) {
 // When k is 0, rocBLAS allows a null factor and a leading dimension of 0. cuBLAS need not.
 static Matrix factor(Matrix matrix, const Gemm *g) {
     if (g->k) return matrix;
-    return (Matrix){g->d.data, matrix.type, matrix.ld ? matrix.ld : 1, 0};
+    return strided(g->d.data, matrix.type, matrix.ld ? matrix.ld : 1, 0);
 }
 
 int submit_gemm(Handle *handle, const Gemm *g, const Scalar *alpha, const Scalar *beta) {
+    // These would need a kernel, since the members' addresses are on the device.
+    if (g->d.listed && (g->c.data != g->d.data || g->a.offset || g->b.offset || g->d.offset))
+        return BLAS_NOT_IMPLEMENTED;
     const Driver *driver = standin_driver();
     if (!is_zero(beta, g->compute_type) && !copy_c_to_d(driver, g, handle->stream))
         return BLAS_INTERNAL_ERROR;
@@ -116,7 +124,11 @@ int submit_gemm(Handle *handle, const Gemm *g, const Scalar *alpha, const Scalar
     Matrix a = factor(g->a, g), b = factor(g->b, g), d = g->d;
     int trans_a = g->trans_a - PLAIN, trans_b = g->trans_b - PLAIN;
     int input = cuda_type(a.type), output = cuda_type(d.type), compute = compute_type(handle, g);
-    if (g->batch == 1) {
+    if (d.listed) {
+        status = cublas.listed_gemm(handle->backend, trans_a, trans_b, g->m, g->n, g->k, alpha,
+                                    a.data, input, a.ld, b.data, input, b.ld, beta, d.data, output,
+                                    d.ld, g->batch, compute, CUBLAS_DEFAULT_ALGORITHM);
+    } else if (g->batch == 1) {
         status = cublas.gemm(handle->backend, trans_a, trans_b, g->m, g->n, g->k, alpha, a.data,
                              input, a.ld, b.data, input, b.ld, beta, (void *)d.data, output, d.ld,
                              compute, CUBLAS_DEFAULT_ALGORITHM);

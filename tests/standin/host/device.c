@@ -3,7 +3,10 @@
 
 #include "runtime.h"
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+const int DEVICE_COUNT = 2;
+
+// Recursive, so that running work can check the addresses that it finds in device memory.
+static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static unsigned epoch;
 
 void enter(void) { pthread_mutex_lock(&lock); }
@@ -16,6 +19,7 @@ int leave(int status) {
 void *new_object(size_t bytes) {
     Object *object = allocate(bytes);
     object->epoch = epoch;
+    object->device = current_device;
     return object;
 }
 
@@ -25,6 +29,11 @@ void require_alive(const Object *object, const char *kind) {
     if (!object) die("null %s", kind);
     if (!is_alive(object))
         die("%s used after %s", kind, object->destroyed ? "it was destroyed" : "hipDeviceReset");
+}
+
+void require_current(int device, const char *what) {
+    if (device != current_device)
+        die("%s belongs to device %d, and is used on device %d", what, device, current_device);
 }
 
 const char *standin_architecture(void) {

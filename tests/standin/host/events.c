@@ -52,6 +52,8 @@ int hipEventRecord(Event *event, Stream *stream) {
     enter();
     require_alive(&event->object, "event");
     stream = resolve_stream(stream);
+    if (stream != &null_stream && stream->object.device != event->object.device)
+        return leave(HIP_INVALID_HANDLE);
     Stamp stamp = {event, event->records + 1};
     Work *work = new_work(run_stamp, &stamp, sizeof stamp);
     int status = submit(stream, work);

@@ -2,7 +2,6 @@
 #include "multiply.h"
 #include "runtime.h"
 
-enum { FP16_ALT_IMPL = 4 };
 enum { XF32_DROPPED_BITS = 13, BF16_DROPPED_BITS = 16 };
 
 int open_backend(Handle *handle) {
@@ -14,6 +13,10 @@ void close_backend(Handle *handle) { (void)handle; }
 
 static void require_operand(const Matrix *matrix, int trans, int64_t rows, int64_t columns,
                             int64_t batch, const char *what) {
+    if (matrix->listed) {
+        standin_require_device_range(matrix->data, batch * sizeof(void *), what);
+        return;
+    }
     int64_t size = type_size(matrix->type);
     if ((uintptr_t)matrix->data % (size < 8 ? size : size / 2)) die("%s is misaligned", what);
     int64_t extent =
@@ -23,13 +26,7 @@ static void require_operand(const Matrix *matrix, int trans, int64_t rows, int64
     standin_require_device_range(lowest, (llabs(last) + extent) * size, what);
 }
 
-static bool is_architecture(const char *prefix) {
-    return strncmp(standin_architecture(), prefix, strlen(prefix)) == 0;
-}
-
-static void run_product(void *payload) { multiply(payload); }
-
-int submit_gemm(Handle *handle, const Gemm *g, const Scalar *alpha, const Scalar *beta) {
+static void require_operands(const Gemm *g, const Scalar *beta) {
     if (g->k) {
         require_operand(&g->a, g->trans_a, g->m, g->k, g->batch, "GEMM operand A");
         require_operand(&g->b, g->trans_b, g->k, g->n, g->batch, "GEMM operand B");
@@ -37,7 +34,39 @@ int submit_gemm(Handle *handle, const Gemm *g, const Scalar *alpha, const Scalar
     if (!is_zero(beta, g->compute_type))
         require_operand(&g->c, PLAIN, g->m, g->n, g->batch, "GEMM operand C");
     require_operand(&g->d, PLAIN, g->m, g->n, g->batch, "GEMM output");
+}
 
+static bool is_architecture(const char *prefix) {
+    return strncmp(standin_architecture(), prefix, strlen(prefix)) == 0;
+}
+
+static Matrix member(Matrix x, int64_t at) {
+    const char *start = ((const char *const *)x.data)[at];
+    return strided(start + x.offset * (int64_t)type_size(x.type), x.type, x.ld, 0);
+}
+
+static void run_product(void *payload) { multiply(payload); }
+
+// Earlier work on the stream may fill the arrays, so only now can the members be checked.
+static void run_listed_product(void *payload) {
+    const Product *whole = payload;
+    for (int64_t at = 0; at < whole->gemm.batch; at++) {
+        Product one = *whole;
+        Gemm *g = &one.gemm;
+        g->batch = 1;
+        if (g->k) {
+            g->a = member(g->a, at);
+            g->b = member(g->b, at);
+        }
+        if (!is_zero(&one.beta, g->compute_type)) g->c = member(g->c, at);
+        g->d = member(g->d, at);
+        require_operands(g, &one.beta);
+        multiply(&one);
+    }
+}
+
+int submit_gemm(Handle *handle, const Gemm *g, const Scalar *alpha, const Scalar *beta) {
+    require_operands(g, beta);
     Product product = {.gemm = *g, .alpha = *alpha, .beta = *beta};
     if (g->a.type == F16 && is_architecture("gfx90a")) {
         product.flush_f16_subnormals = !(g->flags & FP16_ALT_IMPL);
@@ -45,6 +74,7 @@ int submit_gemm(Handle *handle, const Gemm *g, const Scalar *alpha, const Scalar
     }
     if (g->a.type == F32 && handle->xf32 && is_architecture("gfx94"))
         product.dropped_bits = XF32_DROPPED_BITS;
-    int status = standin_submit(handle->stream, run_product, &product, sizeof product);
+    int status = standin_submit(handle->stream, g->d.listed ? run_listed_product : run_product,
+                                &product, sizeof product);
     return status == HIP_SUCCESS ? BLAS_SUCCESS : BLAS_INTERNAL_ERROR;
 }

@@ -11,6 +11,7 @@ typedef struct Allocation {
     struct Allocation *next;
     char *pages, *data;
     size_t page_bytes, bytes;
+    int device;
 } Allocation;
 
 static Allocation *allocations;
@@ -52,6 +53,7 @@ void require_device_range(const void *pointer, size_t bytes, const char *what) {
 void standin_require_device_range(const void *pointer, size_t bytes, const char *what) {
     enter();
     require_device_range(pointer, bytes, what);
+    require_current(owner(pointer)->device, what);
     leave(HIP_SUCCESS);
 }
 
@@ -70,7 +72,7 @@ static int allocate_device(void **pointer, size_t bytes) {
     if (start == MAP_FAILED) return HIP_OUT_OF_MEMORY;
 
     char *pages = start + guard, *data = pages + page_bytes - round_up(bytes, ALIGNMENT);
-    Allocation fresh = {allocations, pages, data, page_bytes, bytes};
+    Allocation fresh = {allocations, pages, data, page_bytes, bytes, current_device};
     if (!protect(&fresh, true)) {
         munmap(start, guard + page_bytes + guard);
         return HIP_OUT_OF_MEMORY;

@@ -117,10 +117,11 @@ int hipModuleLaunchKernel(Function *function, unsigned grid_x, unsigned grid_y, 
     const void *argument = parameters ? parameters[0] : extra[1];
     enter();
     require_alive(&function->module->object, "module");
+    require_current(function->module->object.device, "a module");
     size_t bytes = function->kernel->argument_bytes;
     Work *work = new_work(run_launch, NULL, sizeof(Launch) + bytes);
     Launch *launch = (Launch *)work->payload;
     *launch = (Launch){*function, grid_x, block_x};
     memcpy(launch->argument, argument, bytes);
-    return leave(submit(resolve_stream(stream), work));
+    return leave(submit(resolve_local_stream(stream), work));
 }

@@ -89,6 +89,7 @@ static bool accumulates_in_f32(const Gemm *g) {
 
 static void finish(const Product *product, int64_t batch, int64_t row, int64_t column, Wide sum) {
     const Gemm *g = &product->gemm;
+    if ((g->fill == UPPER && row > column) || (g->fill == LOWER && row < column)) return;
     Wide alpha = load(&product->alpha, g->compute_type, 0);
     Wide beta = load(&product->beta, g->compute_type, 0);
     Wide result = g->k ? times(alpha, sum, g->compute_type) : 0;

@@ -12,12 +12,14 @@ int leave(int status);
 // always recognised.
 typedef struct {
     unsigned epoch;  // Counts device resets.
+    int device;
     bool destroyed;
 } Object;
 
 void *new_object(size_t bytes);
 bool is_alive(const Object *object);
 void require_alive(const Object *object, const char *kind);
+void require_current(int device, const char *what);
 
 bool is_device_memory(const void *pointer);
 void require_device_range(const void *pointer, size_t bytes, const char *what);
@@ -28,6 +30,7 @@ typedef struct Work {
     struct Work *next;
     uint64_t ticket;  // Rises in order of submission, across all streams.
     void (*run)(void *payload);
+    int device;  // Current when the work was made, and again while it runs.
     size_t bytes;
     _Alignas(16) char payload[];
 } Work;
@@ -72,7 +75,10 @@ int check_unsafe_call(void);
 int check_null_stream_use(void);
 int check_device_wait(void);
 
-// For the stand-in rocBLAS, and for tests.
+// For work that computes, which needs a stream of the current device.
+Stream *resolve_local_stream(Stream *stream);
+
+// For the stand-in rocBLAS and hipBLASLt, and for tests.
 EXPORT int standin_submit(Stream *stream, void (*run)(void *), const void *payload, size_t bytes);
 EXPORT void standin_require_device_range(const void *pointer, size_t bytes, const char *what);
 EXPORT const char *standin_architecture(void);

@@ -9,6 +9,7 @@ unsigned long standin_sync_count(void) { return sync_count; }
 Work *new_work(void (*run)(void *), const void *payload, size_t bytes) {
     Work *work = allocate(sizeof *work + bytes);
     work->run = run;
+    work->device = current_device;
     work->bytes = bytes;
     if (payload) memcpy(work->payload, payload, bytes);
     return work;
@@ -43,7 +44,7 @@ int submit(Stream *stream, Work *work) {
 
 int standin_submit(Stream *stream, void (*run)(void *), const void *payload, size_t bytes) {
     enter();
-    return leave(submit(resolve_stream(stream), new_work(run, payload, bytes)));
+    return leave(submit(resolve_local_stream(stream), new_work(run, payload, bytes)));
 }
 
 // The null stream and each blocking stream wait for one another's earlier work.
@@ -75,6 +76,7 @@ static bool can_advance(const Stream *stream) {
 
 // Streams take turns, so that two which share a buffer without ordering do corrupt it.
 static void run_due_work(void) {
+    int callers_device = current_device;
     sync_count++;
     set_memory_accessible(true);
     for (bool advanced = true; advanced;) {
@@ -82,12 +84,14 @@ static void run_due_work(void) {
         for (Stream *stream = &null_stream; stream; stream = stream->next) {
             if (!can_advance(stream)) continue;
             Work *work = pop(&stream->pending);
+            current_device = work->device;
             work->run(work->payload);
             free(work);
             advanced = true;
         }
     }
     set_memory_accessible(false);
+    current_device = callers_device;
 }
 
 void drain(Stream *stream, uint64_t ticket) {

@@ -24,6 +24,12 @@ Stream *resolve_stream(Stream *stream) {
     return stream;
 }
 
+Stream *resolve_local_stream(Stream *stream) {
+    Stream *resolved = resolve_stream(stream);
+    if ((uintptr_t)stream > PER_THREAD_STREAM) require_current(resolved->object.device, "a stream");
+    return resolved;
+}
+
 void drop_all_streams(void) {
     for (Stream *stream = null_stream.next; stream; stream = stream->next) clear(&stream->captured);
     null_stream.next = NULL;
