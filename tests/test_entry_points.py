@@ -14,7 +14,7 @@ import scipy
 
 from tests import standin
 from tests.programs import every_entry_point
-from tests.support import ROOT, require, skip_without_gpu, system_blas
+from tests.support import ROOT, require, skip_without_gpu, system_blas, tool
 from tracer.abi import DType
 from tracer.coverage import page
 from tracer.entry_points import ENTRY_POINTS
@@ -25,7 +25,7 @@ SYMBOLS = {
     "scipy": r"scipy_[^6]*",
     "openblas64": r"cblas_.*64_",
     "mkl": r"(cblas_.*(?<!64_)|[sdcz](gemm|syrk).*)",
-    "rocblas": r"(rocblas_|_Z).*",
+    "rocblas": r"(rocblas_|_Z.*I[fd]E15).*",
     "cublas": r"cublas(?!Lt).*",
 }
 
@@ -62,7 +62,39 @@ def library(name, work, request):
 
 def test_each_row_has_a_library():
     tested = {entry for name in SYMBOLS for entry in entries_of(name)}
-    assert tested == {e for e in ENTRY_POINTS if not e.opaque and "description" not in e.roles}
+    rest = [e for e in ENTRY_POINTS if e not in tested and not e.symbol.startswith("_Z")]
+    assert all(entry.opaque or "description" in entry.roles for entry in rest)
+
+
+def test_the_templates_names_are_those_that_a_compiler_gives(work):
+    source = """
+        enum rocblas_status_ {}; enum rocblas_operation_ {}; struct _rocblas_handle;
+        template <class T> struct rocblas_complex_num;
+    """
+    for form, (a, c) in {
+        "": ("const T *", "T *"),
+        "_batched": ("const T *const *", "T *const *"),
+    }.items():
+        for width, i in {"": "int", "_64": "long"}.items():
+            name = f"rocblas_internal_gemm{form}_template{width}"
+            source += f"""
+                template <class T> rocblas_status_ {name}(_rocblas_handle *, rocblas_operation_,
+                    rocblas_operation_, {i}, {i}, {i}, const T *, {a}, long, {i}, long,
+                    {a}, long, {i}, long, const T *, {c}, long, {i}, long, {i});"""
+            for n, t in enumerate(
+                (
+                    "float",
+                    "double",
+                    "_Float16",
+                    "rocblas_complex_num<float>",
+                    "rocblas_complex_num<double>",
+                )
+            ):
+                source += f"auto {name}_{n} = {name}<{t}>;"
+    assembly = work.run(tool("clang-19"), "-S", "-o", "-", work.write("names.cpp", source)).stdout
+    assert set(re.findall(r"_Z\w+", assembly)) == {
+        e.symbol for e in ENTRY_POINTS if e.symbol.startswith("_Z")
+    }
 
 
 @pytest.mark.parametrize(

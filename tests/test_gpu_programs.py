@@ -9,16 +9,19 @@ import pytest
 
 from tests import standin
 from tests.support import skip_without_gpu
-from tracer.abi import State
+from tracer.abi import Epilogue, State
 from tracer.schema import Evidence
 
-CASES = re.findall(r'\{"([a-z-]+)", ', (standin.CLIENTS / "cases.c").read_text())
-SPECIFIC = {"separate-d": ("host", "forwarder"), "nosync": ("host",)}
+CASES = re.findall(r'\{"([a-z0-9-]+)", ', (standin.CLIENTS / "cases.c").read_text())
 NATIVE_FOR = {
     "overlapping-outputs": "overlap",
     "invalid": "invalid arguments",
     "graph-capture": "graph was being captured",
     "types": "not fp32",
+    "solver": "1 call: not fp32",
+    "grouped": "grouped",
+    "ex3": "ex3",
+    "lt-aux": "epilogue",
 }
 
 
@@ -85,14 +88,18 @@ def test_a_chain_is_traced_graphed_replayed_and_applied(gpu, clients):
     assert error > 1e-4
 
 
+def skip_unless_offered(gpu, clients, case):
+    if clients.name != "host" and case not in gpu.run(clients.cases, "--list").stdout.split():
+        pytest.skip("this library cannot express the case")
+
+
 def test_the_cases_are_all_found():
-    assert {"beta-zero", "shared-scratch", *SPECIFIC, *NATIVE_FOR} <= set(CASES)
+    assert {"beta-zero", "shared-scratch", *NATIVE_FOR} <= set(CASES)
 
 
 @pytest.mark.parametrize("case", CASES)
 def test_each_case_is_right_when_traced_and_when_rewritten(gpu, clients, case):
-    if clients.name not in SPECIFIC.get(case, (clients.name,)):
-        pytest.skip("this library cannot express the case")
+    skip_unless_offered(gpu, clients, case)
     trace = gpu.trace(clients.cases, case)
     for kernel in ("auto", "library")[: 1 + (clients.name == "cuda")]:
         said = gpu.apply("refine.yaml", "--kernel", kernel, clients.cases, case).stderr
@@ -102,6 +109,38 @@ def test_each_case_is_right_when_traced_and_when_rewritten(gpu, clients, case):
             assert NATIVE_FOR[case] in said
         else:
             assert rewritten == calls > 0
+
+
+@pytest.mark.parametrize(
+    ("case", "calls"),
+    [
+        ("pointer-batch", 3),
+        ("pointer-batch-even", 3),
+        ("solver", 5),
+        ("size-query", 1),
+        ("lt", 11),
+        ("lt-orders", 5),
+        ("lt-streams", 12),
+        ("two-devices", 4),
+        ("triangles", None),
+    ],
+)
+def test_what_is_recorded_explains_the_output(gpu, clients, case, calls):
+    skip_unless_offered(gpu, clients, case)
+    trace = gpu.trace(clients.cases, case)
+    assert len(trace) == (calls or len(trace)) > 0
+    for flags in ([], ["--offline"]):
+        for call in gpu.replay("refine.yaml", "--quick", *flags)["calls"]:
+            # A GPU's own GELU has an approximate tanh.
+            loose = trace.call(call["id"]).epilogue == Epilogue.GELU
+            assert call["local"]["rel_fro"] < 2**-21
+            assert call["native"]["rel_fro"] < (1e-3 if loose else 1e-6)
+
+
+def test_evenly_spaced_pointers_are_a_strided_batch(gpu, clients):
+    assert gpu.trace(clients.cases, "pointer-batch-even").calls["d_address"].all()
+    assert not gpu.trace(clients.cases, "pointer-batch").calls["d_address"].any()
+    assert len(gpu.trace(clients.cases, "pointer-batch", capture="meta")) == 3
 
 
 def test_snapshots_hold_what_asynchronous_work_wrote(gpu, clients):

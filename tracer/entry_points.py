@@ -142,20 +142,28 @@ def _rocblas() -> Iterator[EntryPoint]:
     for letter in "sd":
         symbol = f"rocblas_{letter}gemm_grouped_batched"
         yield from _both_widths(Api.ROCBLAS, symbol, _LETTERS[letter], "_ " * 15)
-    yield from _both_widths(Api.ROCBLAS, "rocblas_gemm_grouped_batched_ex", None, "_ " * 24)
+    # Some revisions have one argument fewer, and ignore the last.
+    yield from _both_widths(Api.ROCBLAS, "rocblas_gemm_grouped_batched_ex", None, "_ " * 25)
 
 
 def _rocsolver() -> Iterator[EntryPoint]:
     """The C++ templates of rocBLAS that rocSOLVER calls, by their Itanium ABI names."""
-    types = {"f": DType.FP32, "d": DType.FP64}
+    types = {
+        "f": DType.FP32,
+        "d": DType.FP64,
+        "DF16_": DType.FP16,
+        "19rocblas_complex_numIfE": DType.COMPLEX64,
+        "19rocblas_complex_numIdE": DType.COMPLEX128,
+    }
     for code, batched, bits in product(types, (False, True), (32, 64)):
         name = f"rocblas_internal_gemm{'_batched' * batched}_template{'_64' * (bits == 64)}"
         i = "i" if bits == 32 else "l"
-        a, b, c = ("PKS6_", "S8_", "PKPS4_") if batched else ("S6_", "S6_", "PS4_")
+        # Back-references to earlier types. A class template's two names shift them.
+        op, t, pointer, array = (f"S{n + 2 * ('complex' in code):X}_" for n in (3, 4, 6, 8))
+        a, b, c = (f"PK{pointer}", array, f"PKP{t}") if batched else (pointer, pointer, f"P{t}")
         symbol = (
-            ""
-            f"_Z{len(name)}{name}I{code}E15rocblas_status_P15_rocblas_handle"
-            f"18rocblas_operation_S3_{i * 3}PKT_{a}l{i}l{b}l{i}lS6_{c}l{i}l{i}"
+            f"_Z{len(name)}{name}I{code}E15rocblas_status_P15_rocblas_handle18rocblas_operation_"
+            f"{op}{i * 3}PKT_{a}l{i}l{b}l{i}l{pointer}{c}l{i}l{i}"
         )
         arguments = _arrays(_SOLVER) if batched else _SOLVER
         yield EntryPoint(Api.ROCBLAS, symbol, bits, types[code], f"handle {arguments}")
