@@ -59,10 +59,14 @@ def _lower_rule(
         return [rule]
     # The keys that place a call in the program become sites and occurrences. That includes
     # Python sources, as a site's id outlives a move of the checkout and its path does not.
-    placed = replace(where, occurrence=(), dtype=(), m=(), n=(), k=(), batch=()).mask(trace)
+    placed = replace(where, label=(), occurrence=(), dtype=(), m=(), n=(), k=(), batch=()).mask(
+        trace
+    )
     if not (rule.recipe or where.needs_trace or placed.any()):
         return [rule]
-    conditions = Selector(dtype=where.dtype, m=where.m, n=where.n, k=where.k, batch=where.batch)
+    conditions = Selector(
+        label=where.label, dtype=where.dtype, m=where.m, n=where.n, k=where.k, batch=where.batch
+    )
     chosen = placed & Selector(occurrence=where.occurrence).mask(trace)
     matched = chosen & conditions.mask(trace)
 

@@ -50,18 +50,6 @@ _REASONS = {
 }
 
 
-class Field(IntEnum):
-    """What a rule of a plan can test inside the traced process."""
-
-    SITE = 0
-    OCCURRENCE = 1
-    DTYPE = 2
-    M = 3
-    N = 4
-    K = 5
-    BATCH = 6
-
-
 class Accumulate(IntEnum):
     """How the products of a recipe are summed."""
 
@@ -77,5 +65,5 @@ TALLY: Fields = (
 )
 """Counters that a run's processes share. One for each reason follows, then one for each rule."""
 
-ENUMS: tuple[type[IntEnum], ...] = (Reason, Field, Accumulate)
+ENUMS: tuple[type[IntEnum], ...] = (Reason, Accumulate)
 RECORDS = {"tally": TALLY}

@@ -98,7 +98,10 @@ def preloading(*others: Path) -> Iterator[dict[str, str]]:
             Path(links, library.name).symlink_to(library)
             return str(Path(links, library.name))
 
-        ours = map(nameable, (native_library(tracer, "libgemmtrace.so"), *others))
+        interposer = native_library(tracer, "libgemmtrace.so")
+        # NVTX takes one tool. If a profiler has claimed it, its ranges give no labels.
+        environment.setdefault("NVTX_INJECTION64_PATH", str(interposer))
+        ours = map(nameable, (interposer, *others))
         environment["LD_PRELOAD"] = ":".join(filter(None, (*ours, environment.get("LD_PRELOAD"))))
         yield environment
 

@@ -1,5 +1,6 @@
 """Short names for sites, and for the shapes of their calls."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
@@ -59,14 +60,31 @@ def _paths(sites: list[Site]) -> dict[Site, list[Frame]]:
         parts: dict[Frame, list[Site]] = defaultdict(list)
         for site in group:
             if rest := [frame for frame in site.frames if frame not in common]:
-                frame = min(rest, key=lambda frame: bool(frame.module))
+                frame = min(rest, key=_obscurity)
                 paths[site].append(frame)
                 parts[frame].append(site)
         groups += parts.values()
     return paths
 
 
+def _obscurity(frame: Frame) -> tuple[bool, ...]:
+    """Python's frames say most, then a backward node, then its formulas such as mm_mat1_backward."""
+    return bool(frame.module), not frame.is_backward, "_backward" not in frame.function
+
+
+def _plain(symbol: str) -> str:
+    """A mangled C++ function's own name, where its scopes are plain names. Else the symbol."""
+    start = re.match("_Z(NK?)?", symbol)
+    name, rest = symbol, symbol[start.end() :] if start else ""
+    while length := re.match("[0-9]{1,4}", rest):
+        end = length.end() + int(length[0])
+        name, rest = rest[length.end() : end], rest[end:]
+        if not symbol.startswith("_ZN"):  # what follows an unscoped name is its parameters
+            return name
+    return name if rest.startswith("E") else symbol
+
+
 def _name(frame: Frame) -> str:
     if not frame.function or frame.function.startswith("<"):
         return str(frame)
-    return f"{frame.function}:{frame.line}" if frame.file else frame.function
+    return f"{frame.function}:{frame.line}" if frame.file else _plain(frame.function)

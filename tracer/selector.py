@@ -14,6 +14,7 @@ from tracer import yamltext
 from tracer.abi import DType
 from tracer.chains import chain_ids
 from tracer.errors import GemmtraceError, unknown
+from tracer.globs import Glob
 from tracer.model import Site
 from tracer.schema import Array
 from tracer.trace import Trace
@@ -85,6 +86,7 @@ class Selector:
     call: tuple[Span, ...] = ()
     site: tuple[str, ...] = ()
     source: tuple[Source, ...] = ()
+    label: tuple[Glob, ...] = ()
     occurrence: tuple[Span, ...] = ()
     dtype: tuple[DType, ...] = ()
     """Of operand A."""
@@ -100,10 +102,13 @@ class Selector:
     @property
     def needs_trace(self) -> bool:
         """Whether it asks what a running program cannot tell about a call."""
-        if self.call or self.chain or self.upstream_of or self.downstream_of:
-            return True
+        return bool(self.keys_needing_trace)
+
+    @property
+    def keys_needing_trace(self) -> list[str]:
+        keys = [key for key in _TRACE_KEYS if getattr(self, key)]
         # Native frames get their files and lines from debug information, after the run.
-        return not all(source.path.endswith(".py") for source in self.source)
+        return keys + ["source"] * any(not source.path.endswith(".py") for source in self.source)
 
     def mask(self, trace: Trace) -> Array:
         """For each call of the trace, whether it is selected."""
@@ -111,6 +116,9 @@ class Selector:
         selected = np.ones(len(calls), bool)
         if self.site or self.source:
             selected = self._site_mask(trace.sites)[calls["site"]]
+        if self.label:
+            hits = [any(glob.matches(label) for glob in self.label) for label in trace.labels]
+            selected &= np.array(hits, bool)[calls["label"]]
         if self.dtype:
             selected[selected] = np.isin(calls["a_type"][selected], self.dtype)
         for column, spans in (
@@ -182,7 +190,7 @@ def _write(value: object) -> str:
             return "[" + ", ".join(map(_write, value)) + "]"
         case DType():
             return value.name.lower()
-        case str() | Source():
+        case str() | Source() | Glob():
             return yamltext.quote(str(value))
     return str(value)
 
@@ -207,9 +215,6 @@ def parse_selector(text: str) -> Selector:
 def read_selector(node: Node) -> Selector:
     """The selector in a YAML mapping."""
     given = yamltext.mapping(node, "selector key", _KEYS)
-    if "label" in given:
-        cause = "traces do not record labels yet, so `label` selects nothing: use source or site"
-        raise yamltext.error(given["label"], cause)
     return Selector(**{key: _read_key(key, value) for key, value in given.items()})
 
 
@@ -272,9 +277,11 @@ def _parse_dtype(text: str) -> DType:
     raise ValueError(unknown("type", text, (dtype.name.lower() for dtype in _DTYPE_SPELLINGS)))
 
 
-_KEYS = (*(field.name for field in fields(Selector)), "label")
+_KEYS = tuple(field.name for field in fields(Selector))
+_TRACE_KEYS = ("call", "chain", "upstream_of", "downstream_of")
 _PARSERS: dict[str, Callable[[str], object]] = {
     "site": _parse_site,
     "source": _parse_source,
+    "label": Glob,
     "dtype": _parse_dtype,
 }

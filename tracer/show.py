@@ -40,18 +40,36 @@ def caveats(trace: Trace) -> list[str]:
             f"{counted(run.lost_values, 'operand')} recorded as metadata only: the size limit "
             "(--max-size) was reached or the disk was full"
         )
+    if run.select and run.capture != "meta":
+        found.append(_selection_note(trace))
+    if any("…" in label.split("/") for label in trace.labels if "…" in label):
+        found.append("some labels are cut short at `…`: see the limits in docs/labels.md")
     if run.command.environment.get("NVIDIA_TF32_OVERRIDE") == "1":
         found.append("NVIDIA_TF32_OVERRIDE=1 was set, so cuBLAS may have run fp32 calls in TF32")
     return found
 
 
-def describe(trace: Trace, selected: Array, most: int | None) -> list[str]:
-    """The run, then the `most` costly sites among the selected calls."""
+def _selection_note(trace: Trace) -> str:
+    held = np.count_nonzero(trace.calls["d_value"] >= 0)
+    return (
+        f"values were captured for {held:,} of {counted(len(trace), 'call')}, by --select "
+        f"{shlex.quote(trace.run.select)}. The others have no exact edges, and no offline replay"
+    )
+
+
+def describe(
+    trace: Trace, selected: Array, most: int | None, depth: int | None = None
+) -> list[str]:
+    """The run, then the `most` costly sites and labels among the selected calls.
+
+    Labels are grouped by their first `depth` names, or by all of them.
+    """
     calls, run = trace.calls[selected], trace.run
     status = f", {describe_status(run.exit_status)}" if run.exit_status else ""
     lines = [f"{trace.path}: {shlex.join(run.command.argv)} (capture {run.capture}{status})"]
     if len(calls):
         lines += [_totals(trace, calls), "", *_site_table(trace, calls, most)]
+        lines += _label_table(trace, calls, most, depth)
     elif len(trace):
         lines.append(f"None of its {counted(len(trace), 'call')} is selected.")
     notes = caveats(trace)
@@ -75,7 +93,7 @@ def run_share(trace: Trace, calls: Array) -> float:
     return min(1.0, float(cpu + gpu) / max(1.0, wall))
 
 
-def to_json(trace: Trace, selected: Array) -> dict[str, Any]:
+def to_json(trace: Trace, selected: Array, depth: int | None = None) -> dict[str, Any]:
     calls = trace.calls[selected]
 
     def named(column: str, names: list[str]) -> list[str]:
@@ -85,6 +103,7 @@ def to_json(trace: Trace, selected: Array) -> dict[str, Any]:
     columns: dict[str, list[Any]] = {
         "id": calls["id"].tolist(),
         "site": named("site", [site.id for site in trace.sites]),
+        "label": named("label", trace.labels),
         "symbol": named("symbol", trace.symbols),
         **{name: calls[name].tolist() for name in numbers},
         "dtype": named("a_type", [dtype.name.lower() for dtype in DType]),
@@ -99,6 +118,7 @@ def to_json(trace: Trace, selected: Array) -> dict[str, Any]:
         "command": trace.run.command.argv,
         "exit_status": trace.run.exit_status,
         "capture": trace.run.capture,
+        "select": trace.run.select or None,
         "gemm_share": run_share(trace, calls),
         "notes": caveats(trace),
         "calls": [
@@ -115,6 +135,10 @@ def to_json(trace: Trace, selected: Array) -> dict[str, Any]:
             for site, count, time in zip(trace.sites, counts, times, strict=True)
             if count
         ],
+        "labels": [
+            {"label": label, "calls": count, "duration_ns": time}
+            for label, count, time in _by_label(trace, calls, depth)
+        ],
     }
 
 
@@ -129,6 +153,40 @@ def _by_site(trace: Trace, calls: Array) -> tuple[Array, Array]:
     sites = len(trace.sites)
     times = np.bincount(calls["site"], calls["duration_ns"].clip(min=0), sites)
     return np.bincount(calls["site"], minlength=sites), times
+
+
+def _by_label(
+    trace: Trace, calls: Array, depth: int | None, most: int | None = None
+) -> list[tuple[str, int, int]]:
+    """The `most` costly labels, cut to `depth` names, each with its number of calls and time."""
+    names, rows = trace.labels, calls["label"]
+    if depth:
+        groups: dict[str, int] = {}
+        cut = ("/".join(name.split("/")[:depth]) for name in names)
+        rows = np.array([groups.setdefault(name, len(groups)) for name in cut], int)[rows]
+        names = list(groups)
+    counts, times = np.bincount(rows), np.bincount(rows, calls["duration_ns"].clip(min=0))
+    ranked = np.argsort(-times, kind="stable")
+    return [(names[i], int(counts[i]), int(times[i])) for i in ranked[counts[ranked] > 0][:most]]
+
+
+def _label_table(trace: Trace, calls: Array, most: int | None, depth: int | None) -> list[str]:
+    """After a blank line. There is none if no call has a label."""
+    found = _by_label(trace, calls, depth, most)
+    if not any(label for label, _, _ in found):
+        return []
+    total = max(1, trace.calls["duration_ns"].clip(min=0).sum())
+    rows = [
+        (f"{count:,}", terminal.duration(time), terminal.percent(time / total), label or "(none)")
+        for label, count, time in found
+    ]
+    lines = ["", *terminal.table((">calls", ">time", ">share", "label"), rows)]
+    if rest := len(calls) - sum(count for _, count, _ in found):
+        lines.append(
+            f"… and {counted(rest, 'call')} with other labels (--all shows them, --depth groups "
+            "them)"
+        )
+    return lines
 
 
 def _totals(trace: Trace, calls: Array) -> str:

@@ -1,7 +1,7 @@
 // A plan as the executor holds it. replay/planfile.py writes the file that it is read from.
 #pragma once
-#include "hook.h"
 #include "replay_abi.h"
+#include "selector.h"
 
 enum { GT_MAX_SLICES = 9, GT_MAX_PAIRS = 3 * GT_MAX_SLICES };
 
@@ -17,27 +17,9 @@ typedef struct {
     gt_pair pairs[GT_MAX_PAIRS];  // smallest product first
 } gt_recipe;
 
-// Inclusive.
-typedef struct {
-    int64_t low, high, step;
-} gt_span;
-
-typedef struct {
-    int64_t count;
-    gt_span *spans;
-} gt_spans;
-
-typedef struct {
-    char *path;
-    gt_span lines;
-} gt_source;
-
-// It matches where every list that is not empty has a match.
 typedef struct {
     gt_recipe recipe;  // native if it has no pairs
-    gt_spans fields[GT_FIELD_COUNT];
-    int64_t source_count;
-    gt_source *sources;
+    gt_selector where;
 } gt_rule;
 
 // The kernels, compiled for one architecture, and what suits its matrix unit.

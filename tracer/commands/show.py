@@ -13,14 +13,23 @@ _SITES_SHOWN = 20
 @click.command("show")
 @trace_argument
 @click.option("--select", metavar="SEL", help="Only these calls, as in 'source: mlp.py, k: 512..'.")
-@click.option("--all", "every_site", is_flag=True, help=f"Every site, not the top {_SITES_SHOWN}.")
+@click.option(
+    "--all", "every_site", is_flag=True, help=f"Every site and label, not the top {_SITES_SHOWN}."
+)
+@click.option(
+    "--depth", type=click.IntRange(min=1), metavar="N", help="Group labels by their first N names."
+)
 @click.option(
     "--json", "json_path", type=PATH, metavar="FILE", help="Write JSON too; with -, only."
 )
 def command(
-    path: Path | None, select: str | None, every_site: bool, json_path: Path | None
+    path: Path | None,
+    select: str | None,
+    every_site: bool,
+    depth: int | None,
+    json_path: Path | None,
 ) -> None:
-    """Print a trace's sites, shapes, call counts and times."""
+    """Print a trace's sites, labels, shapes, call counts and times."""
     from tracer import files
     from tracer.selector import EVERY_CALL, parse_selector
     from tracer.show import describe, to_json
@@ -31,6 +40,6 @@ def command(
         selected = selector.mask(trace)
         if json_path:
             files.check_not_input(json_path, trace.path)
-            files.write_json(json_path, to_json(trace, selected))
+            files.write_json(json_path, to_json(trace, selected, depth))
         if json_path != files.STDOUT:
-            terminal.show(describe(trace, selected, None if every_site else _SITES_SHOWN))
+            terminal.show(describe(trace, selected, None if every_site else _SITES_SHOWN, depth))

@@ -3,17 +3,21 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "frames_cfi.h"
+
 enum { GT_MAX_FRAMES = 256 };
 
 // A return address, or a Python code object.
 typedef struct {
+    uint64_t hash;  // the same under ASLR and in a moved checkout
+    enum { GT_PLACE_KEPT, GT_PLACE_SKIPPED, GT_PLACE_INTERPRETER } kind;
+    gt_step step;          // native only
+    const char *backward;  // the label of a frame of PyTorch's backward pass, else null
     const char *function;
     const char *file;    // Python only
     const char *module;  // native only
     uint64_t offset;
-    uint64_t hash;  // the same under ASLR and in a moved checkout
     bool own;
-    enum { GT_PLACE_KEPT, GT_PLACE_SKIPPED, GT_PLACE_INTERPRETER } kind;
 } gt_place;
 
 typedef struct {
@@ -21,8 +25,12 @@ typedef struct {
     int64_t line;
 } gt_frame;
 
-// Null if there is no memory.
-const gt_place *gt_native_place(const void *return_address);
+// Null if there is no memory. What was learnt in one `era` is not used in another.
+const gt_place *gt_native_place(const void *return_address, uint64_t era);
+
+// Fills in the calling thread's native frames, innermost first, and returns how many. Some may be
+// null.
+int gt_native_frames(const gt_place *places[GT_MAX_FRAMES]);
 
 // Fills in the calling thread's Python frames, innermost first, and returns how many.
 int gt_python_frames(gt_frame frames[GT_MAX_FRAMES]);

@@ -1,5 +1,6 @@
 #include <dlfcn.h>
 #include <link.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -30,12 +31,26 @@ static struct link_map *module_of(const void *address, Dl_info *info) {
     return address && dladdr1(address, info, (void **)&module, RTLD_DL_LINKMAP) ? module : NULL;
 }
 
+// PyTorch's autograd nodes are exported as torch::autograd::generated::NAME::apply. For one of
+// those, returns a new string "backward/NAME".
+static char *autograd_node(const char *symbol) {
+    static const char prefix[] = "_ZN5torch8autograd9generated", suffix[] = "5applyE";
+    if (strncmp(symbol, prefix, strlen(prefix))) return NULL;
+    char *name, *label;
+    size_t length = strtoul(symbol + strlen(prefix), &name, 10);
+    if (length > strlen(name) || strncmp(name + length, suffix, strlen(suffix))) return NULL;
+    return asprintf(&label, "backward/%.*s", (int)length, name) < 0 ? NULL : label;
+}
+
 static void describe(gt_place *place, const void *address) {
     static const char *const runtime[] = {"libc.so", "libpthread.so", "ld-linux", NULL};
+    static const char *const engine[] = {"_ZN5torch8autograd6Engine17evaluate_function", NULL};
     Dl_info info, other;
     // A call that ends its function returns to the first byte of the next one.
     struct link_map *module = module_of((const char *)address - 1, &info);
     place->kind = GT_PLACE_SKIPPED;
+    // Generated code may be replaced at any time, so its step stays unknown.
+    if (module) place->step = gt_step_at(address);
     if (!module || module == module_of(describe, &other)) return;  // generated code, or ours
     if (module == module_of(gt_python_interpreter(), &other)) {
         place->kind = GT_PLACE_INTERPRETER;
@@ -45,13 +60,16 @@ static void describe(gt_place *place, const void *address) {
     char *path = realpath(is_program ? "/proc/self/exe" : module->l_name, NULL);
     if (!path && !(path = strdup(info.dli_fname))) return;
     const char *name = basename(path);
-    char *function = strdup(info.dli_sname ? info.dli_sname : "");
+    const char *symbol = info.dli_sname ? info.dli_sname : "";
+    char *node = autograd_node(symbol), *function = node ? node : strdup(symbol);
     if (!function || starts_with_any(basename(module->l_name), runtime)) {
         free(path), free(function);
         return;
     }
     uint64_t offset = (uintptr_t)address - module->l_addr;
     *place = (gt_place){
+        .step = place->step,
+        .backward = starts_with_any(symbol, engine) ? "backward" : node,
         .function = function,
         .module = path,
         .offset = offset,
@@ -60,10 +78,11 @@ static void describe(gt_place *place, const void *address) {
     };
 }
 
-const gt_place *gt_native_place(const void *return_address) {
+const gt_place *gt_native_place(const void *return_address, uint64_t era) {
     static gt_map known;
-    gt_place *place = gt_map_get(&known, (uintptr_t)return_address);
+    uint64_t key = (uintptr_t)return_address ^ era * 0x9e3779b97f4a7c15u;
+    gt_place *place = gt_map_get(&known, key);
     if (place || !(place = calloc(1, sizeof *place))) return place;
     describe(place, return_address);
-    return gt_map_add(&known, (uintptr_t)return_address, place);
+    return gt_map_add(&known, key, place);
 }

@@ -20,6 +20,7 @@ static struct {
     object *(*frame_back)(object *);
     object *(*frame_code)(object *);
     int (*frame_line)(object *);
+    int (*frame_instruction)(object *);  // null before Python 3.11
     object *(*attribute)(object *, const char *);
     object *(*dict_item)(object *, const char *);
     object *(*encode)(object *);
@@ -52,6 +53,7 @@ static bool is_bound(void) {
     py.frame_back = need("PyFrame_GetBack", &ok);
     py.frame_code = need("PyFrame_GetCode", &ok);
     py.frame_line = need("PyFrame_GetLineNumber", &ok);
+    py.frame_instruction = dlsym(RTLD_DEFAULT, "PyFrame_GetLasti");
     py.attribute = need("PyObject_GetAttrString", &ok);
     py.dict_item = need("PyDict_GetItemString", &ok);
     py.encode = need("PyUnicode_EncodeFSDefault", &ok);
@@ -137,6 +139,17 @@ static const gt_place *place_of(object *frame) {
     return gt_map_add(&known, (uintptr_t)code, place);
 }
 
+// Python finds a line by reading the function's line table from its start.
+static int line_of(object *frame, const gt_place *place) {
+    static gt_map known;
+    if (!py.frame_instruction) return py.frame_line(frame);
+    uint64_t parts[] = {(uintptr_t)place, py.frame_instruction(frame)};
+    uint64_t key = XXH3_64bits(parts, sizeof parts);
+    int line = (intptr_t)gt_map_get(&known, key);
+    if (!line && (line = py.frame_line(frame))) gt_map_add(&known, key, (void *)(intptr_t)line);
+    return line;
+}
+
 int gt_python_frames(gt_frame frames[GT_MAX_FRAMES]) {
     if (!is_bound() || !py.is_initialized() || py.is_finalizing()) return 0;
     // A worker thread has no state, and waiting there for the GIL could deadlock.
@@ -147,7 +160,7 @@ int gt_python_frames(gt_frame frames[GT_MAX_FRAMES]) {
     py.fetch_error(&type, &value, &traceback);
     for (object *frame = py.top_frame(thread), *back; frame; frame = back) {
         const gt_place *place = place_of(frame);
-        if (place) frames[count++] = (gt_frame){place, py.frame_line(frame)};
+        if (place) frames[count++] = (gt_frame){place, line_of(frame, place)};
         back = count < GT_MAX_FRAMES ? py.frame_back(frame) : NULL;
         py.release(frame);
     }

@@ -1,6 +1,5 @@
 #include "sites.h"
 
-#include <execinfo.h>
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -23,12 +22,13 @@ static void forget_parent(void) { gt_map_each(&stacks, restart_count); }
 
 // Python's frames take the place of the interpreter's own, which its specialiser changes in
 // mid-loop. What lies outside the interpreter is only its start-up code.
-static int walk(gt_frame frames[2 * GT_MAX_FRAMES]) {
-    void *addresses[GT_MAX_FRAMES];
-    int depth = backtrace(addresses, GT_MAX_FRAMES), count = 0, within_python = -1;
+static int walk(gt_frame frames[2 * GT_MAX_FRAMES], const char **backward) {
+    const gt_place *places[GT_MAX_FRAMES];
+    int depth = gt_native_frames(places), count = 0, within_python = -1;
     for (int i = 0; i < depth; i++) {
-        const gt_place *place = gt_native_place(addresses[i]);
+        const gt_place *place = places[i];
         if (!place || place->kind == GT_PLACE_SKIPPED) continue;
+        if (!*backward) *backward = place->backward;
         if (place->kind == GT_PLACE_KEPT) {
             frames[count++] = (gt_frame){place, 0};
             continue;
@@ -56,16 +56,19 @@ static gt_stack *new_stack(uint64_t id, const gt_frame *frames, int count) {
     gt_stack *stack = malloc(sizeof *stack + count * sizeof *frames);
     if (!stack) return NULL;
     const gt_frame *source = source_frame(frames, count);
-    stack->site = (gt_site){id, source ? source->place->file : NULL, source ? source->line : 0};
+    stack->site = (gt_site){
+        .id = id, .file = source ? source->place->file : NULL, .line = source ? source->line : 0};
     stack->count = count;
     memcpy(stack->frames, frames, count * sizeof *frames);
     restart_count(stack);
     return gt_map_add(&stacks, id, stack);
 }
 
-gt_stack *gt_site_here(int64_t *occurrence) {
+gt_stack *gt_site_here(int64_t *occurrence, gt_label **label) {
     gt_frame frames[2 * GT_MAX_FRAMES];
-    int count = walk(frames);
+    const char *backward = NULL;
+    int count = walk(frames, &backward);
+    *label = gt_label_here(backward);
     uint64_t hash = 0;
     for (int i = 0; i < count; i++) {
         uint64_t parts[] = {hash, frames[i].place->hash, frames[i].line};

@@ -2,6 +2,7 @@
 #pragma once
 #include "frames.h"
 #include "hook.h"
+#include "labels.h"
 
 typedef struct {
     gt_site site;
@@ -11,8 +12,16 @@ typedef struct {
     gt_frame frames[];
 } gt_stack;
 
-// The calling thread's site, and which of its calls this is. Null if there is no memory.
-gt_stack *gt_site_here(int64_t *occurrence);
+// The calling thread's site, which of its calls this is, and the call's label. Null if there is no
+// memory.
+gt_stack *gt_site_here(int64_t *occurrence, gt_label **label);
+
+// The site as selectors see it for one call. `label` may be null.
+static inline gt_site gt_site_labelled(const gt_stack *stack, const gt_label *label) {
+    gt_site site = stack->site;
+    site.label = label ? label->text : NULL;
+    return site;
+}
 
 // Where the site stands in the spool, to which it is written the first time; -1 if it cannot be.
 int64_t gt_site_spool(gt_stack *stack);

@@ -8,6 +8,7 @@ typedef struct {
     uint64_t id;
     const char *file;  // of the source frame if that is Python's, else null
     int line;
+    const char *label;  // of this one call, or null
 } gt_site;
 
 typedef struct {

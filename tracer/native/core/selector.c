@@ -1,0 +1,79 @@
+#include "selector.h"
+
+#include <string.h>
+
+#include "globs.h"
+
+static void read_span(gt_reader *in, gt_span *span) {
+    span->low = gt_read_number(in);
+    span->high = gt_read_number(in);
+    span->step = gt_read_number(in);
+}
+
+void gt_selector_read(gt_reader *in, gt_selector *selector) {
+    for (gt_spans *key = selector->numbers; key < selector->numbers + GT_BYS; key++) {
+        key->spans = gt_read_list(in, &key->count, sizeof(gt_span));
+        for (int64_t i = 0; i < key->count; i++) read_span(in, &key->spans[i]);
+    }
+    selector->sources = gt_read_list(in, &selector->source_count, sizeof(gt_source));
+    for (int64_t i = 0; i < selector->source_count; i++) {
+        selector->sources[i].path = gt_read_string(in);
+        read_span(in, &selector->sources[i].lines);
+    }
+    selector->labels = gt_read_list(in, &selector->label_count, sizeof(char *));
+    for (int64_t i = 0; i < selector->label_count; i++) selector->labels[i] = gt_read_string(in);
+}
+
+bool gt_selector_needs_sites(const gt_selector *selector) {
+    return selector->source_count || selector->label_count || selector->numbers[GT_BY_SITE].count ||
+           selector->numbers[GT_BY_OCCURRENCE].count;
+}
+
+static bool in_span(gt_span span, int64_t value) {
+    return span.low <= value && value <= span.high && (value - span.low) % span.step == 0;
+}
+
+static bool in_spans(gt_spans key, int64_t value) {
+    for (int64_t i = 0; i < key.count; i++) {
+        if (in_span(key.spans[i], value)) return true;
+    }
+    return !key.count;
+}
+
+static bool has_suffix(const char *file, const char *path) {
+    size_t whole = strlen(file), part = strlen(path);
+    return whole >= part && !strcmp(file + whole - part, path) &&
+           (whole == part || file[whole - part - 1] == '/');
+}
+
+static bool in_sources(const gt_selector *selector, const gt_site *site) {
+    for (int64_t i = 0; i < selector->source_count && site->file; i++) {
+        const gt_source *source = &selector->sources[i];
+        if (in_span(source->lines, site->line) && has_suffix(site->file, source->path)) return true;
+    }
+    return !selector->source_count;
+}
+
+static bool in_labels(const gt_selector *selector, const gt_site *site) {
+    for (int64_t i = 0; i < selector->label_count && site->label; i++) {
+        if (gt_glob_matches(selector->labels[i], site->label)) return true;
+    }
+    return !selector->label_count;
+}
+
+bool gt_selector_matches(const gt_selector *selector, const gt_call *call, const gt_site *site,
+                         int64_t occurrence) {
+    const int64_t values[GT_BYS] = {
+        [GT_BY_SITE] = site ? site->id : 0,
+        [GT_BY_OCCURRENCE] = occurrence,
+        [GT_BY_DTYPE] = call->a.type,
+        [GT_BY_M] = call->m,
+        [GT_BY_N] = call->n,
+        [GT_BY_K] = call->k,
+        [GT_BY_BATCH] = call->batch,
+    };
+    for (int key = 0; key < GT_BYS; key++) {
+        if (!in_spans(selector->numbers[key], values[key])) return false;
+    }
+    return in_sources(selector, site) && in_labels(selector, site);
+}

@@ -1,0 +1,38 @@
+// A selector that needs no trace. It picks the same calls as Selector.mask in tracer/selector.py.
+#pragma once
+#include "hook.h"
+#include "reader.h"
+
+// In the order in which tracer/wire.py writes them.
+enum { GT_BY_SITE, GT_BY_OCCURRENCE, GT_BY_DTYPE, GT_BY_M, GT_BY_N, GT_BY_K, GT_BY_BATCH, GT_BYS };
+
+// Inclusive.
+typedef struct {
+    int64_t low, high, step;
+} gt_span;
+
+typedef struct {
+    int64_t count;
+    gt_span *spans;
+} gt_spans;
+
+typedef struct {
+    char *path;
+    gt_span lines;
+} gt_source;
+
+// It matches where every list that is not empty has a match.
+typedef struct {
+    gt_spans numbers[GT_BYS];
+    int64_t source_count, label_count;
+    gt_source *sources;
+    char **labels;  // patterns for gt_glob_matches
+} gt_selector;
+
+void gt_selector_read(gt_reader *in, gt_selector *selector);
+
+bool gt_selector_needs_sites(const gt_selector *selector);
+
+// `site` may be null unless the selector needs sites.
+bool gt_selector_matches(const gt_selector *selector, const gt_call *call, const gt_site *site,
+                         int64_t occurrence);

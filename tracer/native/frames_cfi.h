@@ -1,0 +1,13 @@
+// Reduces a function's unwind table to the one step that leaves its frame, on x86-64.
+#pragma once
+#include <stdint.h>
+
+// The caller's stack pointer is a register plus `offset`, and the return address lies just below.
+typedef struct {
+    enum { GT_STEP_UNKNOWN, GT_STEP_FROM_SP, GT_STEP_FROM_BP, GT_STEP_OUTERMOST } kind;
+    int32_t offset;
+    int32_t saved_bp;  // from the caller's stack pointer; 0 if the register still has the caller's
+} gt_step;
+
+// Unknown for any frame that needs more than that, such as a signal's, and on other processors.
+gt_step gt_step_at(const void *return_address);
