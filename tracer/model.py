@@ -40,6 +40,8 @@ class Run:
     """The kind of log that the trace was made from, if it was not recorded."""
     blind_spots: tuple[str, ...] = ()
     """Routes that this program may have taken, by which GEMMs run unseen."""
+    select: str = ""
+    """The selector of the calls whose values were captured, if not all were."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,14 @@ class Frame:
     own: bool = False
     """Whether this is the user's code, and not the system's or an installed package's."""
 
+    @property
+    def is_backward(self) -> bool:
+        """Whether it is a node of PyTorch's backward pass, named as in `backward/MmBackward0`."""
+        return self.function.startswith("backward/")
+
     def __str__(self) -> str:
+        if self.is_backward:
+            return self.function
         if self.file:
             return f"{PurePosixPath(self.file).name}:{self.line}"
         place = f"{PurePosixPath(self.module).name}+{self.offset:#x}"
@@ -71,10 +80,14 @@ class Site:
 
     @property
     def source_frame(self) -> Frame:
-        """The innermost frame of the user's own; else the innermost Python frame; else any."""
+        """The innermost frame of the user's own; else the innermost Python or backward one; else any."""
         return min(
             self.frames,
-            key=lambda frame: (not frame.own, not frame.own and bool(frame.module)),
+            key=lambda frame: (
+                not frame.own,
+                not frame.own and bool(frame.module),
+                not frame.is_backward,
+            ),
             default=Frame("", file="unknown"),
         )
 

@@ -18,6 +18,7 @@ from tracer.model import Command, Run
 from tracer.signature import sign
 from tracer.spool import Spool
 from tracer.trace import TRACE_FOLDER, Trace
+from tracer.wire import selection_environment
 from tracer.writer import write_edges
 
 
@@ -30,10 +31,12 @@ class Recording:
         self._capture = capture
         self._run = new_run(command, capture)
 
-    def run(self, limit: int | None = None) -> int:
+    def run(self, limit: int | None = None, select: str | None = None) -> int:
         """Runs the program in the foreground, and returns its status."""
         with launch.preloading() as environment:
             environment |= self._spool.environment(self._capture, limit)
+            environment |= selection_environment(select)
+            self._run = replace(self._run, select=select or "")
             started = time.monotonic_ns()
             status = launch.run_in_foreground(self._run.command, environment)
         self._run = replace(self._run, wall_ns=time.monotonic_ns() - started, exit_status=status)

@@ -19,10 +19,15 @@ from tracer.commands import PATH, PROGRAM_SETTINGS, max_size_option
     show_default=True,
     help="Which values to store: all operands, only outputs, or none.",
 )
+@click.option("--select", metavar="SEL", help="Store values only for these calls; list them all.")
 @max_size_option
 @click.argument("program", nargs=-1, required=True, metavar="PROGRAM [ARGS]...")
 def command(
-    output: Path | None, capture: str, max_size: int | None, program: tuple[str, ...]
+    output: Path | None,
+    capture: str,
+    select: str | None,
+    max_size: int | None,
+    program: tuple[str, ...],
 ) -> None:
     """Run a program and record its GEMMs."""
     from tracer import launch
@@ -34,7 +39,7 @@ def command(
     from tracer.trace import Trace
 
     with recording(launch.current_command(program), Capture[capture.upper()], output) as job:
-        status = job.run(max_size)
+        status = job.run(max_size, select)
         try:
             if problem := job.save():
                 terminal.say(f"{problem}. Replay will need the command after `--`")

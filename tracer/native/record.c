@@ -1,10 +1,10 @@
 #include "record.h"
 
 #include <stdlib.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
+#include "selection.h"
 #include "spool.h"
+#include "thread_id.h"
 #include "values.h"
 
 static gt_capture capture;
@@ -14,6 +14,7 @@ bool gt_record_start(void) {
                *limit = getenv("GEMMTRACE_LIMIT");
     if (!folder || !level || !limit) return false;
     capture = atoi(level);
+    gt_selection_start();
     gt_values_start(atoll(limit));
     return gt_spool_start(folder);
 }
@@ -28,7 +29,8 @@ static void drain(gt_recording *r, const gt_call *call) {
 }
 
 void gt_record_inputs(gt_recording *r, const gt_call *call) {
-    bool full = capture == GT_CAPTURE_FULL;
+    r->capture = gt_is_selected(call, r->site, r->label, r->occurrence) ? capture : GT_CAPTURE_META;
+    bool full = r->capture == GT_CAPTURE_FULL;
     if (full) drain(r, call);
     r->a_value = full ? gt_value_capture(call, &call->a) : -1;
     r->b_value = full ? gt_value_capture(call, &call->b) : -1;
@@ -53,7 +55,7 @@ static gt_state state_of(const gt_call *call, int status) {
 void gt_record_result(gt_recording *r, const gt_call *call, int status, const gt_hook *hook) {
     int64_t host_ns = gt_now_ns() - r->start_ns;
     gt_timer_stop(r->timer, &call->queue);
-    if (capture != GT_CAPTURE_META) drain(r, call);
+    if (r->capture != GT_CAPTURE_META) drain(r, call);
     if (hook) hook->settle(call, &r->note);
     gt_call_record record = {
         .site = r->site ? gt_site_spool(r->site) : -1,
@@ -79,8 +81,8 @@ void gt_record_result(gt_recording *r, const gt_call *call, int status, const gt
         OPERAND(a, r->a_value),
         OPERAND(b, r->b_value),
         OPERAND(c, r->c_value),
-        OPERAND(d, capture == GT_CAPTURE_META ? -1 : gt_value_capture(call, &call->d)),
-        .thread = syscall(SYS_gettid),
+        OPERAND(d, r->capture == GT_CAPTURE_META ? -1 : gt_value_capture(call, &call->d)),
+        .thread = gt_thread_id(),
         .device = call->queue.gpu ? call->queue.device : -1,
         .stream = (uintptr_t)call->queue.stream,
         .start_ns = r->start_ns,

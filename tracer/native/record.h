@@ -8,6 +8,7 @@ typedef struct {
     gt_stack *site;
     int64_t occurrence;
     gt_label *label;
+    gt_capture capture;
     int64_t entered_ns, start_ns;
     int64_t a_value, b_value, c_value;
     gt_timer *timer;
