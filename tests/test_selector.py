@@ -1,6 +1,7 @@
 """Selectors: their syntax, and what they select."""
 
 import time
+from fnmatch import fnmatchcase
 from types import SimpleNamespace
 
 import networkx as nx
@@ -13,12 +14,14 @@ from tests.synthetic import Recording
 from tracer import schema
 from tracer.abi import DType
 from tracer.errors import GemmtraceError
+from tracer.globs import Glob
 from tracer.model import Frame, Site
 from tracer.selector import Selector, Source, Span, parse_selector
 
 quick = settings(derandomize=True, deadline=None, max_examples=100, database=None)
 
 SOURCES = ("/w/models/mlp.py:42", "/w/models/mlp.py:50", "/w/my_mlp.py:42", "/w/solve.c:7")
+LABELS = ("", "layer1/mlp", "layer12")
 SITE_IDS = ("123456e78901", "000123456789", "abcdefabcdef", "0123456789ab")
 
 
@@ -45,6 +48,7 @@ def tables(rows, edges=()):
         call["id"], call["process"], call["site"] = i, process, site
         call["occurrence"] = sum(row[:2] == (process, site) for row in rows[:i])
         call["m"], call["n"], call["k"], call["batch"] = i % 3, i % 4, k, 1 + i % 2
+        call["label"] = i // 2 % 3
         call["a_type"] = DType.FP64 if i % 5 == 4 else DType.FP32
     places = [source.split(":") for source in SOURCES]
     sites = [
@@ -52,7 +56,7 @@ def tables(rows, edges=()):
         for site_id, (file, line) in zip(SITE_IDS, places, strict=True)
     ]
     links = np.array([(*edge, 0, 0, 0) for edge in edges], schema.EDGE)
-    return Tables(calls=calls, sites=sites, edges=links)
+    return Tables(calls=calls, sites=sites, labels=LABELS, edges=links)
 
 
 @st.composite
@@ -83,6 +87,7 @@ def selectors(depth=1):
         "site": several(st.sampled_from([*SITE_IDS, "ffffffffffff"])),
         "source": several(st.builds(Source, paths, lines)),
         "dtype": st.sampled_from([(DType.FP32,), (DType.FP32, DType.FP64)]),
+        "label": several(st.sampled_from(["layer1", "layer*", "/mlp", "mlp"]).map(Glob)),
         "chain": several(spans(1)),
     } | {key: several(spans(3)) for key in ("occurrence", "m", "n", "k", "batch")}
     if depth:
@@ -90,6 +95,20 @@ def selectors(depth=1):
     return st.lists(st.sampled_from(list(keys)), max_size=3).flatmap(
         lambda chosen: st.builds(Selector, **{key: keys[key] for key in chosen})
     )
+
+
+def naive_glob(pattern, label):
+    """Tries every way to share the label's names out among the pattern's."""
+
+    def starts(parts, names):
+        if not parts:
+            return True
+        if parts[0] == "**":
+            return any(starts(parts[1:], names[i:]) for i in range(len(names) + 1))
+        return bool(names) and fnmatchcase(names[0], parts[0]) and starts(parts[1:], names[1:])
+
+    parts = pattern.split("/")
+    return bool(label) and starts(["**", *parts] if parts[0] else parts[1:], label.split("/"))
 
 
 def naive(selector, trace):
@@ -110,12 +129,13 @@ def naive(selector, trace):
 
     found = set()
     for i, call in enumerate(trace.calls):
-        site = trace.sites[call["site"]]
+        site, label = trace.sites[call["site"]], trace.labels[call["label"]]
         chain = next((number for number, ids in enumerate(chains) if i in ids), -1)
         numbers = {key: int(call[key]) for key in ("occurrence", "m", "n", "k", "batch")}
         numbers |= {"call": i, "chain": chain}
         if (
             all(holds(getattr(selector, key), value) for key, value in numbers.items())
+            and (not selector.label or any(naive_glob(g.text, label) for g in selector.label))
             and (not selector.site or site.id in selector.site)
             and (not selector.dtype or call["a_type"] in selector.dtype)
             and (not selector.source or any(is_at(s, site.frames[0]) for s in selector.source))
@@ -178,7 +198,8 @@ def test_syntax(text, expected):
         ("source: mlp.py:forward", "'forward' is not a whole number"),
         ("source: models/", "names no file"),
         ("dtype: fp23", "unknown type 'fp23'.*fp32"),
-        ("label: attention", "do not record labels yet"),
+        ("label: a//b", "has an empty name"),
+        ("label: a\ufffd", "in its place"),
         ("upstream_of: 7", "pairs, not '7'"),
         ("{k: 1", "invalid YAML"),
         ("k: 1} {", "invalid YAML"),

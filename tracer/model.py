@@ -80,7 +80,7 @@ class Site:
 
     @property
     def source_frame(self) -> Frame:
-        """The innermost frame of the user's own; else the innermost Python or backward one; else any."""
+        """The innermost frame of the user's own; else Python's; else a backward node; else any."""
         return min(
             self.frames,
             key=lambda frame: (

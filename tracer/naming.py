@@ -68,7 +68,7 @@ def _paths(sites: list[Site]) -> dict[Site, list[Frame]]:
 
 
 def _obscurity(frame: Frame) -> tuple[bool, ...]:
-    """Python's frames say most, then a backward node, then its formulas such as mm_mat1_backward."""
+    """Python's frames say most, then a backward node, then a formula like mm_mat1_backward."""
     return bool(frame.module), not frame.is_backward, "_backward" not in frame.function
 
 
