@@ -25,6 +25,7 @@ from tracer.signature import sign
 from tracer.spool import SYMBOLS, Spool
 from tracer.text import counted
 from tracer.trace import TRACE_FOLDER, Trace
+from tracer.wire import selection_environment
 from tracer.writer import write_edges, write_run
 
 
@@ -42,13 +43,16 @@ class Recording:
         self._run = run
         self._job = job
 
-    def run(self, limit: int | None = None) -> int:
+    def run(self, limit: int | None = None, select: str | None = None) -> int:
         """Runs the program in the foreground, and returns its status."""
+        selection = selection_environment(select)
+        self._run = replace(self._run, select=select or "")
         self._manifest().write(self._spool.folder)
         if self._job:
             limit = (self._spool.default_limit() if limit is None else limit) // self._job.size
         with launch.preloading() as environment:
             environment |= self._spool.environment(self._capture, limit)
+            environment |= selection
             started = time.monotonic_ns()
             status = launch.run_in_foreground(self._run.command, environment)
             self.has_run = True

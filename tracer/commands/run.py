@@ -19,13 +19,14 @@ from tracer.commands import PATH, PROGRAM_SETTINGS, max_size_option
     show_default=True,
     help="Which values to store: all operands, only outputs, or none.",
 )
+@click.option("--select", metavar="SEL", help="Store values only for these calls; list them all.")
 @max_size_option
 @click.option(
     "--alone", is_flag=True, help="As one rank of a job, write a trace of this rank by itself."
 )
 @click.argument("program", nargs=-1, required=True, metavar="PROGRAM [ARGS]...")
 def command(
-    output: Path | None, capture: str, max_size: int | None, alone: bool, program: tuple[str, ...]
+    output: Path | None, capture: str, select: str | None, max_size: int | None, alone: bool, program: tuple[str, ...]
 ) -> None:
     """Run a program and record its GEMMs."""
     from tracer import launch
@@ -35,7 +36,7 @@ def command(
 
     level = Capture[capture.upper()]
     with recording(launch.current_command(program), level, output, alone) as job:
-        status = job.run(max_size)
+        status = job.run(max_size, select)
         try:
             if path := job.save():
                 announce(path)
