@@ -14,7 +14,6 @@ from replay import measure
 from replay.abi import Reason
 from replay.images import images_for
 from replay.matching import Matching, match, shared_by_threads
-from replay.metrics import FAILED, ZERO, Metrics, compare, worst
 from replay.observe import Comparison, Result, compare_results, parse_observation
 from replay.report import CallResult, Report
 from replay.rerun import Rerun, Rerunner
@@ -23,6 +22,7 @@ from tracer.abi import Backend, Capture
 from tracer.chains import sinks
 from tracer.errors import GemmtraceError
 from tracer.launch import describe_status
+from tracer.metrics import FAILED, ZERO, Metrics, compare, worst
 from tracer.model import Command
 from tracer.progress import track
 from tracer.selector import EVERY_CALL

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from replay.metrics import ZERO, Metrics, compare, widen
 from tracer.abi import State
+from tracer.metrics import ZERO, Metrics, compare, widen
 from tracer.model import Call
 from tracer.schema import Array
 from tracer.trace import Trace

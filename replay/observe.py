@@ -12,10 +12,10 @@ from pathlib import Path
 import numpy as np
 
 from replay import observe_text
-from replay.metrics import FAILED, Metrics, compare, worst
 from replay.observe_files import read_arrays
 from replay.observe_text import Printed
 from tracer.errors import GemmtraceError
+from tracer.metrics import FAILED, Metrics, compare, worst
 from tracer.schema import Array
 
 _LARGEST_IN_MEMORY = 16 << 20

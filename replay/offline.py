@@ -11,12 +11,12 @@ from passes.recipe import FLOOR, Recipe
 from replay import measure
 from replay.abi import Reason
 from replay.executor import Executor, Product
-from replay.metrics import FAILED, ZERO, Metrics, compare, worst
 from replay.report import CallResult, Report
 from tracer.abi import Backend, DType, State
 from tracer.chains import sinks
 from tracer.edges import carry
 from tracer.errors import GemmtraceError
+from tracer.metrics import FAILED, ZERO, Metrics, compare, worst
 from tracer.model import Call, Operand
 from tracer.progress import track
 from tracer.schema import Array, Evidence, Input, element_type

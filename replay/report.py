@@ -5,8 +5,8 @@ from typing import Any
 
 from passes.recipe import Recipe
 from replay.abi import Reason
-from replay.metrics import Metrics
 from replay.observe import Comparison
+from tracer.metrics import Metrics
 from tracer.model import Site
 
 NEAR_FLOOR = 3

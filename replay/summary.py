@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
 from replay.abi import Reason
-from replay.metrics import Metrics
 from replay.report import CallResult, Report
 from tracer import terminal
+from tracer.metrics import Metrics
 from tracer.model import Site
 from tracer.naming import site_labels
 from tracer.text import counted

@@ -11,9 +11,9 @@ import h5py
 import numpy as np
 import pytest
 
-from replay.metrics import ZERO
 from replay.observe import compare_results, parse_observation
 from tracer.errors import GemmtraceError
+from tracer.metrics import ZERO
 
 
 @pytest.fixture
