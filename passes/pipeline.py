@@ -50,7 +50,7 @@ def _find(name: str) -> Path:
     if found := stock.get(name.lower().removesuffix(".yaml") + ".yaml"):
         return found
     problem = "is a folder" if name and path.is_dir() else "is not a file"
-    raise GemmtraceError(f"{name!r} {problem}, and is an {unknown('stock pipeline', name, stock)}")
+    raise GemmtraceError(f"{unknown('pipeline', name, stock)}, or a file. {name!r} {problem}")
 
 
 def _read_budget(node: Node) -> float:

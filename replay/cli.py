@@ -155,8 +155,6 @@ def main() -> None:
     if first in _SUBCOMMANDS:
         terminal.run_command(_SUBCOMMANDS[first], rest, f"replay {first}")
     if first.isalpha() and not Path(first).exists():
-        terminal.say(
-            f"error: no trace of this name, and an {unknown('command', first, _SUBCOMMANDS)}"
-        )
+        terminal.say(f"error: {unknown('command', first, _SUBCOMMANDS)}, or the file of a trace")
         sys.exit(2)
     terminal.run_command(replay, [first, *rest], "replay")

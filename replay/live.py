@@ -3,7 +3,7 @@
 import shlex
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,16 +13,16 @@ from passes.recipe import FLOOR
 from replay import measure
 from replay.abi import Reason
 from replay.images import images_for
-from replay.matching import Matching, match, needs_inputs
-from replay.observe import Comparison, Result, compare_results, parse_observation
-from replay.report import CallResult, Report
+from replay.matching import match, needs_inputs
+from replay.observe import parse_observation
+from replay.pair import Pair
+from replay.report import CallResult, Report, worst_by_name
 from replay.rerun import Rerun, Rerunner
 from tracer import terminal
 from tracer.abi import Backend, Capture
-from tracer.chains import sinks
 from tracer.errors import GemmtraceError
 from tracer.launch import describe_status
-from tracer.metrics import FAILED, ZERO, Metrics, compare, worst
+from tracer.metrics import worst
 from tracer.model import Command
 from tracer.progress import track
 from tracer.selector import EVERY_CALL
@@ -62,76 +62,12 @@ def replay_live(
                 i.device.name for i in rerunner.images
             ]
             with rerunner.run("plan", plan, Capture.FULL) as planned:
-                report = _report(_Pair(planned, reference), plan, recorded)
+                report = _report(Pair(planned, reference), plan, recorded)
             report.hardware = " and ".join(names) or "the CPU"
             report.notes[:0] = [*notes, *problems.values()]
             if not quick:
                 _add_floor(report, rerunner, reference)
     return report
-
-
-@dataclass(frozen=True)
-class _Outcome:
-    """How far a run ended from the reference. `error` is None if that cannot be said."""
-
-    error: Metrics | None
-    observed: dict[str, Comparison]
-    failures: list[str]
-
-
-class _Pair:
-    """A re-run beside the reference run."""
-
-    def __init__(self, run: Rerun, reference: Rerun) -> None:
-        self.run, self.reference = run, reference
-        self.matching: Matching = match(run.trace, reference.trace)
-        self._totals: dict[int, Metrics | None] = {}
-
-    def total(self, call_id: int) -> Metrics | None:
-        """The error of one call's output against the reference's."""
-        if call_id not in self._totals:
-            self._totals[call_id] = self._total(call_id)
-        return self._totals[call_id]
-
-    def _total(self, call_id: int) -> Metrics | None:
-        ours, theirs = self.run.trace, self.reference.trace
-        if (partner := self.matching.partners[call_id]) < 0:
-            return None
-        call, other = ours.call(call_id), theirs.call(partner)
-        if call.d.value < 0 or other.d.value < 0:
-            return ZERO if measure.is_empty(call) else None
-        if ours.digest(call.d) == theirs.digest(other.d):
-            return ZERO
-        return compare(ours.matrix(call.d), theirs.matrix(other.d))
-
-    def outcome(self) -> _Outcome:
-        observed = {name: self._compare(name) for name in self.reference.results}
-        failures = [f"{name}: {each.problem}" for name, each in observed.items() if each.problem]
-        status, expected = (each.trace.run.exit_status for each in (self.run, self.reference))
-        if status != expected:
-            failures.insert(
-                0,
-                f"the program {describe_status(status)}, and natively it "
-                f"{describe_status(expected)}{self.run.stderr}",
-            )
-        if failures:
-            return _Outcome(FAILED, observed, failures)
-        error = worst(each.metrics for each in observed.values()) if observed else self._sinks()
-        return _Outcome(error, observed, [])
-
-    def _compare(self, name: str) -> Comparison:
-        result, reference = self.run.results[name], self.reference.results[name]
-        assert isinstance(reference, Result)
-        if isinstance(result, GemmtraceError):
-            return Comparison(FAILED, str(result.__cause__ or result))
-        return compare_results(result, reference)
-
-    def _sinks(self) -> Metrics | None:
-        if self.matching.diverged_at is not None or self.reference.trace.run.lost_calls:
-            return None
-        ids = np.flatnonzero(np.isin(self.matching.places, sinks(self.reference.trace)))
-        totals = [self.total(call_id) for call_id in ids.tolist()]
-        return None if None in totals else worst(filter(None, totals))
 
 
 def _check_reference(reference: Rerun, recorded: Trace | None) -> Iterator[str]:
@@ -181,7 +117,7 @@ def _difference(trace: Trace, recorded: Trace) -> str:
     return f"call {ids[differs][0]} gives other values" if differs.any() else ""
 
 
-def _report(pair: _Pair, plan: Plan, recorded: Trace | None) -> Report:
+def _report(pair: Pair, plan: Plan, recorded: Trace | None) -> Report:
     trace, outcome = pair.run.trace, pair.outcome()
     calls = list(track(_call_results(pair, plan), len(trace), "measuring each call"))
     report = Report(
@@ -189,7 +125,7 @@ def _report(pair: _Pair, plan: Plan, recorded: Trace | None) -> Report:
         basis="observed" if outcome.observed else "sinks",
         hardware="",
         calls=calls,
-        end_to_end=outcome.error,
+        parts=outcome.parts,
         observed=outcome.observed,
         failures=outcome.failures,
         diverged_at=pair.matching.diverged_at,
@@ -202,7 +138,8 @@ def _report(pair: _Pair, plan: Plan, recorded: Trace | None) -> Report:
         )
         output, reference = trace.matrix(call.d), pair.reference.trace.matrix(other.d)
         report.failures.insert(0, measure.non_finite_failure(call, output, reference))
-        report.end_to_end = FAILED
+    if first := next((call for call in calls if call.recipe), None):
+        report.repeatable = not pair.differ_from_the_start(first.id)
     if not outcome.observed:
         before, after = pair.reference.outputs, pair.run.outputs
         report.changed = [name for name in after if name in before and before[name] != after[name]]
@@ -213,7 +150,7 @@ def _report(pair: _Pair, plan: Plan, recorded: Trace | None) -> Report:
     return report
 
 
-def _call_results(pair: _Pair, plan: Plan) -> Iterator[CallResult]:
+def _call_results(pair: Pair, plan: Plan) -> Iterator[CallResult]:
     trace, reference = pair.run.trace, pair.reference.trace
     errors = measure.LocalErrors()
     for call, (noted, rule, code, guarded) in zip(trace, pair.run.notes.tolist(), strict=True):
@@ -224,6 +161,7 @@ def _call_results(pair: _Pair, plan: Plan) -> Iterator[CallResult]:
         yield CallResult(
             id=call.id,
             site=call.site,
+            dtype=call.a.dtype,
             recipe=recipe,
             reason=reason,
             local=errors.of(trace, call),
@@ -236,7 +174,7 @@ def _call_results(pair: _Pair, plan: Plan) -> Iterator[CallResult]:
         )
 
 
-def _limits(pair: _Pair, calls: list[CallResult]) -> Iterator[str]:
+def _limits(pair: Pair, calls: list[CallResult]) -> Iterator[str]:
     """Why some calls have no figures."""
     if pair.matching.difference:
         yield (
@@ -261,17 +199,21 @@ def _add_floor(report: Report, rerunner: Rerunner, reference: Rerun) -> None:
     if not rerunner.observations:
         capture = Capture.FULL if needs_inputs(reference.trace) else Capture.OUTPUTS
     with rerunner.run("rounded", Plan((Rule(EVERY_CALL, FLOOR),)), capture) as run:
-        rounded = _Pair(run, reference).outcome().error
+        rounded = Pair(run, reference).outcome().parts
         missed = run.notes["reason"][~np.isin(run.notes["reason"], _NOT_FOR_THE_FLOOR)]
     with rerunner.run("repeated", None, capture) as run:
-        repeated = _Pair(run, reference).outcome().error
+        repeated = Pair(run, reference).outcome().parts
     if len(missed):
         report.notes.append(
             f"the floor may be too low: {counted(len(missed), 'call')} kept their own rounding "
             f"({Reason(missed[0]).text})"
         )
-    if rounded and repeated:
-        report.floor = worst((rounded, repeated))
-        report.varies = repeated.rel_fro > 0 and repeated.rel_fro >= rounded.rel_fro / 2
+    if rounded is not None and repeated is not None:
+        report.floors = worst_by_name((*rounded.items(), *repeated.items()))
+        by_rounding, by_chance = (worst(each.values()).rel_fro for each in (rounded, repeated))
+        report.varies = by_chance > 0 and by_chance >= by_rounding / 2
+        report.repeatable &= by_chance == 0
     elif report.end_to_end:
-        report.notes.append("the floor could not be measured: its runs took another path, or could not be matched")
+        report.notes.append(
+            "the floor could not be measured: its runs took another path, or could not be matched"
+        )

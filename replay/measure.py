@@ -74,7 +74,7 @@ class LocalErrors:
     """Errors of recorded outputs against the fp64 product of their recorded inputs."""
 
     def __init__(self) -> None:
-        self._known: dict[tuple[object, ...], Metrics] = {}
+        self._known: dict[tuple[object, ...], Metrics | None] = {}
         self._product: tuple[tuple[object, ...], Array] = ((), np.empty(0))
 
     def of(self, trace: Trace, call: Call) -> Metrics | None:
@@ -98,7 +98,9 @@ class LocalErrors:
             if self._product[0] != inputs:
                 matrices = {name: trace.matrix(x) for name, x in call.inputs.items()}
                 self._product = (inputs, gemm(call, matrices))
-            self._known[key] = compare(trace.matrix(call.d), self._product[1])
+            error = compare(trace.matrix(call.d), self._product[1])
+            is_vacuous = error == ZERO and not np.isfinite(self._product[1]).any()
+            self._known[key] = None if is_vacuous else error
         return self._known[key]
 
 

@@ -6,7 +6,7 @@ import os
 import re
 import tempfile
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -42,6 +42,8 @@ class Comparison:
     """About the smallest relative Frobenius error that the printed digits are sure to show."""
     where: str = ""
     """The member or printed quantity with the largest error, if it has an error and a name."""
+    parts: Mapping[str, Metrics] = field(default_factory=dict)
+    """The error of each member or printed quantity."""
 
 
 @dataclass(frozen=True)
@@ -193,7 +195,7 @@ def _compare(pairs: Iterable[tuple[str, Array, Array]]) -> Comparison:
     metrics = worst(errors.values())
     where = max(errors, key=lambda name: errors[name].rel_fro) if metrics.rel_fro else ""
     problem = f"{where or 'it'} has NaN or Inf in other places than the reference"
-    return Comparison(metrics, problem if metrics.failed else "", where=where)
+    return Comparison(metrics, problem if metrics.failed else "", where=where, parts=errors)
 
 
 def _compare_printed(result: Printed, reference: Printed) -> Comparison:

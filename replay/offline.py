@@ -11,12 +11,12 @@ from passes.recipe import FLOOR, Recipe
 from replay import measure
 from replay.abi import Reason
 from replay.executor import Executor, Product
-from replay.report import CallResult, Report
+from replay.report import CallResult, Parts, Report, sink_name, worst_by_name
 from tracer.abi import Backend, DType, Epilogue, State
 from tracer.chains import sinks
 from tracer.edges import carry
 from tracer.errors import GemmtraceError
-from tracer.metrics import FAILED, ZERO, Metrics, compare, worst
+from tracer.metrics import ZERO, compare
 from tracer.model import Call, Operand
 from tracer.progress import track
 from tracer.schema import Array, Evidence, Input, element_type
@@ -74,12 +74,10 @@ def replay_offline(
                 report.failures.append(
                     measure.non_finite_failure(call, step.product.output, trace.matrix(call.d))
                 )
-        totals = [report.calls[call_id].total for call_id in ends]
-        if None not in totals and not trace.run.lost_calls:
-            report.end_to_end = worst(filter(None, totals))
-            report.floor = None if quick else _floor(trace, executor, set(ends))
-    if report.failures:
-        report.end_to_end = FAILED
+        ending = [report.calls[call_id] for call_id in ends]
+        if all(call.total for call in ending) and not trace.run.lost_calls:
+            report.parts = worst_by_name((sink_name(c.site), c.total) for c in ending if c.total)
+            report.floors = None if quick else _floors(trace, executor, set(ends))
     report.cuts = _cuts(trace, report.calls, ends)
     report.notes += _notes(trace, report, backend)
     return report
@@ -169,12 +167,22 @@ def _call_result(
     call, product = step.call, step.product
     native = errors.of(trace, call)
     if not product:
-        return CallResult(call.id, call.site, recipe, reason, native, native, native and ZERO)
+        return CallResult(
+            call.id,
+            call.site,
+            call.a.dtype,
+            recipe,
+            reason,
+            native,
+            native,
+            ZERO if call.d.value >= 0 else native,
+        )
     if recipe and product.reason != Reason.REWRITTEN:
         recipe, reason = None, product.reason
     return CallResult(
         id=call.id,
         site=call.site,
+        dtype=call.a.dtype,
         recipe=recipe,
         reason=reason,
         local=compare(product.output, measure.gemm(call, step.inputs)),
@@ -188,10 +196,10 @@ def _call_result(
     )
 
 
-def _floor(trace: Trace, executor: Executor, ends: set[int]) -> Metrics:
+def _floors(trace: Trace, executor: Executor, ends: set[int]) -> Parts:
     recipes = [FLOOR if _obstacle(call) == Reason.REWRITTEN else None for call in trace]
-    return worst(
-        compare(step.product.output, trace.matrix(step.call.d))
+    return worst_by_name(
+        (sink_name(step.call.site), compare(step.product.output, trace.matrix(step.call.d)))
         for step in _propagate(trace, executor, recipes)
         if step.product and step.call.id in ends
     )

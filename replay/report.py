@@ -1,16 +1,24 @@
 """What a replay found, as data and as JSON."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from passes.recipe import Recipe
 from replay.abi import Reason
 from replay.observe import Comparison
-from tracer.metrics import Metrics
+from tracer.abi import DType
+from tracer.metrics import FAILED, ZERO, Metrics, worst
 from tracer.model import Site
+
+Parts = dict[str, Metrics]
+"""Errors by the name of an array, a printed quantity, or the site of some sinks."""
 
 NEAR_FLOOR = 3
 """Two roundings of one computation commonly differ from a third by up to this factor."""
+NOISE = 0.1
+"""A figure whose floor is this high says nothing about a plan."""
+_ONE_ROUNDING = 2.0**-24  # a single number may have a floor of 0 by luck
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +27,7 @@ class CallResult:
 
     id: int
     site: Site
+    dtype: DType
     recipe: Recipe | None
     """What ran: None unless `reason` is REWRITTEN."""
     reason: Reason
@@ -41,8 +50,12 @@ class Report:
     """`observed` or `sinks`."""
     hardware: str
     calls: list[CallResult]
-    end_to_end: Metrics | None = None
-    floor: Metrics | None = None
+    parts: Parts | None = None
+    """What the end-to-end error is the worst of; None if it could not be measured."""
+    floors: Parts | None = None
+    """The floor of each part."""
+    repeatable: bool = True
+    """False once two runs are seen to differ before the plan has touched either."""
     varies: bool = False
     """Whether the floor is set by the difference between two native runs."""
     observed: dict[str, Comparison] = field(default_factory=dict)
@@ -56,6 +69,25 @@ class Report:
     budget: float | None = None
 
     @property
+    def end_to_end(self) -> Metrics | None:
+        if self.failures:
+            return FAILED
+        return None if self.parts is None else worst(self.parts.values())
+
+    @property
+    def floor(self) -> Metrics | None:
+        return None if self.floors is None else worst(self.floors.values())
+
+    @property
+    def above_floor(self) -> list[tuple[str, Metrics, Metrics]]:
+        """The name, error and floor of each part that is well above its floor, worst first."""
+        if self.parts is None or self.floors is None:
+            return []
+        found = [(name, error, self.floors.get(name, ZERO)) for name, error in self.parts.items()]
+        found.sort(key=lambda part: part[1].rel_fro, reverse=True)
+        return [p for p in found if p[1].rel_fro > NEAR_FLOOR * max(p[2].rel_fro, _ONE_ROUNDING)]
+
+    @property
     def rewritten(self) -> int:
         return sum(call.reason == Reason.REWRITTEN for call in self.calls)
 
@@ -66,9 +98,8 @@ class Report:
 
     @property
     def near_floor(self) -> bool:
-        if not self.end_to_end or not self.floor or self.floor.failed:
-            return False
-        return self.end_to_end.rel_fro <= NEAR_FLOOR * self.floor.rel_fro
+        measured = self.parts is not None and self.floor and not self.floor.failed
+        return bool(measured) and not self.failures and not self.above_floor
 
     @property
     def refusal(self) -> str:
@@ -103,6 +134,7 @@ class Report:
             "basis": self.basis,
             "floor": _json(self.floor),
             "near_floor": self.near_floor,
+            "repeatable": self.repeatable,
             "budget": self.budget,
             "within_budget": self.within_budget,
             "observed": {
@@ -131,6 +163,17 @@ class Report:
                 for call in self.calls
             ],
         }
+
+
+def worst_by_name(errors: Iterable[tuple[str, Metrics]]) -> Parts:
+    parts: Parts = {}
+    for name, error in errors:
+        parts[name] = worst((error, parts.get(name, ZERO)))
+    return parts
+
+
+def sink_name(site: Site) -> str:
+    return f"{site.source} (site {site.id})"
 
 
 def _json(metrics: Metrics | None) -> dict[str, float] | None:

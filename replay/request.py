@@ -128,7 +128,8 @@ def _refuse_one_rank(run: Run, program: tuple[str, ...]) -> None:
     if run.ranks > 1 and program in ((), run.command.argv):
         words = shlex.join(run.command.argv)
         raise GemmtraceError(
-            f"`{words}` was recorded as one of {run.ranks} ranks, and alone it is not that job. Give "
+            f"`{words}` was recorded as one of {run.ranks} ranks, and alone it is not that job. "
+            "Give "
             f"the job's command, as in `-- {run.launcher} {words}`, or use --offline"
         )
 

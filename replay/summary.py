@@ -5,8 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
 from replay.abi import Reason
-from replay.report import CallResult, Report
+from replay.report import NEAR_FLOOR, NOISE, CallResult, Report
 from tracer import terminal
+from tracer.abi import DType
 from tracer.metrics import Metrics
 from tracer.model import Site
 from tracer.naming import site_labels
@@ -14,6 +15,7 @@ from tracer.text import counted
 
 _ROWS_SHOWN = 10
 _NAMES_SHOWN = 5
+_FP64 = (DType.FP64, DType.COMPLEX128)  # nothing more precise is at hand to judge these by
 
 
 def summarise(report: Report, pipeline: str, every_site: bool = False) -> list[str]:
@@ -66,11 +68,16 @@ def _verdict(report: Report) -> Iterator[str]:
                 f", worst in {each.where}" if each.where else ""
             )
     if error and not error.failed:
-        if report.resolution > error.rel_fro / 10:
+        if error.rel_fro and report.resolution > error.rel_fro / 10:
             yield f"  the printed digits may hide an error under {report.resolution:.0e}"
         yield from _floor(report)
+    if not report.repeatable:
+        yield (
+            "  the program differs from run to run with no plan, and that is in this figure: "
+            "seed it"
+        )
     if report.within_budget is not None:
-        yield f"  budget {report.budget:g}: {'met' if report.within_budget else 'MISSED'}"
+        yield f"  budget {report.budget:g}: {_budget(report)}"
     if report.changed:
         more = len(report.changed) - _NAMES_SHOWN
         names = ", ".join(report.changed[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
@@ -88,20 +95,21 @@ def _headline(report: Report) -> str:
     if not report.rewritten:
         return f"{_figure(error)}, but NO CALL WAS REWRITTEN"
     if not error.rel_fro:
-        return "0, the same as natively"
+        digits = f"under about {report.resolution:.0e}, as far as the printed digits show"
+        return digits if report.resolution else "0, the same as natively"
     text = f"{_figure(error)} relative" + (", over a chain that is cut" if report.cuts else "")
-    if report.near_floor:
-        text += (
-            ", indistinguishable from "
-            f"{'the variation between runs' if report.varies else 'fp32 rounding'}"
-        )
-    return text
+    if not report.near_floor:
+        return text
+    cause = "the variation between runs" if report.varies else "fp32 rounding"
+    if report.floor and report.floor.rel_fro >= NOISE:
+        return f"{text}, but {cause} alone is as large, so nothing can be concluded"
+    return f"{text}, indistinguishable from {cause}"
 
 
 def _floor(report: Report) -> Iterator[str]:
     if not report.floor:
-        return
-    if report.floor.failed:
+        yield "  no floor was measured, so mere rounding may account for this"
+    elif report.floor.failed:
         yield "  no floor: native runs, or runs rounded differently, do not give comparable results"
     else:
         cause = (
@@ -110,6 +118,21 @@ def _floor(report: Report) -> Iterator[str]:
             else "when the GEMMs are only rounded differently"
         )
         yield f"  floor {_figure(report.floor)}: how far it moves {cause}"
+        for name, error, floor in report.above_floor[:1]:
+            if floor.rel_fro * NEAR_FLOOR < report.floor.rel_fro:
+                yield f"  {name} errs by {_figure(error)}, and its own floor is {_figure(floor)}"
+
+
+def _budget(report: Report) -> str:
+    if not report.within_budget:
+        return "MISSED"
+    if not report.rewritten:
+        return "met, with no call rewritten"
+    return (
+        "met"
+        if report.observed
+        else "met by the GEMM outputs. The program's result was NOT checked"
+    )
 
 
 def _sites(report: Report, every_site: bool) -> Iterator[str]:
@@ -117,22 +140,24 @@ def _sites(report: Report, every_site: bool) -> Iterator[str]:
     sites: dict[str, Site] = {}
     for call in report.calls:
         sites[call.site.id] = call.site
-        groups[call.site.id, call.recipe.name if call.recipe else "native"].append(call)
+        groups[call.site.id, _recipe(call)].append(call)
     if not groups:
         return
     labels = dict(zip(sites, site_labels(list(sites.values())), strict=True))
 
     def concern(key: tuple[str, str]) -> tuple[bool, float]:
-        return key[1] != "native", max(c.local.rel_fro if c.local else 0 for c in groups[key])
+        return groups[key][0].recipe is not None, max(
+            c.local.rel_fro if c.local else 0 for c in groups[key]
+        )
 
     shown = set(sorted(groups, key=concern)[None if every_site else -_ROWS_SHOWN :])
-    heads = ("recipe", ">calls", ">local", ">(native)", ">total", ">time", ">(native)", "source")
+    heads = ("recipe", ">calls", ">local", ">natively", ">total", ">time", ">natively", "source")
     rows = [
         (
             recipe,
             f"{len(calls):,}",
-            _worst(call.local for call in calls),
-            _worst(call.native for call in calls),
+            _worst(call.local for call in calls if call.dtype not in _FP64),
+            _worst(call.native for call in calls if call.dtype not in _FP64),
             _worst(call.total for call in calls),
             _median(call.duration_ns for call in calls),
             _median(call.native_ns for call in calls),
@@ -147,8 +172,18 @@ def _sites(report: Report, every_site: bool) -> Iterator[str]:
             f"… and {counted(hidden, 'more row')}, native or with less local error (--all shows "
             "them)"
         )
+    yield (
+        "local: a site's worst error against fp64. total: against the native run, so with "
+        "inherited error."
+    )
     cpu = " A CPU shows accuracy, never a speed-up." if "the CPU" in report.hardware else ""
-    yield f"Errors are a site's worst, times its median call.{cpu}"
+    yield f"time: its median call.{cpu}"
+
+
+def _recipe(call: CallResult) -> str:
+    if call.recipe:
+        return call.recipe.name
+    return "native" if call.dtype == DType.FP32 else f"native {call.dtype.name.lower()}"
 
 
 def _figure(metrics: Metrics) -> str:

@@ -39,6 +39,7 @@ def read_all(path):
         ("tracer show trace.h5 --json trace.h5", "an input of this command", 2),
         ("tracer graph trace.h5 -o graph.png", ".svg", 2),
         ("tracer run -o nowhere/t.h5 true", "nowhere does not exist", 2),
+        ("tracer run -o typo.yaml true", "exists and is not a trace", 2),
         ("tracer run --capture all true", "'full', 'outputs', 'meta'", 2),
         ("tracer run --max-size lots true", "not a size", 2),
         ("tracer run ./absent", "cannot run ./absent: no such file", 127),

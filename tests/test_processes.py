@@ -92,7 +92,10 @@ def test_hosts_with_other_clocks_are_put_in_order(work):
     elsewhere = [tool("unshare"), "--uts", "--time", "--monotonic", "100000", "--fork"]
     if subprocess.run([*elsewhere, "true"], check=False).returncode:
         pytest.skip("needs the right to make namespaces")
-    rename = "import os, socket, sys; socket.sethostname('b.example'); os.execv(sys.argv[1], sys.argv[1:])"
+    rename = (
+        "import os, socket, sys; socket.sethostname('b.example'); os.execv(sys.argv[1], "
+        "sys.argv[1:])"
+    )
     there = [*elsewhere, sys.executable, "-c", rename, TRACER]
     started = time.monotonic_ns()
     as_rank(work, "srun", 1).run(*there, "run", program, 1, 0)
@@ -137,7 +140,9 @@ def test_a_job_is_replayed_live_and_its_files_put_back(work):
     """)
     work.run(*mpirun(2), TRACER, "run", *program)
     before = (work.path / "out1.npy").read_bytes()
-    report = work.replay("fp16.yaml", "--quick", "--observe", "out1.npy", "--", *mpirun(2), *program)
+    report = work.replay(
+        "fp16.yaml", "--quick", "--observe", "out1.npy", "--", *mpirun(2), *program
+    )
     assert not report["notes"]
     assert [1e-5 < call["total"]["rel_fro"] < 1e-3 for call in report["calls"]] == [True] * 2
     assert report["end_to_end"] in [call["total"] for call in report["calls"]]

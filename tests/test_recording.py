@@ -239,6 +239,11 @@ def test_streams_arguments_and_signals_are_the_programs(work, command):
     assert process.returncode == 7
 
 
+def test_a_script_with_no_first_line_runs_as_in_a_shell(work):
+    work.write("plain", "echo $1").chmod(0o755)
+    assert work.run("tracer", "run", "./plain", "hello").stdout == "hello\n"
+
+
 def test_h5dump_reads_a_trace(work):
     trace = work.trace(*work.script("normal(3, 3) @ normal(3, 3)"))
     assert "prog.py:4" in work.run(tool("h5dump"), trace.path).stdout

@@ -1,6 +1,7 @@
 """Live and offline replay, and `apply`, against independent NumPy calculations."""
 
 import json
+import re
 import shutil
 import signal
 import sys
@@ -208,7 +209,41 @@ def test_an_unseeded_program_is_told_apart(work):
     report = work.replay("refine.yaml", "--observe", "out.npy")
     assert "the program is unseeded" in report["text"]
     assert "between two native runs" in report["text"]
+    assert "nothing can be concluded" in report["text"]
     assert report["floor"]["rel_fro"] > 0.05
+    assert "seed it" in work.replay("refine.yaml", "--quick")["text"]
+
+
+def test_a_noisy_result_does_not_hide_the_error_of_another(work):
+    work.trace(
+        *work.script("""
+        x, w = 300 + normal(40, 60), normal(60, 60)
+        gram = x @ x.T.copy()
+        distances = np.diag(gram)[:, None] + np.diag(gram) - 2 * gram
+        np.savez("out.npz", distances=distances, plain=w @ w)
+    """)
+    )
+    report = work.replay(
+        work.pipeline("refine", "demote: {where: {m: 60}}"), "--observe", "out.npz"
+    )
+    assert report["end_to_end"]["rel_fro"] < 3 * report["floor"]["rel_fro"]
+    assert not report["near_floor"]
+    assert "out.npz (plain) errs by 2.9e-04, and its own floor" in report["text"]
+
+
+def test_what_was_not_checked_is_not_passed_off_as_right(work):
+    work.trace(
+        *work.script("""
+        np.float64(normal(9, 9)) @ normal(9, 9)
+        print(f"{(normal(9, 9) @ normal(9, 9)).std():.1f}")
+    """)
+    )
+    text = work.replay("fp16.yaml", "--quick", "--observe", "stdout")["text"]
+    assert "as far as the printed digits show" in text.splitlines()[0]
+    assert re.search(r"native fp64 +1 +- +- +0 ", text)
+    assert (
+        "result was NOT checked" in work.replay("fp16.yaml", "--quick", "--budget", "0.1")["text"]
+    )
 
 
 def test_threads_that_share_a_site_are_not_mismatched(work):

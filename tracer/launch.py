@@ -12,6 +12,7 @@ import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -113,9 +114,16 @@ def start(
     try:
         return subprocess.Popen(command.argv, cwd=command.cwd, env=environment, **options)
     except OSError as error:
+        script = shutil.which(command.argv[0]) or str(Path(command.cwd, command.argv[0]))
+        if error.errno == errno.ENOEXEC and b"\0" not in _first_line(script):  # as a shell does
+            return start(
+                replace(command, argv=("/bin/sh", script, *command.argv[1:])),
+                environment,
+                **options,
+            )
         problem = {
             errno.ENOENT: "its interpreter or loader does not exist",
-            errno.ENOEXEC: "it is neither a program for this machine nor a script with a #! line",
+            errno.ENOEXEC: "it is not a program for this machine",
         }.get(error.errno or 0, error.strerror or str(error))
         raise LaunchError(command.argv[0], problem, 126) from error
 
@@ -159,6 +167,12 @@ def exit_like(status: int) -> NoReturn:
             signal.signal(-status, signal.SIG_DFL)
         os.kill(os.getpid(), -status)
     sys.exit(status if status >= 0 else 128 - status)
+
+
+def _first_line(path: str) -> bytes:
+    with suppress(OSError), Path(path).open("rb") as file:
+        return file.readline(256)
+    return b"\0"
 
 
 def _has_the_terminal() -> bool:

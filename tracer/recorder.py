@@ -24,7 +24,7 @@ from tracer.show import caveats
 from tracer.signature import sign
 from tracer.spool import SYMBOLS, Spool
 from tracer.text import counted
-from tracer.trace import TRACE_FOLDER, Trace
+from tracer.trace import TRACE_FOLDER, Trace, check_replaceable
 from tracer.wire import selection_environment
 from tracer.writer import write_edges, write_run
 
@@ -100,7 +100,8 @@ class Recording:
             return []
         if len(manifests) < job.size and folder.exists():
             terminal.say(
-                f"only {len(manifests)} of {job.size} ranks have recorded here so far, and the last "
+                f"only {len(manifests)} of {job.size} ranks have recorded here so far, and the "
+                "last "
                 f"writes the trace. If no more come, run `{recover}`. --alone traces one rank"
             )
         if len(manifests) < job.size or not claim(folder.parent):
@@ -121,7 +122,7 @@ def recording(
         run = replace(run, launcher=job.launcher, ranks=job.size)
     prefix = f"{path.name}." if path else ""
     path = path or _new_path(command, f"-rank{job.rank}" if job and alone else "")
-    files.check_writable(path)
+    check_replaceable(path)
     job = None if alone else job
     # Beside the trace, as the temporary folder is often small.
     beside = path.resolve().parent

@@ -13,7 +13,7 @@ import h5py
 import numpy as np
 import xxhash
 
-from tracer import abi, schema, terminal
+from tracer import abi, files, schema, terminal
 from tracer.errors import GemmtraceError
 from tracer.manifest import leftover_spools
 from tracer.model import Call, Frame, Operand, Process, Site, run_from_json
@@ -33,6 +33,20 @@ def newest_trace() -> Path:
     if not found:
         raise GemmtraceError("no trace in ./traces: name one, or record one with `tracer run`")
     return max(found, key=lambda path: path.stat().st_mtime_ns)
+
+
+def check_replaceable(path: Path) -> None:
+    """Refuses a path that cannot be written, or that holds anything but a trace."""
+    files.check_writable(path)
+    if not path.is_file() or not path.stat().st_size:
+        return
+    try:
+        with h5py.File(path, "r", locking=False) as file:
+            if file.attrs.get("format") == schema.FORMAT.encode():
+                return
+    except (OSError, KeyError, ValueError, RuntimeError):
+        pass
+    raise GemmtraceError(f"{path} exists and is not a trace: remove it, or choose another name")
 
 
 class Trace:
@@ -211,5 +225,3 @@ def _check_range(table: Array, column: str, low: int, high: int | Array) -> None
     bad = np.flatnonzero((table[column] < low) | (table[column] >= high))
     if bad.size:
         raise ValueError(f"{column!r} is out of range in row {bad[0]} of its table")
-
-

@@ -26,7 +26,12 @@ from tracer.commands import PATH, PROGRAM_SETTINGS, max_size_option
 )
 @click.argument("program", nargs=-1, required=True, metavar="PROGRAM [ARGS]...")
 def command(
-    output: Path | None, capture: str, select: str | None, max_size: int | None, alone: bool, program: tuple[str, ...]
+    output: Path | None,
+    capture: str,
+    select: str | None,
+    max_size: int | None,
+    alone: bool,
+    program: tuple[str, ...],
 ) -> None:
     """Run a program and record its GEMMs."""
     from tracer import launch

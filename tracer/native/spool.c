@@ -111,7 +111,8 @@ static bool copy_in(gt_stream stream, open_stream *s, const char *bytes, int64_t
         if (!s->window || s->window_start != start) {
             if (s->window) munmap(s->window, s->window_size);
             s->window_start = start, s->window_size = window_size;
-            int file = disk_has_room(window_size) ? open_stream_file(stream, start + window_size) : -1;
+            int file =
+                disk_has_room(window_size) ? open_stream_file(stream, start + window_size) : -1;
             if (!(s->window = map_range(file, start, window_size))) return false;
         }
         int64_t piece = size < window_size - within ? size : window_size - within;
