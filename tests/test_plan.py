@@ -127,6 +127,11 @@ def test_a_site_wholly_matched_is_named_whole_and_conditions_are_kept():
     assert lowered.rules[0].origin == "call: 0..:2, k: 4.., dtype: fp32"
 
 
+def test_a_label_is_kept_as_a_condition():
+    lowered = lower(plan_of((R, "label: mlp")), loop(3, sites=[0]))
+    assert lowered == plan_of((R, f"site: {A}, label: mlp"))
+
+
 def test_a_site_partly_matched_gets_spans_with_steps():
     lowered = lower(plan_of((R, "call: [2..:12, 3..:12]")), loop(60, sites=[0]))
     assert lowered == plan_of((R, f"site: {A}, occurrence: [2..50:12, 3..51:12]"))

@@ -75,7 +75,7 @@ def summary(trace: Trace) -> str:
     lines = [f"{counted(len(trace), 'call')}, {edges}, {chains}"]
     if trace.run.capture != "full":
         lines.append("Inputs were not captured: exact edges need `tracer run --capture full`.")
-    elif trace.run.lost_values:
+    elif trace.run.lost_values or trace.run.select:
         lines.append("Some values were not captured, so exact edges may be missing.")
     elif len(trace) > 1 and not counts[Evidence.EXACT] + counts[Evidence.PROBED]:
         lines.append("No output reached another GEMM unchanged; other work may lie between them.")

@@ -12,6 +12,7 @@ import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -98,7 +99,10 @@ def preloading(*others: Path) -> Iterator[dict[str, str]]:
             Path(links, library.name).symlink_to(library)
             return str(Path(links, library.name))
 
-        ours = map(nameable, (native_library(tracer, "libgemmtrace.so"), *others))
+        interposer = native_library(tracer, "libgemmtrace.so")
+        # NVTX takes one tool. If a profiler has claimed it, its ranges give no labels.
+        environment.setdefault("NVTX_INJECTION64_PATH", str(interposer))
+        ours = map(nameable, (interposer, *others))
         environment["LD_PRELOAD"] = ":".join(filter(None, (*ours, environment.get("LD_PRELOAD"))))
         yield environment
 
@@ -110,9 +114,16 @@ def start(
     try:
         return subprocess.Popen(command.argv, cwd=command.cwd, env=environment, **options)
     except OSError as error:
+        script = shutil.which(command.argv[0]) or str(Path(command.cwd, command.argv[0]))
+        if error.errno == errno.ENOEXEC and b"\0" not in _first_line(script):  # as a shell does
+            return start(
+                replace(command, argv=("/bin/sh", script, *command.argv[1:])),
+                environment,
+                **options,
+            )
         problem = {
             errno.ENOENT: "its interpreter or loader does not exist",
-            errno.ENOEXEC: "it is neither a program for this machine nor a script with a #! line",
+            errno.ENOEXEC: "it is not a program for this machine",
         }.get(error.errno or 0, error.strerror or str(error))
         raise LaunchError(command.argv[0], problem, 126) from error
 
@@ -156,6 +167,12 @@ def exit_like(status: int) -> NoReturn:
             signal.signal(-status, signal.SIG_DFL)
         os.kill(os.getpid(), -status)
     sys.exit(status if status >= 0 else 128 - status)
+
+
+def _first_line(path: str) -> bytes:
+    with suppress(OSError), Path(path).open("rb") as file:
+        return file.readline(256)
+    return b"\0"
 
 
 def _has_the_terminal() -> bool:
