@@ -202,13 +202,14 @@ class Trace:
         item_sizes = np.array(list(schema.ITEM_SIZES.values()), float)  # which cannot wrap around
         for name, dimensions in _DIMENSIONS.items():
             columns = [f"{name}_{x}" for x in ("type", "stride", "value")]
-            held = self.calls[["id", "batch", *dimensions, *columns]][self.calls[columns[2]] >= 0]
+            ids = np.flatnonzero(self.calls[columns[2]] >= 0)
+            held = {column: self.calls[column][ids] for column in ("batch", *dimensions, *columns)}
             sizes = item_sizes[held[columns[0]]] * np.where(held[columns[1]], held["batch"], 1)
             for dimension in dimensions:
                 sizes *= held[dimension]
             wrong = (sizes != self.values["size"][held[f"{name}_value"]]) | (sizes <= 0)
             if wrong.any():
-                raise ValueError(f"the sizes of call {held['id'][wrong][0]} do not add up")
+                raise ValueError(f"the sizes of call {ids[wrong][0]} do not add up")
 
 
 _CALL_FIELDS = tuple(name for name, _ in abi.CALL)
@@ -222,6 +223,7 @@ def as_matrix(operand: Operand, stored: Array) -> Array:
 
 
 def _check_range(table: Array, column: str, low: int, high: int | Array) -> None:
-    bad = np.flatnonzero((table[column] < low) | (table[column] >= high))
+    numbers = np.ascontiguousarray(table[column])  # one pass over wide rows, and not two
+    bad = np.flatnonzero((numbers < low) | (numbers >= high))
     if bad.size:
         raise ValueError(f"{column!r} is out of range in row {bad[0]} of its table")
