@@ -14,8 +14,13 @@ from tracer.text import counted
 def shapes(calls: Array) -> str:
     """The commonest shape among some calls, and how many others there are."""
     sizes = np.column_stack([calls[name] for name in ("m", "n", "k", "batch")])
-    found, counts = np.unique(sizes, axis=0, return_counts=True)
-    commonest = format_shape(*found[np.lexsort((found.prod(axis=1), counts))[-1]].tolist())
+    # Sorting one hash of each row is many times faster than sorting the rows.
+    hashes = sizes @ np.random.default_rng(0).integers(1 << 62, size=4)
+    _, firsts, counts = np.unique(hashes, return_index=True, return_counts=True)
+    found = sizes[firsts]
+    commonest = format_shape(
+        *found[np.lexsort((*found.T[::-1], found.prod(axis=1), counts))[-1]].tolist()
+    )
     return commonest if len(found) == 1 else f"{commonest} +{counted(len(found) - 1, 'shape')}"
 
 

@@ -65,7 +65,7 @@ def describe(
 
     Labels are grouped by their first `depth` names, or by all of them.
     """
-    calls, run = trace.calls[selected], trace.run
+    calls, run = trace.calls if selected.all() else trace.calls[selected], trace.run
     status = f", {describe_status(run.exit_status)}" if run.exit_status else ""
     lines = [f"{trace.path}: {shlex.join(run.command.argv)} (capture {run.capture}{status})"]
     if len(calls):
