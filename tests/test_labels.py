@@ -213,7 +213,7 @@ Twice.apply(y).sum().backward()
     assert labels(trace) == ["", "", "backward", *["backward/AddmmBackward0"] * 3]
     sites = work.run("tracer", "show").stdout.split("\n\n")[1]
     assert "_ZN" not in sites
-    assert ("backward/AddmmBackward0" if device == "cuda" else "model.py:10") in sites
+    assert "model.py:10 " * (device == "cpu") + "backward/AddmmBackward0" in sites
 
 
 @pytest.mark.gpu
@@ -245,7 +245,7 @@ def test_python_and_c_match_labels_as_a_naive_matcher_does(work):
         return ["/".join(p) for n in (1, 2, 3) for p in itertools.product(names, repeat=n)]
 
     found = [*filter(None, paths("a", "aba", "é.", "")), "a/a/aba/a/aba"]
-    for pattern in paths("a", "*", "**", "*a", "a*b*", "é.") + ["a/**/a/**/aba"]:
+    for pattern in [*paths("a", "*", "**", "*a", "a*b*", "é."), "a/**/a/**/aba"]:
         for glob in (Glob(pattern), Glob(f"/{pattern}")):
             for label in found:
                 in_c = native(glob.anchored.encode(), label.encode())

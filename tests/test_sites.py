@@ -1,6 +1,7 @@
 """The kept unwind steps and lines give the same sites as backtrace() and Python's own frames."""
 
 import json
+import platform
 import shutil
 import subprocess
 import sys
@@ -34,7 +35,11 @@ def test_frames_of_every_kind(work, flags):
         #define KEEP(x) __asm__ volatile("" :: "r"(x) : "memory")
         FRAME plain(int n) { if (n) plain(n - 1); else gemm(); KEEP(n); }
         FRAME growing(int n) { char room[n]; KEEP(room); plain(1); KEEP(room); }
-        FRAME aligned(int n) { _Alignas(256) char a[9], b[n]; KEEP(a); KEEP(b); growing(n); KEEP(a); }
+        FRAME aligned(int n) {
+            _Alignas(32) char a[9];
+            char b[n];
+            KEEP(a); KEEP(b); growing(n); KEEP(a);
+        }
         FRAME handler(int number) { plain(0); KEEP(number); }
         static int compare(const void *a, const void *b) { return growing(7), 0; }
         static void *thread(void *unused) { return growing(99), NULL; }
@@ -53,6 +58,22 @@ def test_frames_of_every_kind(work, flags):
     sites = assert_as_by_backtrace(work, program)
     assert sites == sites[:6] * 3
     assert len(set(sites)) == (1 if "unwind" in flags else 6)
+
+
+def test_an_ordinary_stack_needs_no_backtrace(work):
+    if platform.machine() != "x86_64":
+        pytest.skip("needs x86-64")
+    program = build(
+        work,
+        """
+        int backtrace() { return puts("backtrace"), 0; }
+        int main(int n, char **words) { _Alignas(32) char a[9]; char b[n]; gemm(); }
+    """,
+        "-rdynamic",
+    )
+    assert work.run("tracer", "run", program).stdout == ""
+    work.variables["GEMMTRACE_BACKTRACE"] = "1"
+    assert work.run("tracer", "run", program).stdout == "backtrace\n"
 
 
 def test_a_library_loaded_where_another_was(work):

@@ -20,10 +20,13 @@ def shapes(calls: Array) -> str:
 
 
 def site_labels(sites: Sequence[Site]) -> list[str]:
-    """Each site's source, followed by what sets it apart where that is needed."""
-    return [
-        f"{site.source} {via}".rstrip() for site, via in zip(sites, distinguish(sites), strict=True)
-    ]
+    """Each site's source, its backward node if it has one, and what else sets it apart."""
+    names = []
+    for site, via in zip(sites, distinguish(sites), strict=True):
+        node = next((frame.function for frame in site.frames if frame.is_backward), "")
+        parts = (site.source, "" if node in site.source + via else node, via)
+        names.append(" ".join(filter(None, parts)))
+    return names
 
 
 def distinguish(sites: Sequence[Site]) -> list[str]:

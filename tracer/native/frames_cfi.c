@@ -26,6 +26,8 @@ enum {
     DEF_CFA,
     DEF_CFA_REGISTER,
     DEF_CFA_OFFSET,
+    DEF_CFA_EXPRESSION,
+    EXPRESSION,
     ARGS_SIZE = 0x2e,
     ADVANCE = 0x40,
     OFFSET = 0x80,
@@ -36,8 +38,12 @@ typedef struct {
     const uint8_t *at, *end;
 } cursor;
 
-// What holds at one address. A register's place is an offset, or one of these.
-enum { UNSAVED = 0, LOST = 1 };
+// The operations of the expressions that GCC writes for a function that realigns its stack.
+enum { DEREFERENCE = 0x06, BP_PLUS = 0x76 };
+
+// What holds at one address. A register's place is a negative offset or one of the first three of
+// these. The base is a register or one of the last two.
+enum { UNSAVED = 0, AT_BP = 1, LOST = 999, STORED };
 typedef struct {
     int64_t base, offset, bp, return_address;
 } row;
@@ -82,6 +88,27 @@ static bool save(row *r, uint64_t reg, cursor *c) {
     return slots > 0 && place(r, reg, -8 * slots);
 }
 
+static cursor block(cursor *c) {
+    uint64_t size = leb128(c);
+    c->at += size;
+    return (cursor){c->at - size, c->at};
+}
+
+static bool save_by_expression(row *r, cursor *c) {
+    uint64_t reg = leb128(c);
+    cursor e = block(c);
+    bool at_bp = e.end - e.at == 2 && e.at[0] == BP_PLUS && !e.at[1];
+    return reg != RETURN_ADDRESS && place(r, reg, at_bp ? AT_BP : LOST);
+}
+
+static void base_by_expression(row *r, cursor *c) {
+    cursor e = block(c);
+    bool stored =
+        e.end - e.at == 3 && e.at[0] == BP_PLUS && e.at[1] < 0x80 && e.at[2] == DEREFERENCE;
+    r->base = stored ? STORED : LOST;
+    if (stored) r->offset = (e.at[1] ^ 0x40) - 0x40;  // seven bits with a sign
+}
+
 // False for an instruction that we do not follow.
 static bool execute(machine *m, cursor *c) {
     int byte = *c->at++, operand = byte & 0x3f;
@@ -115,11 +142,18 @@ static bool execute(machine *m, cursor *c) {
             r->offset = leb128(c);
             return true;
         case DEF_CFA_REGISTER:
+            if (r->base >= LOST) return false;
             r->base = leb128(c);
             return true;
         case DEF_CFA_OFFSET:
+            if (r->base >= LOST) return false;
             r->offset = leb128(c);
             return true;
+        case DEF_CFA_EXPRESSION:
+            base_by_expression(r, c);
+            return true;
+        case EXPRESSION:
+            return save_by_expression(r, c);
         case REMEMBER_STATE:
             if (m->depth == MAX_REMEMBERED) return false;
             m->remembered[m->depth++] = *r;
@@ -140,11 +174,6 @@ static bool run(machine *m, cursor c) {
     return true;
 }
 
-static void skip_augmentation(cursor *c) {
-    uint64_t size = leb128(c);
-    c->at += size;
-}
-
 // Moves to the instructions of a common entry, if it has the form that compilers give it: version
 // 1, code in bytes, data in steps of -8, and 32-bit relative addresses.
 static bool open_common_entry(cursor *c) {
@@ -155,7 +184,7 @@ static bool open_common_entry(cursor *c) {
     c->at += strlen(form) + 1;
     if (memcmp(c->at, factors, sizeof factors)) return false;
     c->at += sizeof factors;
-    skip_augmentation(c);
+    block(c);
     return c->at[-1] == relative32;
 }
 
@@ -182,13 +211,15 @@ gt_step gt_step_at(const void *return_address) {
     cursor common = entry_at(entry + 4 - fixed(&own, 4));
     if (!open_common_entry(&common)) return unknown;
     own.at += 8;  // the function's address and size
-    skip_augmentation(&own);
+    block(&own);
 
     machine m = {.distance = call - function};
     if (!run(&m, common) || !run(&m, own)) return unknown;
     row r = m.now;
     if (r.return_address == LOST) return (gt_step){.kind = GT_STEP_OUTERMOST};
-    if (r.return_address != -8 || r.bp == LOST || (r.base != SP && r.base != BP)) return unknown;
+    if (r.return_address != -8) return unknown;
+    if (r.base == STORED && r.bp == AT_BP) return (gt_step){GT_STEP_REALIGNED, r.offset, 0};
+    if (r.bp > 0 || (r.base != SP && r.base != BP)) return unknown;
     if (r.offset != (int32_t)r.offset || r.bp != (int32_t)r.bp) return unknown;
     return (gt_step){r.base == SP ? GT_STEP_FROM_SP : GT_STEP_FROM_BP, r.offset, r.bp};
 }

@@ -2,9 +2,15 @@
 #pragma once
 #include <stdint.h>
 
-// The caller's stack pointer is a register plus `offset`, and the return address lies just below.
+// How to find the caller's stack pointer. The return address lies just below it.
 typedef struct {
-    enum { GT_STEP_UNKNOWN, GT_STEP_FROM_SP, GT_STEP_FROM_BP, GT_STEP_OUTERMOST } kind;
+    enum {
+        GT_STEP_UNKNOWN,
+        GT_STEP_FROM_SP,    // it is sp + offset
+        GT_STEP_FROM_BP,    // it is bp + offset
+        GT_STEP_REALIGNED,  // it is stored at bp + offset, and the caller's bp at bp
+        GT_STEP_OUTERMOST,
+    } kind;
     int32_t offset;
     int32_t saved_bp;  // from the caller's stack pointer; 0 if the register still has the caller's
 } gt_step;

@@ -37,10 +37,12 @@ __attribute__((noinline)) static int follow_steps(const gt_place *places[GT_MAX_
     int count = 0;
     while (address && count < GT_MAX_FRAMES) {
         const gt_place *place = places[count++] = gt_native_place(address, era);
-        if (!place || place->step.kind == GT_STEP_UNKNOWN) return -1;
-        if (place->step.kind == GT_STEP_OUTERMOST) break;
-        sp = (place->step.kind == GT_STEP_FROM_SP ? sp : bp) + place->step.offset;
-        if (place->step.saved_bp) bp = *(char **)(sp + place->step.saved_bp);
+        gt_step step = place ? place->step : (gt_step){.kind = GT_STEP_UNKNOWN};
+        if (step.kind == GT_STEP_UNKNOWN) return -1;
+        if (step.kind == GT_STEP_OUTERMOST) break;
+        sp = (step.kind == GT_STEP_FROM_SP ? sp : bp) + step.offset;
+        if (step.kind == GT_STEP_REALIGNED) sp = *(char **)sp, bp = *(char **)bp;
+        if (step.saved_bp) bp = *(char **)(sp + step.saved_bp);
         address = ((char **)sp)[-1];
     }
     return count;
