@@ -1,14 +1,21 @@
 // The frames of a calling stack, native and Python. What is learnt about one is kept for good.
 #pragma once
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #include "frames_cfi.h"
+#include "map.h"
 
 enum { GT_MAX_FRAMES = 256 };
 
 // A return address, or a Python code object.
-typedef struct {
+typedef struct gt_place {
+    uint64_t key;  // what it was looked up by
+    // Between two GEMMs a program evicts our maps from the cache, so each place keeps the last
+    // answers: the place outside it, and for Python an instruction (high half) with its line.
+    struct gt_place *_Atomic last_caller;
+    _Atomic uint64_t last_line;
     uint64_t hash;  // the same under ASLR and in a moved checkout
     enum { GT_PLACE_KEPT, GT_PLACE_SKIPPED, GT_PLACE_INTERPRETER } kind;
     gt_step step;          // native only
@@ -25,8 +32,18 @@ typedef struct {
     int64_t line;
 } gt_frame;
 
-// Null if there is no memory. What was learnt in one `era` is not used in another.
-const gt_place *gt_native_place(const void *return_address, uint64_t era);
+// Null if there is no memory. What was learnt in one `era` is not used in another. `callee` is the
+// place inside it, or null.
+gt_place *gt_native_place(const void *return_address, uint64_t era, gt_place *callee);
+
+// The place that has this key, or null. It asks `callee`, if there is one, before the map.
+static inline gt_place *gt_known_place(gt_map *known, uint64_t key, gt_place *callee) {
+    gt_place *place = callee ? callee->last_caller : NULL;
+    if (place && place->key == key) return place;
+    place = gt_map_get(known, key);
+    if (callee) atomic_store_explicit(&callee->last_caller, place, memory_order_release);
+    return place;
+}
 
 // Fills in the calling thread's native frames, innermost first, and returns how many. Some may be
 // null.

@@ -78,11 +78,12 @@ static void describe(gt_place *place, const void *address) {
     };
 }
 
-const gt_place *gt_native_place(const void *return_address, uint64_t era) {
+gt_place *gt_native_place(const void *return_address, uint64_t era, gt_place *callee) {
     static gt_map known;
     uint64_t key = (uintptr_t)return_address ^ era * 0x9e3779b97f4a7c15u;
-    gt_place *place = gt_map_get(&known, key);
+    gt_place *place = gt_known_place(&known, key, callee);
     if (place || !(place = calloc(1, sizeof *place))) return place;
     describe(place, return_address);
+    place->key = key;
     return gt_map_add(&known, key, place);
 }

@@ -118,14 +118,15 @@ static uint64_t hash_layout(object *code) {
     return hash;
 }
 
-static const gt_place *place_of(object *frame) {
+static gt_place *place_of(object *frame, gt_place *callee) {
     static gt_map known;
     object *code = py.frame_code(frame);
-    gt_place *place = gt_map_get(&known, (uintptr_t)code);
+    gt_place *place = gt_known_place(&known, (uintptr_t)code, callee);
     if (place || !(place = calloc(1, sizeof *place))) {
         py.release(code);
         return place;
     }
+    place->key = (uintptr_t)code;
     place->function = text_attribute(code, "co_name");
     place->file = text_attribute(code, "co_filename");
     place->own = !gt_is_installed(place->file);
@@ -140,13 +141,17 @@ static const gt_place *place_of(object *frame) {
 }
 
 // Python finds a line by reading the function's line table from its start.
-static int line_of(object *frame, const gt_place *place) {
+static int line_of(object *frame, gt_place *place) {
     static gt_map known;
     if (!py.frame_instruction) return py.frame_line(frame);
-    uint64_t parts[] = {(uintptr_t)place, py.frame_instruction(frame)};
+    uint64_t instruction = (uint32_t)py.frame_instruction(frame), last = place->last_line;
+    if (last && last >> 32 == instruction) return (int)last;
+    uint64_t parts[] = {(uintptr_t)place, instruction};
     uint64_t key = XXH3_64bits(parts, sizeof parts);
     int line = (intptr_t)gt_map_get(&known, key);
     if (!line && (line = py.frame_line(frame))) gt_map_add(&known, key, (void *)(intptr_t)line);
+    atomic_store_explicit(&place->last_line, instruction << 32 | (uint32_t)line,
+                          memory_order_relaxed);
     return line;
 }
 
@@ -158,8 +163,9 @@ int gt_python_frames(gt_frame frames[GT_MAX_FRAMES]) {
     int gil = py.take_gil(), count = 0;
     object *type, *value, *traceback;
     py.fetch_error(&type, &value, &traceback);
+    gt_place *place = NULL;
     for (object *frame = py.top_frame(thread), *back; frame; frame = back) {
-        const gt_place *place = place_of(frame);
+        place = place_of(frame, place);
         if (place) frames[count++] = (gt_frame){place, line_of(frame, place)};
         back = count < GT_MAX_FRAMES ? py.frame_back(frame) : NULL;
         py.release(frame);

@@ -34,9 +34,10 @@ __attribute__((noinline)) static int follow_steps(const gt_place *places[GT_MAX_
                                                   uint64_t era) {
     char **frame = __builtin_frame_address(0);
     char *bp = frame[0], *sp = (char *)(frame + 2), *address = __builtin_return_address(0);
+    gt_place *place = NULL;
     int count = 0;
     while (address && count < GT_MAX_FRAMES) {
-        const gt_place *place = places[count++] = gt_native_place(address, era);
+        places[count++] = place = gt_native_place(address, era, place);
         gt_step step = place ? place->step : (gt_step){.kind = GT_STEP_UNKNOWN};
         if (step.kind == GT_STEP_UNKNOWN) return -1;
         if (step.kind == GT_STEP_OUTERMOST) break;
@@ -59,6 +60,6 @@ int gt_native_frames(const gt_place *places[GT_MAX_FRAMES]) {
     if (count >= 0) return count;
     void *addresses[GT_MAX_FRAMES];
     count = backtrace(addresses, GT_MAX_FRAMES);
-    for (int i = 0; i < count; i++) places[i] = gt_native_place(addresses[i], unloads);
+    for (int i = 0; i < count; i++) places[i] = gt_native_place(addresses[i], unloads, NULL);
     return count;
 }
