@@ -1,17 +1,17 @@
 // The frames of a calling stack, native and Python. What is learnt about one is kept for good.
 #pragma once
 #include <stdbool.h>
-#include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
 
 #include "frames_cfi.h"
 #include "map.h"
 
 enum { GT_MAX_FRAMES = 256 };
 
-// A return address, or a Python code object.
+// A return address, or a Python code object. What every walk reads is in its first cache line.
 typedef struct gt_place {
-    uint64_t key;  // what it was looked up by
+    _Alignas(64) uint64_t key;  // what it was looked up by
     // Between two GEMMs a program evicts our maps from the cache, so each place keeps the last
     // answers: the place outside it, and for Python an instruction (high half) with its line.
     struct gt_place *_Atomic last_caller;
@@ -35,6 +35,13 @@ typedef struct {
 // Null if there is no memory. What was learnt in one `era` is not used in another. `callee` is the
 // place inside it, or null.
 gt_place *gt_native_place(const void *return_address, uint64_t era, gt_place *callee);
+
+// Null if there is no memory.
+static inline gt_place *gt_new_place(uint64_t key) {
+    gt_place *place = aligned_alloc(_Alignof(gt_place), sizeof *place);
+    if (place) *place = (gt_place){.key = key};
+    return place;
+}
 
 // The place that has this key, or null. It asks `callee`, if there is one, before the map.
 static inline gt_place *gt_known_place(gt_map *known, uint64_t key, gt_place *callee) {

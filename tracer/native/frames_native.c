@@ -68,6 +68,7 @@ static void describe(gt_place *place, const void *address) {
     }
     uint64_t offset = (uintptr_t)address - module->l_addr;
     *place = (gt_place){
+        .key = place->key,
         .step = place->step,
         .backward = starts_with_any(symbol, engine) ? "backward" : node,
         .function = function,
@@ -82,8 +83,7 @@ gt_place *gt_native_place(const void *return_address, uint64_t era, gt_place *ca
     static gt_map known;
     uint64_t key = (uintptr_t)return_address ^ era * 0x9e3779b97f4a7c15u;
     gt_place *place = gt_known_place(&known, key, callee);
-    if (place || !(place = calloc(1, sizeof *place))) return place;
+    if (place || !(place = gt_new_place(key))) return place;
     describe(place, return_address);
-    place->key = key;
     return gt_map_add(&known, key, place);
 }

@@ -122,11 +122,10 @@ static gt_place *place_of(object *frame, gt_place *callee) {
     static gt_map known;
     object *code = py.frame_code(frame);
     gt_place *place = gt_known_place(&known, (uintptr_t)code, callee);
-    if (place || !(place = calloc(1, sizeof *place))) {
+    if (place || !(place = gt_new_place((uintptr_t)code))) {
         py.release(code);
         return place;
     }
-    place->key = (uintptr_t)code;
     place->function = text_attribute(code, "co_name");
     place->file = text_attribute(code, "co_filename");
     place->own = !gt_is_installed(place->file);
