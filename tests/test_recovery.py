@@ -96,13 +96,14 @@ def small_disk(work):
 
 def test_on_a_full_disk_the_program_runs_on_and_the_old_trace_stays(work, small_disk):
     program = work.path / c_program(work, MEGABYTES)
-    (small_disk / "t.h5").write_text("older")
+    work.run("tracer", "run", "-o", small_disk / "t.h5", "true")
+    older = (small_disk / "t.h5").read_bytes()
     command = ("tracer", "run", "--max-size", "1G", "-o", "t.h5", program)
     stderr = work.run(*command, cwd=small_disk, status=5).stderr
     assert "No space left" in stderr
     assert "tracer recover" in stderr
     assert "Traceback" not in stderr
-    assert [(small_disk / name).read_text() for name in ("t.h5", "mine")] == ["older", "intact"]
+    assert [(small_disk / name).read_bytes() for name in ("t.h5", "mine")] == [older, b"intact"]
     work.run("tracer", "recover", *small_disk.glob(".*"), "-o", "t.h5")
     trace = Trace(work.path / "t.h5")
     assert (len(trace) + trace.run.lost_calls, trace.run.exit_status) == (40 * 501, 5)
