@@ -135,6 +135,6 @@ def test_a_fault_in_edge_inference_does_not_cost_the_trace(work):
 
 
 def test_a_program_that_cannot_start_leaves_no_spool(work):
-    work.write("text", "neither").chmod(0o755)
+    work.write("text", "#!/no/such/interpreter\n").chmod(0o755)
     work.refuse("tracer", "run", "./text", status=126)
     assert not list(work.path.glob("traces/.*"))
