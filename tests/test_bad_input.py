@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from tests.synthetic import Recording
+from tracer import schema
 from tracer.errors import GemmtraceError
 from tracer.graph import build_graph
 from tracer.trace import Trace
@@ -78,9 +79,14 @@ def replace_table(file, name, **options):
 
 def edit_table(name, column, value):
     def edit(file):
-        table = file[name][:]
-        table[column][0] = value
-        replace_table(file, name, data=table)
+        if name == "calls":
+            wide = np.asarray(file[name][column], schema.CALL[column])
+            wide[0] = value
+            replace_table(file[name], column, data=wide)
+        else:
+            table = file[name][:]
+            table[column][0] = value
+            replace_table(file, name, data=table)
 
     return edit
 
@@ -104,11 +110,10 @@ def link_outside(file):
             "outside",
         ),
         (
-            lambda f: replace_table(
-                f, "calls", shape=(10**12,), dtype=f["calls"].dtype, chunks=(1,)
-            ),
+            lambda f: replace_table(f, "calls/id", shape=(10**12,), dtype="i8", chunks=(1,)),
             "claims more",
         ),
+        (lambda f: replace_table(f, "calls/k", data=[1, 2, 3]), "wrong length"),
         (edit_table("calls", "site", 5), "'site' is out of range"),
         (edit_table("calls", "m", 10**12), "do not add up"),
         (edit_table("calls", "a_type", 77), "'a_type' is out of range"),

@@ -48,7 +48,7 @@ def test_operands_results_and_sources_are_recorded(work):
         np.testing.assert_array_equal(trace.matrix(operand)[0], expected)
     assert "hunter2" not in repr(trace.run)
     with h5py.File(trace.path, locking=False) as file:
-        assert file["calls"]["k"].tolist() == [7]
+        assert file["calls"]["k"][:].tolist() == [7]
     work.run(*program)
     assert np.load(work.path / "out.npz")["c"].tobytes() == saved["c"].tobytes()
 

@@ -11,6 +11,7 @@ from tracer.contents import Contents, read_bits
 from tracer.footprint import Footprint, Overlap, footprints, overlap
 from tracer.schema import Array, Evidence, Input
 from tracer.shadow import Shadow
+from tracer.table import Table
 from tracer.trace import Trace
 
 _CHUNK = 1024
@@ -70,7 +71,7 @@ def carry(trace: Trace, edge: np.void, output: Array, operand_values: Array) -> 
     return count
 
 
-def _address_spaces(calls: Array) -> list[Array]:
+def _address_spaces(calls: Table) -> list[Array]:
     """The ids of the calls in each process's host memory, and in its device memory."""
     spaces = 2 * calls["process"].astype(np.int64) + (calls["backend"] != Backend.CPU)
     order = spaces.argsort(kind="stable")
@@ -143,7 +144,7 @@ def _comparable(source: Footprint, target: Footprint) -> bool:
     return source.value >= 0 and target.value >= 0 and source.dtype == target.dtype
 
 
-def _ordered(calls: Array, sources: Array, targets: Array) -> Array:
+def _ordered(calls: Table, sources: Array, targets: Array) -> Array:
     """Whether each source can have finished before its target began.
 
     A device call's host times say nothing of when it ran, so there the order of issue decides.

@@ -208,7 +208,7 @@ def _site_table(trace: Trace, calls: Array, most: int | None) -> list[str]:
     labels = site_labels(trace.sites)
     rows = []
     for site in ranked[:most]:
-        mine = calls[["a_type", "m", "n", "k", "batch"]][calls["site"] == site]
+        mine = calls[calls["site"] == site]
         types = "/".join(DType(code).name.lower() for code in np.unique(mine["a_type"]))
         time, share = terminal.duration(times[site]), terminal.percent(times[site] / total)
         rows.append(

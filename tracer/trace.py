@@ -18,6 +18,7 @@ from tracer.errors import GemmtraceError
 from tracer.manifest import leftover_spools
 from tracer.model import Call, Frame, Operand, Process, Site, run_from_json
 from tracer.schema import Array
+from tracer.table import Table
 
 TRACE_FOLDER = Path("traces")
 MAX_EXPANSION = 1100
@@ -131,19 +132,39 @@ class Trace:
         self.labels: list[str] = [name.decode() for name in self._dataset("labels")[:]]
         self.sites = self._sites()
         self.processes = self._processes()
-        self.calls = self._table("calls", schema.CALL)
+        self.calls = self._calls()
         self.edges = self._table("edges", schema.EDGE)
         self.values = self._table("value_index", schema.VALUE)
         self._heap = self._dataset("value_heap")
         self._check_references()
 
+    def _member(self, path: str) -> Any:
+        member = self._file
+        for name in path.split("/"):
+            link = member.get(name, getlink=True) if isinstance(member, h5py.Group) else None
+            if link is None:
+                raise ValueError(f"it has no table {path!r}")
+            if not isinstance(link, h5py.HardLink):
+                raise ValueError(f"{name!r} is a link, which may lead outside the file")
+            member = member[name]
+        return member
+
+    def _calls(self) -> Table:
+        columns = {name: self._dataset(f"calls/{name}") for name in _CALL_FIELDS}
+        for name, column in columns.items():
+            if len(column) != len(columns["id"]) or not np.can_cast(
+                column.dtype, schema.CALL[name]
+            ):
+                raise ValueError(f"the column {name!r} has the wrong length or type")
+
+        def read(name: str) -> Array:
+            with self._reading():
+                return np.asarray(columns[name][:], schema.CALL[name])
+
+        return Table(schema.CALL, len(columns["id"]), read)
+
     def _dataset(self, name: str) -> Any:
-        link = self._file.get(name, getlink=True)
-        if link is None:
-            raise ValueError(f"it has no table {name!r}")
-        if not isinstance(link, h5py.HardLink):
-            raise ValueError(f"{name!r} is a link, which may lead outside the file")
-        dataset = self._file[name]
+        dataset = self._member(name)
         if not isinstance(dataset, h5py.Dataset) or dataset.ndim != 1:
             raise ValueError(f"{name!r} is not a table")
         if dataset.external or dataset.is_virtual:
@@ -192,9 +213,9 @@ class Trace:
         _check_range(edges, "source", 0, edges["target"])
         _check_range(values, "offset", 0, len(self._heap) + 1)
         _check_range(values, "size", 0, len(self._heap) - values["offset"] + 1)
-        for table, dtype in ((calls, schema.CALL), (edges, schema.EDGE)):
-            for name in dtype.names or ():
-                if members := h5py.check_enum_dtype(dtype[name]):
+        for table in (calls, edges):
+            for name in table.dtype.names or ():
+                if members := h5py.check_enum_dtype(table.dtype[name]):
                     _check_range(table, name, 0, len(members))
         self._check_sizes()
 
@@ -202,7 +223,8 @@ class Trace:
         item_sizes = np.array(list(schema.ITEM_SIZES.values()), float)  # which cannot wrap around
         for name, dimensions in _DIMENSIONS.items():
             columns = [f"{name}_{x}" for x in ("type", "stride", "value")]
-            ids = np.flatnonzero(self.calls[columns[2]] >= 0)
+            if not len(ids := np.flatnonzero(self.calls[columns[2]] >= 0)):
+                continue
             held = {column: self.calls[column][ids] for column in ("batch", *dimensions, *columns)}
             sizes = item_sizes[held[columns[0]]] * np.where(held[columns[1]], held["batch"], 1)
             for dimension in dimensions:
@@ -222,8 +244,8 @@ def as_matrix(operand: Operand, stored: Array) -> Array:
     return matrix.conj() if operand.conjugate and matrix.dtype.kind == "c" else matrix
 
 
-def _check_range(table: Array, column: str, low: int, high: int | Array) -> None:
-    numbers = np.ascontiguousarray(table[column])  # one pass over wide rows, and not two
+def _check_range(table: Array | Table, column: str, low: int, high: int | Array) -> None:
+    numbers = table[column]
     bad = np.flatnonzero((numbers < low) | (numbers >= high))
     if bad.size:
         raise ValueError(f"{column!r} is out of range in row {bad[0]} of its table")

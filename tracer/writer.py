@@ -52,7 +52,9 @@ def write_trace(
         )
         columns = dict(function="S", file="S", line="i8", module="S", offset="u8", own="u1")  # noqa: C408
         _write_table(file, "frames", _with_text(frame_rows, **columns))
-        _write_table(file, "calls", calls)
+        group = file.create_group("calls", track_order=True)
+        for name in calls.dtype.names or ():
+            _write_table(group, name, _narrowed(np.ascontiguousarray(calls[name])))
         _write_table(file, "edges", np.empty(0, schema.EDGE))
         _write_table(file, "value_index", values)
         dataset = file.create_dataset("value_heap", (int(values["size"].sum()),), "u1")
@@ -117,6 +119,13 @@ def _replace_table(path: Path, name: str, table: Array) -> None:
     with _opened(path, "r+") as (file, _):
         del file[name]
         _write_table(file, name, table)
+
+
+def _narrowed(column: Array) -> Array:
+    """Integers in the fewest bytes that hold them, which are the quickest to read."""
+    if column.dtype.kind != "i" or not len(column):
+        return column
+    return column.astype(np.min_scalar_type(min(int(column.min()), ~int(column.max()), -1)))
 
 
 def _write_table(file: Any, name: str, table: Array) -> None:
