@@ -1,0 +1,34 @@
+"""`tracer diff` compares two traces."""
+
+from pathlib import Path
+
+import click
+
+from tracer import terminal
+from tracer.commands import PATH
+
+
+@click.command("diff")
+@click.argument("first", type=PATH, metavar="A")
+@click.argument("second", type=PATH, metavar="B")
+@click.option(
+    "--json", "json_path", type=PATH, metavar="FILE", help="Write JSON too; with -, only."
+)
+def command(first: Path, second: Path, json_path: Path | None) -> None:
+    """Find where two runs part, and how the difference grows.
+
+    A is the reference, and call ids are those of B.
+    """
+    from tracer import files
+    from tracer.diff import describe, diff
+    from tracer.trace import Trace
+
+    with Trace(first) as a, Trace(second) as b:
+        if json_path and json_path != files.STDOUT:
+            files.check_not_input(json_path, first, second)
+            files.check_writable(json_path)
+        found = diff(a, b)
+        if json_path:
+            files.write_json(json_path, found.to_json())
+        if json_path != files.STDOUT:
+            terminal.show(describe(found, a, b))

@@ -1,0 +1,192 @@
+"""A logged call's arguments, checked, whichever layer spelled them."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from tracer.abi import Backend, DType, Fill, Op, State
+from tracer.schema import ITEM_SIZES
+from tracer.text import shorten
+from tracer.vendors import ROCM
+
+MAX_BYTES = 1 << 57
+"""No address or operand is larger: it is the widest address space."""
+
+TYPE_NAMES = {
+    DType.FP16: "f16_r",
+    DType.BF16: "bf16_r",
+    DType.FP32: "f32_r",
+    DType.FP64: "f64_r",
+    DType.COMPLEX64: "f32_c",
+    DType.COMPLEX128: "f64_c",
+    DType.INT8: "i8_r",
+    DType.INT32: "i32_r",
+}
+LETTERS = {
+    "h": DType.FP16,
+    "s": DType.FP32,
+    "d": DType.FP64,
+    "c": DType.COMPLEX64,
+    "z": DType.COMPLEX128,
+}
+FUNCTION = r"gemmt?(?:_(?:strided_|grouped_)?batched)?(?:_ex3?|_ext2)?"
+SYMBOL = rf"rocblas_[hsdcz]?{FUNCTION}(?:_64)?"
+
+_TYPES = (
+    {name: dtype for dtype, name in TYPE_NAMES.items()}
+    | {str(code): dtype for code, dtype in ROCM.types.items()}
+    | LETTERS
+    | {"i_r32": DType.INT32}  # as ROCm 5.7 to 6.3 spell it
+)
+_OTHER_TYPE = re.compile(r"(?:b?f|[iu])\d+_[rc]|(?:b?f\d+_)*f32|invalid|\d{3}")
+_OPS = {"N": Op.N, "T": Op.T, "C": Op.C, "111": Op.N, "112": Op.T, "113": Op.C}
+_FILLS = {"U": Fill.UPPER, "L": Fill.LOWER, "121": Fill.UPPER, "122": Fill.LOWER}
+_REAL = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf)"
+_SCALAR = re.compile(rf"({_REAL})|\( *({_REAL}) *[,:] *({_REAL}) *\)", re.IGNORECASE | re.ASCII)
+
+
+class Unreadable(Exception):
+    """A line is about a GEMM but cannot be read. The message says why."""
+
+
+@dataclass(frozen=True)
+class Form:
+    """What a function's name says of its arguments."""
+
+    dtype: DType | None
+    """None for the `_ex` forms, whose types are arguments."""
+    triangle: bool
+    batched: bool
+    strided: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Gemm:
+    """One set of arguments, without the pointers."""
+
+    symbol: str
+    columns: dict[str, Any]
+    """Its part of a row of the table of calls."""
+
+    @property
+    def problem(self) -> tuple[Any, ...]:
+        """What every layer and release says alike of a call."""
+        names = ("trans_a", "trans_b", "m", "n", "k", "batch", "a_type", "d_type", "fill")
+        return tuple(int(self.columns[name]) for name in names)
+
+
+@cache
+def form_of(symbol: str) -> Form:
+    letter = symbol.removeprefix("rocblas_").partition("gemm")[0]
+    if "grouped" in symbol or "_ext2" in symbol or bool(letter) == ("_ex" in symbol):
+        raise Unreadable(f"{symbol} is not a form that can be imported")
+    return Form(LETTERS.get(letter), "gemmt" in symbol, "batched" in symbol, "strided" in symbol)
+
+
+def make_gemm(symbol: str, fields: Mapping[str, str]) -> Gemm:
+    """The call whose arguments, under the names of a profile log in lower case, are `fields`."""
+    form = form_of(symbol)
+
+    def text(name: str, fallback: str = "") -> str:
+        if (found := fields.get(name, fields.get(fallback))) is None:
+            raise Unreadable(f"it has no {name}")
+        return found
+
+    def number(name: str, fallback: str = "") -> int:
+        return integer(name, text(name, fallback))
+
+    def dtype(name: str) -> DType:
+        return form.dtype or parse_type(name, text(name, "precision"))
+
+    row: dict[str, Any] = {
+        "backend": Backend.ROCM,
+        "trans_a": _choice("transa", text("transa"), _OPS),
+        "trans_b": _choice("transb", text("transb"), _OPS),
+        "fill": _choice("uplo", text("uplo"), _FILLS) if form.triangle else Fill.FULL,
+        "m": number("n" if form.triangle else "m"),
+        "n": number("n"),
+        "k": number("k"),
+        "batch": number("batch_count") if form.batched else 1,
+        "compute_type": dtype("compute_type"),
+        "reduced_math": fields.get("math_mode") == "1",
+    }
+    for name in ("alpha", "beta"):
+        value, imaginary = _scalar(name, text(name)), fields.get(f"{name}i")
+        row[name] = complex(value.real, _scalar(name, imaginary).real) if imaginary else value
+    for x in "abcd":
+        own = "c" if x == "d" and form.dtype else x
+        row[f"{x}_type"] = dtype(f"{own}_type")
+        row[f"{x}_ld"] = number(f"ld{own}", "ldc" if x == "d" else "")
+        stride = (f"stride_{own}", "stride_c" if x == "d" else "")
+        row[f"{x}_stride"] = number(*stride) if form.strided else 0
+    return Gemm(symbol, row | _uses(row, opaque="_ex3" in symbol))
+
+
+def integer(name: str, text: str) -> int:
+    if not re.fullmatch("-?[0-9]{1,18}", text):
+        raise _bad(name, text, "a whole number of at most 18 digits")
+    return int(text)
+
+
+def pointer(name: str, text: str) -> int:
+    if text in ("0", "(nil)"):
+        return 0
+    if not re.fullmatch("0x[0-9a-f]{1,16}", text, re.IGNORECASE) or int(text, 16) >= MAX_BYTES:
+        raise _bad(name, text, "a pointer")
+    return int(text, 16)
+
+
+def parse_type(name: str, text: str) -> DType:
+    if text not in _TYPES and not _OTHER_TYPE.fullmatch(text):
+        raise _bad(name, text, "a type")
+    return _TYPES.get(text, DType.UNKNOWN)
+
+
+def _uses(row: dict[str, Any], opaque: bool) -> dict[str, Any]:
+    """The call's state, and which operands it touches. rocBLAS logs a call before checking it."""
+    m, n, k, batch = (row[name] for name in ("m", "n", "k", "batch"))
+    stored = {
+        "a": (m, k) if row["trans_a"] == Op.N else (k, m),
+        "b": (k, n) if row["trans_b"] == Op.N else (n, k),
+        "c": (m, n),
+        "d": (m, n),
+    }
+    if min(m, n, k, batch) < 0 or any(row[f"{x}_ld"] < rows for x, (rows, _) in stored.items()):
+        return {"state": State.INVALID}
+    for x, (_, columns) in stored.items():
+        span = row[f"{x}_ld"] * columns + abs(row[f"{x}_stride"]) * max(batch - 1, 0)
+        if span * max(ITEM_SIZES[row[f"{x}_type"]], 1) >= MAX_BYTES:
+            raise Unreadable(f"its {x.upper()} is larger than any memory")
+    if opaque:
+        return {"state": State.OPAQUE}
+    writes = bool(m and n and batch)
+    multiplies = writes and k > 0 and row["alpha"] != 0
+    return {
+        "state": State.DONE,
+        "a_used": multiplies,
+        "b_used": multiplies,
+        "c_used": writes and row["beta"] != 0,
+        "d_used": writes,
+    }
+
+
+def _choice(name: str, text: str, choices: Mapping[str, int]) -> int:
+    if text.upper() not in choices:
+        raise _bad(name, text, f"one of {', '.join(choices)}")
+    return choices[text.upper()]
+
+
+def _scalar(name: str, text: str) -> complex:
+    if text.startswith("0x"):  # early releases log a scalar on the device by its address
+        pointer(name, text)
+        return complex(math.nan)
+    if not (match := _SCALAR.fullmatch(text)):
+        raise _bad(name, text, "a number")
+    return complex(float(match[1] or match[2]), float(match[3] or 0))
+
+
+def _bad(name: str, text: str, wanted: str) -> Unreadable:
+    return Unreadable(f"its {name} is {shorten(text)!r}, which is not {wanted}")

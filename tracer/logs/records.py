@@ -1,0 +1,197 @@
+"""Finds and reads the GEMM records of the trace, bench and profile layers in a line of text."""
+
+import re
+from collections.abc import Iterator
+from enum import IntEnum
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+from tracer.logs.gemm import (
+    FUNCTION,
+    LETTERS,
+    SYMBOL,
+    Gemm,
+    Unreadable,
+    form_of,
+    integer,
+    make_gemm,
+    parse_type,
+    pointer,
+)
+from tracer.text import shorten
+
+
+class Layer(IntEnum):
+    """From the one that says most of a call to the one that says least."""
+
+    TRACE = 0
+    BENCH = 1
+    PROFILE = 2
+
+
+class Record(NamedTuple):
+    layer: Layer
+    gemm: Gemm
+    addresses: tuple[int, ...] = (0, 0, 0, 0)
+    """Of A, B, C and D."""
+    calls: int | None = None
+    """How many calls it sums up, or None for one call in its place in the order."""
+    closed: bool = True
+    """Whether its end is marked, so that its last number cannot have been cut short."""
+
+
+# Any bench command ends the record before it, though only those of a GEMM are read.
+_START = re.compile(
+    rf"(?P<PROFILE>\{{[^{{}}]*?rocblas_function[\"']?: *[\"']?{SYMBOL}\b)"
+    r"|(?P<BENCH>rocblas-bench(?:\.exe)?\s+-)"
+    rf"|(?P<TRACE>{SYMBOL}(?:,(?! )|\"?[,;\t] *\"?(?:[NTCUL]|1[12][123])\b))"
+)
+_UNIQ_COUNT = re.compile(r"(?=[ \d]{7}) *(\d+) (?:\./)?")
+_COMMENTED_OUT = re.compile(r"\s*#\s*(?:\./|- )?")
+_ATOMICS = ("atomics_allowed", "atomics_not_allowed")
+_OPTIONS = {
+    "f": "function",
+    "r": "precision",
+    "transposea": "transa",
+    "transposeb": "transb",
+    "sizem": "m",
+    "sizen": "n",
+    "sizek": "k",
+    "batch": "batch_count",
+    **{f"bs{x}": f"stride_{x}" for x in "abc"},
+}
+_OPTION = re.compile(r"--?([A-Za-z]\w*)(?:=(.*))?")
+_PREFIXES = {dtype: letter for letter, dtype in LETTERS.items()}
+
+
+def find_records(line: str) -> Iterator[Record | Unreadable]:
+    """The GEMM records of a line, which may follow other output or each other."""
+    starts = list(_START.finditer(line))
+    if not starts or _COMMENTED_OUT.fullmatch(before := line[: starts[0].start()]):
+        return
+    repeats = _UNIQ_COUNT.fullmatch(before)
+    for start, end in zip(starts, [*(s.start() for s in starts[1:]), len(line)], strict=True):
+        try:
+            record = _read(Layer[str(start.lastgroup)], line[start.start() : end].strip())
+            if record and repeats:  # without its place in the order, an address says nothing
+                calls = _count(repeats[1]) * (record.calls or 1)
+                record = Record(record.layer, record.gemm, calls=calls, closed=record.closed)
+        except Unreadable as problem:
+            yield problem
+        else:
+            if record:
+                yield record
+
+
+@lru_cache(maxsize=1 << 16)
+def _read(layer: Layer, text: str) -> Record | None:
+    return (_trace, _bench, _profile)[layer](text)
+
+
+@lru_cache(maxsize=1 << 16)
+def _gemm(symbol: str, fields: tuple[tuple[str, str], ...]) -> Gemm:
+    named = dict(fields)
+    if any(named[name] != value for name, value in fields):
+        raise Unreadable("it gives an argument twice, as two lines run together would")
+    return make_gemm(symbol, named)
+
+
+def _trace(text: str) -> Record:
+    separator = next(character for character in text if character in ",;\t")
+    # A complex scalar is one field, in parentheses.
+    parts = re.split(rf"{separator}(?![^(),]*\))", text.rstrip(separator))
+    symbol, *values = (part.strip(' "') for part in parts)
+    names = _trace_fields(symbol)
+    if closed := bool(values) and values[-1] in _ATOMICS:
+        values.pop()
+    if names[-1] == "flags" and len(values) == len(names) + 2 and not closed:
+        names += ("workspace_size", "workspace")  # until ROCm 3
+    if len(values) != len(names):
+        raise Unreadable(f"{symbol} has {len(names)} arguments, and it gives {len(values)}")
+    fields = dict(zip(names, values, strict=True))
+    a, b, c, *d = (pointer(x.upper(), fields.pop(x)) for x in "abcd" if x in fields)
+    record = Record(Layer.TRACE, _gemm(symbol, tuple(fields.items())), closed=closed)
+    form = form_of(symbol)
+    if form.batched and not form.strided:  # those are the addresses of arrays of pointers
+        return record
+    return record._replace(addresses=(a, b, c, *(d or [c])))
+
+
+@cache
+def _trace_fields(symbol: str) -> tuple[str, ...]:
+    """The function's arguments after the handle."""
+    form = form_of(symbol)
+
+    def operand(x: str) -> str:
+        return f"{x} {f'{x}_type' * (not form.dtype)} ld{x} {f'stride_{x}' * form.strided}"
+
+    parts = (
+        "uplo transa transb n k" if form.triangle else "transa transb m n k",
+        f"alpha {operand('a')} {operand('b')} beta {operand('c')}",
+        operand("d") * (not form.dtype),
+        "batch_count" * form.batched,
+        "compute_type algo solution_index flags" * (not form.dtype),
+    )
+    return tuple(" ".join(parts).split())
+
+
+def _bench(text: str) -> Record | None:
+    command, _, comment = text.partition("#")
+    fields: list[tuple[str, str]] = []
+    stray = []
+    for word in command.split()[1:]:
+        if option := _OPTION.fullmatch(word) if word not in ("-nan", "-inf") else None:
+            name = option[1].lower()
+            fields.append((_OPTIONS.get(name, name), option[2] or ""))
+        elif fields and not fields[-1][1]:
+            fields[-1] = (fields[-1][0], word)
+        else:
+            stray.append(word)
+    named = dict(fields)
+    function = named.get("function", "")
+    # A line that names its source is rocBLAS's account of a call that it made for another.
+    if "gemm" not in function or "get_solutions" in function or "source=" in comment:
+        return None
+    if not re.fullmatch(FUNCTION, function):
+        raise Unreadable(f"{shorten(function)!r} is not a function that can be imported")
+    if stray:
+        raise Unreadable(f"{shorten(stray[0])!r} is not an option or its value")
+    prefix = ""
+    if "_ex" not in function:
+        precision = named.get("precision", "")
+        if not (prefix := _PREFIXES.get(parse_type("precision", precision), "")):
+            raise Unreadable(f"{function} has no precision {precision}")
+    # The comment is that of `tracer export`.
+    unknown = re.findall(r"\b(alpha|beta) unknown", comment)
+    fields = [(name, "nan" if name in unknown else value) for name, value in fields]
+    count = re.match(r" *(\d+) calls?\b", comment)
+    gemm = _gemm(f"rocblas_{prefix}{function}{'_64' * (named.get('api') == '1')}", tuple(fields))
+    closed = bool(comment) or fields[-1][0] in ("flags", *_ATOMICS)
+    return Record(Layer.BENCH, gemm, calls=_count(count[1]) if count else None, closed=closed)
+
+
+def _profile(text: str) -> Record:
+    body, brace, _ = text[1:].partition("}")
+    if not brace:
+        raise Unreadable("it has no closing brace")
+    fields = []
+    for item in re.split(r",(?![^(),]*\))", body):
+        key, colon, value = (part.strip(" \t\"'") for part in item.partition(":"))
+        if not colon:
+            raise Unreadable(f"{shorten(key)!r} is not a key and its value")
+        fields.append((_OPTIONS.get(key.lower(), key.lower()), value))
+    named = dict(fields)
+    if "call_count" not in named:
+        raise Unreadable("it has no call_count")
+    if not re.fullmatch(SYMBOL, symbol := named.get("rocblas_function", "")):
+        raise Unreadable(f"{shorten(symbol)!r} is not a function that can be imported")
+    # 2 stands for every scalar but 0, 1 and -1, and early releases log none.
+    vague = [x for x in ("alpha", "beta") if re.fullmatch(r"2(\.0*)?", named.get(x, "2"))]
+    fields = [field for field in fields if field[0] not in vague] + [(x, "nan") for x in vague]
+    return Record(Layer.PROFILE, _gemm(symbol, tuple(fields)), calls=_count(named["call_count"]))
+
+
+def _count(text: str) -> int:
+    if (count := integer("count of calls", text)) < 1:
+        raise Unreadable(f"its count of calls is {count}")
+    return count

@@ -1,0 +1,32 @@
+"""What `tracer show` lists for an imported trace, which has no times to rank its sites by."""
+
+import numpy as np
+
+from tracer import terminal
+from tracer.abi import Op, State
+from tracer.schema import Array
+from tracer.text import counted
+from tracer.trace import Trace
+
+
+def site_counts(trace: Trace, calls: Array, most: int | None) -> list[str]:
+    """The totals, then the `most` sites with most multiply-adds."""
+    sites, firsts, counts = np.unique(calls["site"], return_index=True, return_counts=True)
+    sizes = np.prod([calls[name].astype(float) for name in ("m", "n", "k", "batch")], axis=0)
+    work = np.bincount(calls["site"], sizes * (calls["state"] != State.INVALID))[sites]
+    rows = []
+    for index in np.lexsort((-counts, -work))[:most]:
+        row = calls[firsts[index]]
+        call = trace.call(row["id"])
+        ops = Op(row["trans_a"]).name + Op(row["trans_b"]).name
+        about = (call.a.dtype.name.lower(), ops, call.shape, call.symbol, call.site.source)
+        rows.append((call.site.id, f"{counts[index]:,}", *about))
+    processes = len(np.unique(calls["process"]))
+    where = counted(len(sites), "site") + f" in {processes} processes" * (processes > 1)
+    lines = [
+        f"{counted(len(calls), 'GEMM call')} at {where}, by falling sum of m·n·k.",
+        "",
+        *terminal.table(("site", ">calls", "type", "op", "m×n×k", "function", "source"), rows),
+    ]
+    rest = len(sites) - len(rows)
+    return lines + [f"… and {counted(rest, 'more site')} (--all shows them)"] * (rest > 0)
