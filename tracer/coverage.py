@@ -1,15 +1,33 @@
-"""Prints docs/coverage.md from the table of entry points."""
+"""Prints docs/coverage.md from the tables of entry points and blind spots."""
 
-from tracer.entry_points import ENTRY_POINTS, UNSEEN, Api
+from tracer.blindspots import BLIND_SPOTS
+from tracer.entry_points import ENTRY_POINTS, Api
 
 _HEAD = """\
 # Coverage
 
-<!-- Made by `python -m tracer.coverage` from tracer/entry_points.py. -->
+<!-- Made by `python -m tracer.coverage` from tracer/entry_points.py and blindspots.py. -->
 
 Calls through these symbols are recorded, whatever their types. Those whose operands and arithmetic
 are all fp32 can be rewritten. hipBLAS is seen through the rocBLAS calls that it makes.
 
+"""
+_UNSEEN = """
+## What is not seen
+
+These GEMMs run as they always did. `tracer run` and `tracer show` name the routes that the program
+may have taken, judging by the libraries that its processes loaded and the symbols in its own files.
+A loaded library need not have been used, so a note stays after its cure is applied. A process that
+is killed, or is forked and runs no new program, reports what it had loaded when it last made a GEMM
+at a new site, or else at its start. A static or setuid program is noticed only if it is the command
+itself.
+
+`tracer doctor -- PROGRAM ARGS...` does not run the program. It reads the executable's symbols and
+the imports of a Python script in the command. With no program, it checks the installation and the
+GPUs.
+
+| Route | Why | Cure |
+|---|---|---|
 """
 
 
@@ -19,9 +37,8 @@ def page() -> str:
         for bits in (32, 64):
             symbols = [f"`{e.symbol}`" for e in ENTRY_POINTS if (e.api, e.bits) == (api, bits)]
             lines.append(f"| {api.value} | {bits}-bit | {', '.join(symbols)} |")
-    lines += ["", "## What is not seen", "", "These GEMMs run as they always did.", ""]
-    lines += ["| Route | Why |", "|---|---|", *(f"| {a} | {b} |" for a, b in UNSEEN.items())]
-    return _HEAD + "\n".join(lines) + "\n"
+    spots = (f"| {s.route} | {s.why} | {s.cure or 'none'} |\n" for s in BLIND_SPOTS)
+    return _HEAD + "\n".join(lines) + "\n" + _UNSEEN + "".join(spots)
 
 
 if __name__ == "__main__":

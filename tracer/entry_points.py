@@ -195,16 +195,3 @@ ENTRY_POINTS = (
     EntryPoint(Api.HIPBLASLT, "hipblasLtMatmul", 64, None, _LT),
     EntryPoint(Api.CUBLASLT, "cublasLtMatmul", 64, None, _LT),
 )
-
-UNSEEN = {
-    "A statically linked BLAS": "its calls never pass the dynamic linker",
-    "`dlsym` on the library's own handle (ctypes, hip-python, JAX)": "it bypasses `LD_PRELOAD`",
-    "hipBLASLt and cuBLASLt": (
-        "not wrapped. PyTorch uses them for `Linear` with a bias (`DISABLE_ADDMM_CUDA_LT=1` turns "
-        "that off), and on newer AMD GPUs for all GEMMs (`TORCH_BLAS_PREFER_HIPBLASLT=0`)"
-    ),
-    "Batches given as arrays of pointers, grouped GEMMs, MKL's batch calls": "not wrapped",
-    "syrk, where NumPy sends `A @ A.T`; gemmt; rocSOLVER's internal GEMMs": "not wrapped",
-    "oneDNN, XLA, Triton, fused attention, LAPACK inside a wheel": "they call no BLAS symbol",
-}
-"""Routes by which a GEMM can run without being seen, and why."""

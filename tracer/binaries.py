@@ -1,0 +1,79 @@
+"""What an ELF file says of how it is linked. Nothing is run or loaded."""
+
+import os
+import re
+import stat
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from elftools.common.exceptions import ELFError
+from elftools.elf.elffile import ELFFile
+
+_SYMBOL = np.dtype([("name", "u4"), ("info", "u2"), ("section", "u2"), ("rest", "V16")])
+
+
+@dataclass(frozen=True)
+class Binary:
+    is_static: bool
+    is_setuid: bool
+    """Or setgid, to someone other than this user."""
+    needed: tuple[str, ...]
+    """The libraries that it names."""
+    imports: frozenset[str]
+    private: frozenset[str]
+    """The functions it defines that a preloaded library cannot replace."""
+
+
+def read_binary(path: Path, names: re.Pattern[bytes]) -> Binary | None:
+    """None unless the file is a readable 64-bit ELF. Only symbols with `names` in them are kept."""
+    try:
+        if not path.is_file():
+            return None
+        with path.open("rb") as file:
+            elf: Any = ELFFile(file)
+            if elf.elfclass != 64:
+                return None
+            segments = {segment["p_type"] for segment in elf.iter_segments()}
+            dynamic = elf.get_section_by_name(".dynamic")
+            needed = tuple(tag.needed for tag in dynamic.iter_tags("DT_NEEDED")) if dynamic else ()
+            exports, imports = _symbols(elf, ".dynsym", names)
+            defined, _ = _symbols(elf, ".symtab", names)
+        is_program = "PT_INTERP" in segments
+        return Binary(
+            is_static=not is_program and not needed,
+            is_setuid=_changes_user(path),
+            needed=needed,
+            imports=imports,
+            private=defined | exports if is_program else defined - exports,
+        )
+    except (OSError, ELFError, ValueError, AttributeError, OverflowError, MemoryError):
+        return None
+
+
+def _changes_user(path: Path) -> bool:
+    status = path.stat()
+    return bool(
+        (status.st_mode & stat.S_ISUID and status.st_uid != os.getuid())
+        or (status.st_mode & stat.S_ISGID and status.st_gid != os.getgid())
+    )
+
+
+def _symbols(
+    elf: Any, section: str, names: re.Pattern[bytes]
+) -> tuple[frozenset[str], frozenset[str]]:
+    """The defined and the undefined ones. pyelftools would take seconds over a large table."""
+    table = elf.get_section_by_name(section)
+    strings = table.stringtable.data() if table is not None else b""
+    if not (hits := [match.start() for match in names.finditer(strings)]):
+        return frozenset(), frozenset()
+    symbols = np.frombuffer(table.data(), _SYMBOL)
+    ends = np.flatnonzero(np.frombuffer(strings, "u1") == 0)
+    symbols = symbols[np.isin(ends.searchsorted(symbols["name"]), ends.searchsorted(hits))]
+
+    def named(some: Any) -> frozenset[str]:
+        found = (strings[at : strings.index(0, at)] for at in some["name"].tolist())
+        return frozenset(name.decode(errors="replace") for name in found if names.search(name))
+
+    return named(symbols[symbols["section"] != 0]), named(symbols[symbols["section"] == 0])
