@@ -42,7 +42,7 @@ def open_trace(stack: ExitStack, path: Path | None, required: bool) -> Trace | N
         if required:
             raise
         return None
-    return stack.enter_context(Trace(path))
+    return _recorded(stack.enter_context(Trace(path)))
 
 
 def load(options: Options, trace: Trace | None) -> Plan:
@@ -62,7 +62,7 @@ def load_for_apply(pipeline: str, path: Path | None) -> Plan:
         )
         return plan
     with Trace(path) as trace:
-        plan = load_plan(pipeline, trace)
+        plan = load_plan(pipeline, _recorded(trace))
         terminal.say("\n".join(f"Warning: {note}." for note in _unmatched(plan, trace)))
         return lower(plan, trace)
 
@@ -118,6 +118,15 @@ def _command(options: Options, trace: Trace | None) -> Command | None:
     if recorded and recorded.argv == command.argv and not command.stdin:
         return replace(command, stdin=recorded.stdin, stdin_offset=recorded.stdin_offset)
     return command
+
+
+def _recorded(trace: Trace) -> Trace:
+    if trace.run.imported_from:
+        raise GemmtraceError(
+            f"{trace.path} was imported from a {trace.run.imported_from}, which has no values, "
+            "call sites or command to replay. Record the program with `tracer run`"
+        )
+    return trace
 
 
 def _unmatched(plan: Plan, trace: Trace) -> list[str]:

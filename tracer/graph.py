@@ -14,6 +14,7 @@ from tracer import files
 from tracer.abi import DType
 from tracer.chains import chain_ids, sinks
 from tracer.errors import GemmtraceError, unknown
+from tracer.logs.limits import edge_caveat
 from tracer.model import format_shape
 from tracer.pictures.diagram import diagram, make_boxes, site_groups
 from tracer.pictures.page import page
@@ -73,7 +74,9 @@ def summary(trace: Trace) -> str:
     edges = counted(len(trace.edges), "edge") + (f" ({kinds})" if kinds else "")
     chains = counted(int(chain_ids(trace).max(initial=-1)) + 1, "chain")
     lines = [f"{counted(len(trace), 'call')}, {edges}, {chains}"]
-    if trace.run.capture != "full":
+    if trace.run.imported_from:
+        lines.append(edge_caveat(trace.run))
+    elif trace.run.capture != "full":
         lines.append("Inputs were not captured: exact edges need `tracer run --capture full`.")
     elif trace.run.lost_values:
         lines.append("Some values were not captured, so exact edges may be missing.")

@@ -10,7 +10,7 @@ from datetime import datetime
 from itertools import count
 from pathlib import Path
 
-from tracer import files, launch
+from tracer import blindspots, files, launch
 from tracer.abi import Capture
 from tracer.edges import infer_edges
 from tracer.errors import GemmtraceError
@@ -45,8 +45,10 @@ class Recording:
             signature, problem = sign(self._run.command), ""
         except GemmtraceError as error:
             signature, problem = "", str(error)
+        unseen = blindspots.after_run(self._run.command, self._spool.folder)
         with files.replacing(self.path) as partial:
-            self._spool.assemble(partial, replace(self._run, signature=signature))
+            run = replace(self._run, signature=signature, blind_spots=unseen)
+            self._spool.assemble(partial, run)
             add_edges(partial)
         return problem
 
@@ -54,7 +56,8 @@ class Recording:
 @contextmanager
 def recording(command: Command, capture: Capture, path: Path | None) -> Iterator[Recording]:
     """Prepares to record into `path`, or into a new file in ./traces."""
-    path = path or _new_path(command)
+    program = next((word for word in command.argv if word.endswith(".py")), command.argv[0])
+    path = path or new_trace_path(program)
     files.check_writable(path)
     # Beside the trace, as the temporary folder is often small.
     beside = path.resolve().parent if path.is_file() or not path.exists() else None
@@ -76,14 +79,14 @@ def add_edges(path: Path) -> None:
     write_edges(path, edges)
 
 
-def _new_path(command: Command) -> Path:
+def new_trace_path(program: str) -> Path:
+    """A free name in ./traces, after a program or a log."""
     try:
         TRACE_FOLDER.mkdir(exist_ok=True)
     except OSError as error:
         raise GemmtraceError(
             f"cannot make ./traces: {error.strerror}. Name a file with -o"
         ) from error
-    program = next((word for word in command.argv if word.endswith(".py")), command.argv[0])
     name = re.sub(r"[^\w-]", "_", Path(program).stem)[:64]
     stem = f"{name}-{datetime.now():%Y%m%d-%H%M%S}"
     names = (TRACE_FOLDER / (f"{stem}-{n}.h5" if n > 1 else f"{stem}.h5") for n in count(1))

@@ -9,16 +9,14 @@ import numpy as np
 from tracer import terminal
 from tracer.abi import OPERANDS, Backend, DType, Op, State
 from tracer.launch import describe_status
+from tracer.logs.limits import log_caveats
+from tracer.logs.table import site_counts
 from tracer.naming import shapes, site_labels
 from tracer.schema import Array
 from tracer.text import counted
 from tracer.trace import Trace
 
-NO_GEMM = (
-    "no GEMM seen. Likely reasons: the program's BLAS is linked statically, or it uses a route "
-    "that is not wrapped (hipBLASLt, cuBLASLt, oneDNN, XLA, a BLAS opened with dlsym). "
-    "See docs/coverage.md"
-)
+NO_GEMM = "no GEMM seen. docs/coverage.md lists the routes by which one can run unseen"
 
 
 def caveats(trace: Trace) -> list[str]:
@@ -27,7 +25,7 @@ def caveats(trace: Trace) -> list[str]:
     found = [] if len(calls) or run.lost_calls else [NO_GEMM]
     states = np.bincount(calls["state"], minlength=len(State))
     for count, text in (
-        (run.lost_calls, "could not be recorded: the disk was full"),
+        (0 if run.imported_from else run.lost_calls, "could not be recorded: the disk was full"),
         (states[State.INVALID], "had invalid arguments"),
         (states[State.FAILED], "failed in the library"),
         (states[State.CAPTURED], "went into a GPU graph, whose launches were not observed"),
@@ -42,7 +40,7 @@ def caveats(trace: Trace) -> list[str]:
         )
     if run.command.environment.get("NVIDIA_TF32_OVERRIDE") == "1":
         found.append("NVIDIA_TF32_OVERRIDE=1 was set, so cuBLAS may have run fp32 calls in TF32")
-    return found
+    return [*log_caveats(run), *found, *run.blind_spots]
 
 
 def describe(trace: Trace, selected: Array, most: int | None) -> list[str]:
@@ -50,12 +48,15 @@ def describe(trace: Trace, selected: Array, most: int | None) -> list[str]:
     calls, run = trace.calls[selected], trace.run
     status = f", {describe_status(run.exit_status)}" if run.exit_status else ""
     lines = [f"{trace.path}: {shlex.join(run.command.argv)} (capture {run.capture}{status})"]
-    if len(calls):
+    if len(calls) and run.imported_from:
+        lines += site_counts(trace, calls, most)
+    elif len(calls):
         lines += [_totals(trace, calls), "", *_site_table(trace, calls, most)]
     elif len(trace):
         lines.append(f"None of its {counted(len(trace), 'call')} is selected.")
     notes = caveats(trace)
-    if untimed := np.count_nonzero((calls["duration_ns"] < 0) & (calls["d_used"] != 0)):
+    untimed = np.count_nonzero((calls["duration_ns"] < 0) & (calls["d_used"] != 0))
+    if untimed and not run.imported_from:
         notes.append(f"{counted(untimed, 'GPU call')} could not be timed")
     return lines + [""] * bool(notes) + [f"Note: {note}." for note in notes]
 
@@ -94,12 +95,14 @@ def to_json(trace: Trace, selected: Array) -> dict[str, Any]:
         **{f"{x}_address": calls[f"{x}_address"].tolist() for x in OPERANDS},
         "duration_ns": [time if time >= 0 else None for time in calls["duration_ns"].tolist()],
     }
+    if trace.run.imported_from:
+        columns |= {name: [None] * len(calls) for name in ("status", "thread", "stream")}
     counts, times = _by_site(trace, calls)
     return {
         "command": trace.run.command.argv,
-        "exit_status": trace.run.exit_status,
+        "exit_status": None if trace.run.imported_from else trace.run.exit_status,
         "capture": trace.run.capture,
-        "gemm_share": run_share(trace, calls),
+        "gemm_share": None if trace.run.imported_from else run_share(trace, calls),
         "notes": caveats(trace),
         "calls": [
             dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
@@ -109,7 +112,7 @@ def to_json(trace: Trace, selected: Array) -> dict[str, Any]:
                 "id": site.id,
                 "source": site.source,
                 "calls": int(count),
-                "duration_ns": int(time),
+                "duration_ns": None if trace.run.imported_from else int(time),
                 "stack": [str(frame) for frame in site.frames],
             }
             for site, count, time in zip(trace.sites, counts, times, strict=True)

@@ -4,6 +4,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "modules.h"
 #include "spool.h"
 #include "values.h"
 
@@ -28,6 +29,7 @@ static void drain(gt_recording *r, const gt_call *call) {
 }
 
 void gt_record_inputs(gt_recording *r, const gt_call *call) {
+    if (!r->occurrence) gt_modules_note();
     bool full = capture == GT_CAPTURE_FULL;
     if (full) drain(r, call);
     // An array of pointers on a device can be read only by waiting for the stream.

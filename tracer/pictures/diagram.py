@@ -26,8 +26,8 @@ class Box:
     shapes: str
     calls: str
     """Which or how many, in words."""
-    share: float
-    """Of the time of all GEMMs."""
+    share: float | None
+    """Of the time of all GEMMs. None if no call was timed."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def diagram(trace: Trace) -> Diagram:
     folded = len(trace) > MAX_CALLS
     groups = site_groups(trace) if folded else list(np.arange(len(trace))[:, None])
     boxes = make_boxes(trace, groups, folded)
-    kept = sorted(sorted(range(len(boxes)), key=lambda i: -boxes[i].share)[:MAX_BOXES])
+    kept = sorted(sorted(range(len(boxes)), key=lambda i: -(boxes[i].share or 0))[:MAX_BOXES])
     box_of = np.full(len(trace), -1)
     for box, index in enumerate(kept):
         box_of[groups[index]] = box
@@ -64,9 +64,8 @@ def diagram(trace: Trace) -> Diagram:
     if folded:
         notes.append("A box is a site. ×N counts edges; upward ones feed a later round of a loop.")
     if len(boxes) > MAX_BOXES:
-        notes.append(
-            f"Only the {MAX_BOXES} sites with most GEMM time are drawn, of {len(boxes):,}."
-        )
+        which = "that come first" if boxes[0].share is None else "with most GEMM time"
+        notes.append(f"Only the {MAX_BOXES} sites {which} are drawn, of {len(boxes):,}.")
     if len(arrows) > MAX_ARROWS:
         notes.append(f"Only the {MAX_ARROWS} firmest arrows are drawn, of {len(arrows):,}.")
     return Diagram([boxes[index] for index in kept], arrows[:MAX_ARROWS], notes)
@@ -84,12 +83,12 @@ def make_boxes(trace: Trace, groups: list[Array], folded: bool) -> list[Box]:
     """A box for each group of call ids."""
     calls, vias = trace.calls, distinguish(trace.sites)
     durations = np.maximum(calls["duration_ns"], 0).astype(float)
-    total = durations.sum() or 1.0
+    total = durations.sum()
     boxes = []
     for ids in groups:
         site = calls["site"][ids[0]]
         which = counted(len(ids), "call") if folded else f"call {ids[0]}"
-        share = float(durations[ids].sum() / total)
+        share = float(durations[ids].sum() / total) if total else None
         boxes.append(Box(trace.sites[site], vias[site], shapes(calls[ids]), which, share))
     return boxes
 

@@ -38,7 +38,7 @@ $rows
 
 def page(title: str, picture: str, sites: Sequence[Box]) -> str:
     """The page for an SVG element. Sites are listed by falling share of time."""
-    rows = "\n".join(map(_row, sorted(sites, key=lambda box: -box.share)))
+    rows = "\n".join(map(_row, sorted(sites, key=lambda box: -(box.share or 0))))
     return _PAGE.substitute(title=markup(title), picture=picture, rows=rows)
 
 
@@ -46,5 +46,6 @@ def _row(box: Box) -> str:
     stack = "".join(f"<li>{markup(f'{frame} {frame.function}')}</li>" for frame in box.site.frames)
     name = markup(f"{box.site.source} {box.via}")
     source = f"<details><summary>{name}</summary><ol>{stack}</ol></details>"
-    cells = (box.site.id, source, box.shapes, box.calls, f"{box.share:.1%}")
+    share = "unknown" if box.share is None else f"{box.share:.1%}"
+    cells = (box.site.id, source, box.shapes, box.calls, share)
     return f"<tr>{''.join(f'<td>{cell}</td>' for cell in cells)}</tr>"

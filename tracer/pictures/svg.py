@@ -78,7 +78,7 @@ def _header(diagram: Diagram, title: str, lines: list[str]) -> tuple[list[str], 
     ]
     if legend:
         legend.append((_text("A,B,C", (0, 4), 11, _INK), "the operand that is fed"))
-    if diagram.boxes:
+    if any(box.share is not None for box in diagram.boxes):
         legend.append((_bar((0, -2), 33, 0.6), "share of GEMM time; shapes are m×n×k"))
     for sample, meaning in legend:
         y += _LINE + 1
@@ -90,7 +90,8 @@ def _header(diagram: Diagram, title: str, lines: list[str]) -> tuple[list[str], 
 
 def _lines(box: Box) -> list[str]:
     names = [shorten(name) for name in (box.site.source, box.via) if name]
-    return [*names, box.shapes, f"{box.calls} · {box.share:.1%}"]
+    share = "" if box.share is None else f" · {box.share:.1%}"
+    return [*names, box.shapes, box.calls + share]
 
 
 def _box_width(box: Box) -> float:
@@ -108,7 +109,9 @@ def _box(box: Box, centre: Point, size: Size) -> str:
             f'<rect width="{width:.1f}" height="{height}" rx="7" fill="#f7f9fc" stroke="#aab4c2"/>',
             _text(source, (_PADDING, 19), 12, _INK, bold=True),
             *(_text(x, (_PADDING, 19 + _LINE * i), 11, _MUTED) for i, x in enumerate(rest, 1)),
-            _bar((_PADDING, height - 11), width - 2 * _PADDING, box.share),
+            ""
+            if box.share is None
+            else _bar((_PADDING, height - 11), width - 2 * _PADDING, box.share),
             "</g>",
         ]
     )
