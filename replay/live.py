@@ -13,7 +13,6 @@ from passes.recipe import FLOOR
 from replay import measure
 from replay.abi import Reason
 from replay.images import images_for
-from replay.matching import match, needs_inputs
 from replay.observe import parse_observation
 from replay.pair import Pair
 from replay.report import CallResult, Report, worst_by_name
@@ -22,6 +21,7 @@ from tracer import terminal
 from tracer.abi import Backend, Capture
 from tracer.errors import GemmtraceError
 from tracer.launch import describe_status
+from tracer.matching import match, needs_inputs
 from tracer.metrics import worst
 from tracer.model import Command
 from tracer.progress import track

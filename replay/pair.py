@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from replay import measure
-from replay.matching import Matching, match
 from replay.observe import Comparison, Result, compare_results
 from replay.report import Parts, sink_name, worst_by_name
 from replay.rerun import Rerun
 from tracer.chains import sinks
 from tracer.errors import GemmtraceError
 from tracer.launch import describe_status
+from tracer.matching import Matching, match
 from tracer.metrics import FAILED, ZERO, Metrics, compare
 
 

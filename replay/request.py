@@ -43,7 +43,7 @@ def open_trace(stack: ExitStack, path: Path | None, required: bool) -> Trace | N
         if required:
             raise
         return None
-    return stack.enter_context(Trace(path))
+    return _recorded(stack.enter_context(Trace(path)))
 
 
 def load(options: Options, trace: Trace | None) -> Plan:
@@ -63,7 +63,7 @@ def load_for_apply(pipeline: str, path: Path | None) -> Plan:
         )
         return plan
     with Trace(path) as trace:
-        plan = load_plan(pipeline, trace)
+        plan = load_plan(pipeline, _recorded(trace))
         terminal.say("\n".join(f"Warning: {note}." for note in _unmatched(plan, trace)))
         return lower(plan, trace)
 
@@ -132,6 +132,15 @@ def _refuse_one_rank(run: Run, program: tuple[str, ...]) -> None:
             "Give "
             f"the job's command, as in `-- {run.launcher} {words}`, or use --offline"
         )
+
+
+def _recorded(trace: Trace) -> Trace:
+    if trace.run.imported_from:
+        raise GemmtraceError(
+            f"{trace.path} was imported from a {trace.run.imported_from}, which has no values, "
+            "call sites or command to replay. Record the program with `tracer run`"
+        )
+    return trace
 
 
 def _unmatched(plan: Plan, trace: Trace) -> list[str]:

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from tracer.model import Frame, Site, format_shape
-from tracer.schema import Array
+from tracer.table import Table
 from tracer.text import counted
 
 
-def shapes(calls: Array) -> str:
+def shapes(calls: Table) -> str:
     """The commonest shape among some calls, and how many others there are."""
     sizes = np.column_stack([calls[name] for name in ("m", "n", "k", "batch")])
     # Sorting one hash of each row is many times faster than sorting the rows.

@@ -13,7 +13,7 @@ from datetime import datetime
 from itertools import count
 from pathlib import Path
 
-from tracer import files, launch, terminal
+from tracer import blindspots, files, launch, terminal
 from tracer.abi import Capture
 from tracer.edges import infer_edges
 from tracer.errors import GemmtraceError
@@ -57,6 +57,8 @@ class Recording:
             status = launch.run_in_foreground(self._run.command, environment)
             self.has_run = True
         self._run = replace(self._run, wall_ns=time.monotonic_ns() - started, exit_status=status)
+        unseen = blindspots.after_run(self._run.command, self._spool.folder)
+        self._run = replace(self._run, blind_spots=unseen)
         return status
 
     def save(self) -> Path | None:
@@ -121,7 +123,8 @@ def recording(
     if job:
         run = replace(run, launcher=job.launcher, ranks=job.size)
     prefix = f"{path.name}." if path else ""
-    path = path or _new_path(command, f"-rank{job.rank}" if job and alone else "")
+    program = next((word for word in command.argv if word.endswith(".py")), command.argv[0])
+    path = path or new_trace_path(program, f"-rank{job.rank}" if job and alone else "")
     check_replaceable(path)
     job = None if alone else job
     # Beside the trace, as the temporary folder is often small.
@@ -203,14 +206,14 @@ def _signed(run: Run) -> Run:
         return run
 
 
-def _new_path(command: Command, suffix: str) -> Path:
+def new_trace_path(program: str, suffix: str = "") -> Path:
+    """A free name in ./traces, after a program or a log."""
     try:
         TRACE_FOLDER.mkdir(exist_ok=True)
     except OSError as error:
         raise GemmtraceError(
             f"cannot make ./traces: {error.strerror}. Name a file with -o"
         ) from error
-    program = next((word for word in command.argv if word.endswith(".py")), command.argv[0])
     name = re.sub(r"[^\w-]", "_", Path(program).stem)[:64]
     stem = f"{name}-{datetime.now():%Y%m%d-%H%M%S}{suffix}"
     names = (TRACE_FOLDER / (f"{stem}-{n}.h5" if n > 1 else f"{stem}.h5") for n in count(1))

@@ -9,16 +9,15 @@ import numpy as np
 from tracer import terminal
 from tracer.abi import OPERANDS, Backend, DType, Op, State
 from tracer.launch import describe_status
+from tracer.logs.limits import log_caveats
+from tracer.logs.table import site_counts
 from tracer.naming import shapes, site_labels
 from tracer.schema import Array
+from tracer.table import Table
 from tracer.text import counted
 from tracer.trace import Trace
 
-NO_GEMM = (
-    "no GEMM seen. Likely reasons: the program's BLAS is linked statically, or it uses a route "
-    "that is not wrapped (hipBLASLt, cuBLASLt, oneDNN, XLA, a BLAS opened with dlsym). "
-    "See docs/coverage.md"
-)
+NO_GEMM = "no GEMM seen. docs/coverage.md lists the routes by which one can run unseen"
 
 
 def caveats(trace: Trace) -> list[str]:
@@ -27,7 +26,7 @@ def caveats(trace: Trace) -> list[str]:
     found = [] if len(calls) or run.lost_calls else [NO_GEMM]
     states = np.bincount(calls["state"], minlength=len(State))
     for count, text in (
-        (run.lost_calls, "could not be recorded: the disk was full"),
+        (0 if run.imported_from else run.lost_calls, "could not be recorded: the disk was full"),
         (states[State.INVALID], "had invalid arguments"),
         (states[State.FAILED], "failed in the library"),
         (states[State.CAPTURED], "went into a GPU graph, whose launches were not observed"),
@@ -47,7 +46,7 @@ def caveats(trace: Trace) -> list[str]:
         found.append("some labels are cut short at `…`: see the limits in docs/labels.md")
     if run.command.environment.get("NVIDIA_TF32_OVERRIDE") == "1":
         found.append("NVIDIA_TF32_OVERRIDE=1 was set, so cuBLAS may have run fp32 calls in TF32")
-    return found
+    return [*log_caveats(run), *found, *run.blind_spots]
 
 
 def _selection_note(trace: Trace) -> str:
@@ -68,18 +67,21 @@ def describe(
     calls, run = trace.calls if selected.all() else trace.calls[selected], trace.run
     status = f", {describe_status(run.exit_status)}" if run.exit_status else ""
     lines = [f"{trace.path}: {shlex.join(run.command.argv)} (capture {run.capture}{status})"]
-    if len(calls):
+    if len(calls) and run.imported_from:
+        lines += site_counts(trace, calls, most)
+    elif len(calls):
         lines += [_totals(trace, calls), "", *_site_table(trace, calls, most)]
         lines += _label_table(trace, calls, most, depth)
     elif len(trace):
         lines.append(f"None of its {counted(len(trace), 'call')} is selected.")
     notes = caveats(trace)
-    if untimed := np.count_nonzero((calls["duration_ns"] < 0) & (calls["d_used"] != 0)):
+    untimed = np.count_nonzero((calls["duration_ns"] < 0) & (calls["d_used"] != 0))
+    if untimed and not run.imported_from:
         notes.append(f"{counted(untimed, 'GPU call')} could not be timed")
     return lines + [""] * bool(notes) + [f"Note: {note}." for note in notes]
 
 
-def run_share(trace: Trace, calls: Array) -> float:
+def run_share(trace: Trace, calls: Table) -> float:
     """The part of the run during which one of `calls` was running, less the tracer's own time."""
     everything = trace.calls
     threads = np.unique(everything["thread"], return_inverse=True)[1]
@@ -114,13 +116,15 @@ def to_json(trace: Trace, selected: Array, depth: int | None = None) -> dict[str
         **{f"{x}_address": calls[f"{x}_address"].tolist() for x in OPERANDS},
         "duration_ns": [time if time >= 0 else None for time in calls["duration_ns"].tolist()],
     }
+    if trace.run.imported_from:
+        columns |= {name: [None] * len(calls) for name in ("status", "thread", "stream")}
     counts, times = _by_site(trace, calls)
     return {
         "command": trace.run.command.argv,
-        "exit_status": trace.run.exit_status,
+        "exit_status": None if trace.run.imported_from else trace.run.exit_status,
         "capture": trace.run.capture,
         "select": trace.run.select or None,
-        "gemm_share": run_share(trace, calls),
+        "gemm_share": None if trace.run.imported_from else run_share(trace, calls),
         "notes": caveats(trace),
         "calls": [
             dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
@@ -130,7 +134,7 @@ def to_json(trace: Trace, selected: Array, depth: int | None = None) -> dict[str
                 "id": site.id,
                 "source": site.source,
                 "calls": int(count),
-                "duration_ns": int(time),
+                "duration_ns": None if trace.run.imported_from else int(time),
                 "stack": [str(frame) for frame in site.frames],
             }
             for site, count, time in zip(trace.sites, counts, times, strict=True)
@@ -149,7 +153,7 @@ def _scalar(value: complex) -> float | list[float] | None:
     return [value.real, value.imag] if value.imag else value.real
 
 
-def _by_site(trace: Trace, calls: Array) -> tuple[Array, Array]:
+def _by_site(trace: Trace, calls: Table) -> tuple[Array, Array]:
     """Each site's number of calls, and their time."""
     sites = len(trace.sites)
     times = np.bincount(calls["site"], calls["duration_ns"].clip(min=0), sites)
@@ -157,7 +161,7 @@ def _by_site(trace: Trace, calls: Array) -> tuple[Array, Array]:
 
 
 def _by_label(
-    trace: Trace, calls: Array, depth: int | None, most: int | None = None
+    trace: Trace, calls: Table, depth: int | None, most: int | None = None
 ) -> list[tuple[str, int, int]]:
     """The `most` costly labels, cut to `depth` names, each with its number of calls and time."""
     names, rows = trace.labels, calls["label"]
@@ -171,7 +175,7 @@ def _by_label(
     return [(names[i], int(counts[i]), int(times[i])) for i in ranked[counts[ranked] > 0][:most]]
 
 
-def _label_table(trace: Trace, calls: Array, most: int | None, depth: int | None) -> list[str]:
+def _label_table(trace: Trace, calls: Table, most: int | None, depth: int | None) -> list[str]:
     """After a blank line. There is none if no call has a label."""
     found = _by_label(trace, calls, depth, most)
     if not any(label for label, _, _ in found):
@@ -190,7 +194,7 @@ def _label_table(trace: Trace, calls: Array, most: int | None, depth: int | None
     return lines
 
 
-def _totals(trace: Trace, calls: Array) -> str:
+def _totals(trace: Trace, calls: Table) -> str:
     counts, times = _by_site(trace, calls)
     processes = len(np.unique(calls["process"]))
     where = counted(np.count_nonzero(counts), "site")
@@ -201,7 +205,7 @@ def _totals(trace: Trace, calls: Array) -> str:
     )
 
 
-def _site_table(trace: Trace, calls: Array, most: int | None) -> list[str]:
+def _site_table(trace: Trace, calls: Table, most: int | None) -> list[str]:
     counts, times = _by_site(trace, calls)
     total = max(1, trace.calls["duration_ns"].clip(min=0).sum())
     ranked = [site for site in np.argsort(-times, kind="stable") if counts[site]]

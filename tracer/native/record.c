@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "modules.h"
 #include "selection.h"
 #include "spool.h"
 #include "thread_id.h"
@@ -29,6 +30,7 @@ static void drain(gt_recording *r, const gt_call *call) {
 }
 
 void gt_record_inputs(gt_recording *r, const gt_call *call) {
+    if (!r->occurrence) gt_modules_note();
     r->capture = gt_is_selected(call, r->site, r->label, r->occurrence) ? capture : GT_CAPTURE_META;
     bool full = r->capture == GT_CAPTURE_FULL;
     if (full) drain(r, call);

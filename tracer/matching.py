@@ -11,7 +11,7 @@ from itertools import takewhile
 
 import numpy as np
 
-from replay.likeness import pair_by_inputs
+from tracer.likeness import pair_by_inputs
 from tracer.model import Site
 from tracer.schema import Array
 from tracer.trace import Trace
