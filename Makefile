@@ -15,7 +15,7 @@ demo: .venv/has-demo
 	$(BIN)/replay apply --pass refine.yaml -- python examples/digits.py
 
 test: .venv/has-test
-	$(BIN)/pytest -n auto --maxprocesses 8 --dist loadscope
+	$(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .

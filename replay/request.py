@@ -129,8 +129,7 @@ def _refuse_one_rank(run: Run, program: tuple[str, ...]) -> None:
         words = shlex.join(run.command.argv)
         raise GemmtraceError(
             f"`{words}` was recorded as one of {run.ranks} ranks, and alone it is not that job. "
-            "Give "
-            f"the job's command, as in `-- {run.launcher} {words}`, or use --offline"
+            f"Give the job's command, as in `-- {run.launcher} {words}`, or use --offline"
         )
 
 

@@ -1,5 +1,6 @@
 """What several test modules need."""
 
+import importlib.util
 import json
 import os
 import shutil
@@ -28,6 +29,12 @@ def tool(name):
     path = shutil.which(name)
     require(path, name)
     return path
+
+
+def need(*modules):
+    """Python packages that the `frameworks` extra installs."""
+    for name in modules:
+        require(importlib.util.find_spec(name), name)
 
 
 def skip_without_gpu():

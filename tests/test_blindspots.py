@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.support import system_blas
+from tests.support import need, system_blas
 from tracer.blindspots import applying
 
 CALL = """
@@ -69,7 +69,7 @@ def test_ctypes_is_named_and_its_cure_works(work, library):
 
 
 def test_the_cure_for_pytorch_works(work):
-    pytest.importorskip("torch")
+    need("torch")
     (cure,) = [spot.cure.strip("`") for spot in applying(["script torch"]) if spot.cure]
     layers = "torch.nn.Conv2d(16, 16, 3)(torch.ones(32, 16, 32, 32))\n"
     layers += "torch.nn.LSTM(32, 32)(torch.ones(5, 4, 32))\n"

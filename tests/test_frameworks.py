@@ -1,12 +1,11 @@
 """Real frameworks: the trace has the calls that their own profilers count, and changes no bit."""
 
-import importlib.util
 import json
 
 import numpy as np
 import pytest
 
-from tests.support import require, skip_without_gpu
+from tests.support import need, skip_without_gpu
 from tracer.schema import Evidence
 
 PROFILED = """
@@ -16,11 +15,6 @@ PROFILED = """
     gemms = ("aten::mm", "aten::addmm", "aten::bmm", "aten::baddbmm")
     print(sum(event.name in gemms for event in profile.function_events))
 """
-
-
-def need(*modules):
-    for name in modules:
-        require(importlib.util.find_spec(name), name)
 
 
 def traced_like_native(work, program):
@@ -61,7 +55,7 @@ def test_distilgpt2_on_the_cpu(work):
 @pytest.mark.gpu
 def test_an_encoder_layer_on_a_gpu(work):
     skip_without_gpu()
-    pytest.importorskip("torch")
+    need("torch")
     program = work.script(
         """
     import torch

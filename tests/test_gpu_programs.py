@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tests import standin
-from tests.support import skip_without_gpu
+from tests.support import need, skip_without_gpu
 from tracer.abi import Epilogue, State
 from tracer.schema import Evidence
 
@@ -200,7 +200,7 @@ def test_calls_run_natively_without_memory_or_kernels(gpu, clients):
 @pytest.mark.gpu
 def test_pytorch_on_a_gpu(work):
     skip_without_gpu()
-    pytest.importorskip("torch")
+    need("torch")
     work.script("""
         import torch
         x, w = (torch.from_numpy(normal(3, 515, 515) / 23).cuda().requires_grad_() for _ in "xw")

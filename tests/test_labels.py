@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import ROOT, skip_without_gpu, system_blas, tool
+from tests.support import ROOT, need, require, skip_without_gpu, system_blas, tool
 from tests.test_selector import naive_glob
 from tracer.globs import Glob
 from tracer.trace import Trace
@@ -50,10 +50,11 @@ def build(work, source, *flags):
 @pytest.fixture
 def nvtx():
     """The compiler's flags for NVIDIA's own NVTX headers."""
-    for folder in ("/usr/local/cuda/include", "/usr/include"):
+    wheels = (f"{each}/nvidia/cu13/include" for each in sys.path)
+    for folder in (*wheels, "/usr/local/cuda/include", "/usr/include"):
         if Path(folder, "nvtx3").is_dir():
             return f"-I{folder}", "-ldl"
-    pytest.skip("needs the NVTX 3 headers")
+    require(False, "the NVTX 3 headers")
 
 
 def test_regions_nest_decorate_and_belong_to_their_thread(work):
@@ -194,7 +195,7 @@ def test_a_profiler_keeps_nvtx(work, nvtx, variable, suffix):
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_pytorch_backward_calls_are_named(work, device):
-    pytest.importorskip("torch")
+    need("torch")
     if device == "cuda":
         skip_without_gpu()
     work.write(
@@ -218,7 +219,7 @@ Twice.apply(y).sum().backward()
 
 @pytest.mark.gpu
 def test_pytorch_nvtx_ranges(work):
-    pytest.importorskip("torch")
+    need("torch")
     skip_without_gpu()
     work.write(
         "model.py",

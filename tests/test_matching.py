@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from tests.support import need
+
 POOL = """
     import multiprocessing, multiprocessing.pool, random
     inputs, w = [{inputs} for _ in range(12)], normal(24, 24)
@@ -69,7 +71,7 @@ def test_inputs_closer_than_the_error_are_not_matched(work):
     ],
 )
 def test_openmp_workers_of_real_libraries_are_matched(work, module, body):
-    pytest.importorskip(module)
+    need(module)
     work.variables = {"OMP_NUM_THREADS": "3", "OMP_WAIT_POLICY": "passive"}
     report = work.replay("refine.yaml", "--quick", "--", *work.script(body))
     assert len(report["calls"]) > 20

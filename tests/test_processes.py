@@ -91,7 +91,7 @@ def test_hosts_with_other_clocks_are_put_in_order(work):
     program = c_program(work, SQUARES)
     elsewhere = [tool("unshare"), "--uts", "--time", "--monotonic", "100000", "--fork"]
     if subprocess.run([*elsewhere, "true"], check=False).returncode:
-        pytest.skip("needs the right to make namespaces")
+        require(False, "the right to make namespaces")
     rename = (
         "import os, socket, sys; socket.sethostname('b.example'); os.execv(sys.argv[1], "
         "sys.argv[1:])"

@@ -9,7 +9,7 @@ from subprocess import PIPE
 
 import pytest
 
-from tests.support import tool
+from tests.support import require, tool
 from tests.test_recording import c_program
 from tracer.trace import Trace
 
@@ -89,7 +89,7 @@ def small_disk(work):
     (folder := work.path / "small").mkdir()
     mount = [tool("mount"), "-t", "tmpfs", "-o", "size=8m", "tmpfs", folder]
     if subprocess.run(mount, check=False, capture_output=True).returncode:
-        pytest.skip("needs the right to mount")
+        require(False, "the right to mount")
     yield folder
     subprocess.run(["umount", "--lazy", folder], check=True)
 

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from tests.support import system_blas
+from tests.support import need, require, system_blas
 from tests.test_labels import GEMM, MODEL, build
 
 
@@ -62,7 +62,7 @@ def test_frames_of_every_kind(work, flags):
 
 def test_an_ordinary_stack_needs_no_backtrace(work):
     if platform.machine() != "x86_64":
-        pytest.skip("needs x86-64")
+        require(False, "x86-64")
     program = build(
         work,
         """
@@ -98,16 +98,20 @@ def test_a_library_loaded_where_another_was(work):
 
 
 def test_a_pytorch_stack(work):
-    pytest.importorskip("torch")
+    need("torch")
     work.write("model.py", MODEL + "torch.nn.TransformerEncoderLayer(64, 2)(x).sum().backward()")
     assert len(assert_as_by_backtrace(work, sys.executable, "model.py", "cpu")) > 10
 
 
-@pytest.mark.parametrize("version", ["3.9", "3.10", "3.11", "3.12", "3.13"])
-def test_python_lines_are_those_of_the_interpreter(work, version):
-    python = shutil.which(f"python{version}")
-    if not python or subprocess.run([python, "-V"], capture_output=True, check=False).returncode:
-        pytest.skip(f"needs python{version}")
+def interpreters():
+    """This Python, and the others from 3.9 on that the machine has."""
+    found = filter(None, (shutil.which(f"python3.{minor}") for minor in range(9, 16)))
+    working = [p for p in found if not subprocess.run([p, "-V"], capture_output=True).returncode]
+    return [sys.executable, *working]
+
+
+@pytest.mark.parametrize("python", interpreters())
+def test_python_lines_are_those_of_the_interpreter(work, python):
     work.compile(
         GEMM + "void f(void) { gemm(); }",
         "-shared",

@@ -1,7 +1,9 @@
 """Prints docs/coverage.md from the tables of entry points and blind spots."""
 
+import re
+
 from tracer.blindspots import BLIND_SPOTS
-from tracer.entry_points import ENTRY_POINTS, Api
+from tracer.entry_points import ENTRY_POINTS, Api, EntryPoint
 
 _HEAD = """\
 # Coverage
@@ -9,7 +11,17 @@ _HEAD = """\
 <!-- Made by `python -m tracer.coverage` from tracer/entry_points.py and blindspots.py. -->
 
 Calls through these symbols are recorded, whatever their types. Those whose operands and arithmetic
-are all fp32 can be rewritten. hipBLAS is seen through the rocBLAS calls that it makes.
+are all fp32 can be rewritten. hipBLAS is seen through the rocBLAS calls that it makes, and
+rocSOLVER through rocBLAS's templates.
+
+| Form | Recorded | Rewritten |
+|---|---|---|
+| syrk and gemmt | As a GEMM that touches one triangle | Yes, at the cost of the whole product |
+| Batches given as arrays of pointers | With values. They have edges only if the members are evenly spaced and, on a GPU, values are captured | Yes |
+| Lt calls with a bias, ReLU or GELU | With the bias | Yes |
+| Lt calls with another epilogue, a scale pointer, or a bias on row-major output | With values, but they get no `local` error | No |
+| Those marked "counted", MKL batches of several groups, and Lt calls with fp8, a tiled layout or a vector alpha | By name, site and time | No |
+| Calls during GPU graph capture | Once, with no values. The graph's launches are not observed | No |
 
 """
 _UNSEEN = """
@@ -20,7 +32,7 @@ may have taken, judging by the libraries that its processes loaded and the symbo
 A loaded library need not have been used, so a note stays after its cure is applied. A process that
 is killed, or is forked and runs no new program, reports what it had loaded when it last made a GEMM
 at a new site, or else at its start. A static or setuid program is noticed only if it is the command
-itself.
+itself. Nothing is seen of a process that runs without `LD_PRELOAD`, as under `env -i` or `sudo`.
 
 `tracer doctor -- PROGRAM ARGS...` does not run the program. It reads the executable's symbols and
 the imports of a Python script in the command. With no program, it checks the installation and the
@@ -31,12 +43,19 @@ GPUs.
 """
 
 
+def _name(entry: EntryPoint) -> str:
+    template = re.match(r"_Z\d+(\w+?)I", entry.symbol)
+    return f"`{template[1]}<T>`" if template else f"`{entry.symbol}`" + " (counted)" * entry.opaque
+
+
 def page() -> str:
     lines = ["| Interface | Integers | Symbols |", "|---|---|---|"]
     for api in Api:
         for bits in (32, 64):
-            symbols = [f"`{e.symbol}`" for e in ENTRY_POINTS if (e.api, e.bits) == (api, bits)]
-            lines.append(f"| {api.value} | {bits}-bit | {', '.join(symbols)} |")
+            symbols = dict.fromkeys(
+                _name(e) for e in ENTRY_POINTS if (e.api, e.bits) == (api, bits)
+            )
+            lines += [f"| {api.value} | {bits}-bit | {', '.join(symbols)} |"] * bool(symbols)
     spots = (f"| {s.route} | {s.why} | {s.cure or 'none'} |\n" for s in BLIND_SPOTS)
     return _HEAD + "\n".join(lines) + "\n" + _UNSEEN + "".join(spots)
 

@@ -103,8 +103,7 @@ class Recording:
         if len(manifests) < job.size and folder.exists():
             terminal.say(
                 f"only {len(manifests)} of {job.size} ranks have recorded here so far, and the "
-                "last "
-                f"writes the trace. If no more come, run `{recover}`. --alone traces one rank"
+                f"last writes the trace. If no more come, run `{recover}`. --alone traces one rank"
             )
         if len(manifests) < job.size or not claim(folder.parent):
             return []

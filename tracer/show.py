@@ -17,7 +17,10 @@ from tracer.table import Table
 from tracer.text import counted
 from tracer.trace import Trace
 
-NO_GEMM = "no GEMM seen. docs/coverage.md lists the routes by which one can run unseen"
+NO_GEMM = (
+    "no GEMM seen. If the program makes some, it may link its BLAS statically, use kernels of its "
+    "own, or run under a launcher that drops LD_PRELOAD. `tracer doctor -- PROGRAM` looks for signs"
+)
 
 
 def caveats(trace: Trace) -> list[str]:
@@ -29,6 +32,7 @@ def caveats(trace: Trace) -> list[str]:
         (0 if run.imported_from else run.lost_calls, "could not be recorded: the disk was full"),
         (states[State.INVALID], "had invalid arguments"),
         (states[State.FAILED], "failed in the library"),
+        (states[State.OPAQUE], "could only be counted: their operands are not followed"),
         (states[State.CAPTURED], "went into a GPU graph, whose launches were not observed"),
         (calls["reduced_math"].sum(), "ran in a reduced math mode (TF32 or xf32), not in fp32"),
     ):
@@ -43,7 +47,7 @@ def caveats(trace: Trace) -> list[str]:
     if run.select and run.capture != "meta":
         found.append(_selection_note(trace))
     if any("…" in label.split("/") for label in trace.labels if "…" in label):
-        found.append("some labels are cut short at `…`: see the limits in docs/labels.md")
+        found.append("some labels are cut short at `…`: their ranges were too many or too long")
     if run.command.environment.get("NVIDIA_TF32_OVERRIDE") == "1":
         found.append("NVIDIA_TF32_OVERRIDE=1 was set, so cuBLAS may have run fp32 calls in TF32")
     return [*log_caveats(run), *found, *run.blind_spots]

@@ -20,7 +20,7 @@ from tracer.model import Command, Frame, Run, Site
 from tracer.progress import track
 from tracer.schema import Array
 from tracer.text import counted
-from tracer.trace import Trace
+from tracer.trace import Trace, check_replaceable
 from tracer.writer import write_edges, write_trace
 
 MAX_CALLS = 5_000_000
@@ -93,7 +93,7 @@ class _Reader:
 def import_logs(logs: Sequence[Path], output: Path) -> list[str]:
     """Writes the trace. Returns what the user should hear of the logs' lines."""
     files.check_not_input(output, *logs)
-    files.check_writable(output)
+    check_replaceable(output)
     reader = _Reader()
     for index, path in enumerate(logs):
         if path.resolve() in (other.resolve() for other in logs[:index]):

@@ -4,12 +4,12 @@ import numpy as np
 
 from tracer import terminal
 from tracer.abi import Op, State
-from tracer.schema import Array
+from tracer.table import Table
 from tracer.text import counted
 from tracer.trace import Trace
 
 
-def site_counts(trace: Trace, calls: Array, most: int | None) -> list[str]:
+def site_counts(trace: Trace, calls: Table, most: int | None) -> list[str]:
     """The totals, then the `most` sites with most multiply-adds."""
     sites, firsts, counts = np.unique(calls["site"], return_index=True, return_counts=True)
     sizes = np.prod([calls[name].astype(float) for name in ("m", "n", "k", "batch")], axis=0)
