@@ -71,10 +71,9 @@ def _verdict(report: Report) -> Iterator[str]:
         if error.rel_fro and report.resolution > error.rel_fro / 10:
             yield f"  the printed digits may hide an error under {report.resolution:.0e}"
         yield from _floor(report)
-    if not report.repeatable:
+    if report.varies if report.floor else not report.repeatable:
         yield (
-            "  the program differs from run to run with no plan, and that is in this figure: "
-            "seed it"
+            "  the program differs from run to run with no plan: seed it, or make it deterministic"
         )
     if report.within_budget is not None:
         yield f"  budget {report.budget:g}: {_budget(report)}"

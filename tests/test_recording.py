@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 from tests.support import system_blas, tool
+from tests.synthetic import Recording
 from tracer.trace import Trace
 
 C_PRELUDE = """
@@ -106,6 +107,14 @@ def test_show_gives_json_selects_and_shares_the_time(work):
     assert 0 < document["gemm_share"] < sum(s["duration_ns"] for s in document["sites"]) / 1e9
     selected = json.loads(work.run("tracer", "show", "--select", "k: ..8", "--json", "-").stdout)
     assert [call["id"] for call in selected["calls"]] == [0, 1, 2]
+
+
+def test_a_slow_first_call_is_named_as_start_up(work):
+    recording, x = Recording(), np.ones((2, 2), np.float32)
+    for time in (50_000_000, 100_000, 100_000):
+        recording.gemm(x, x, duration_ns=time)
+    shown = work.run("tracer", "show", recording.save(work.path / "t.h5").path).stdout
+    assert "call 0 (prog.py:1) took 50.0 ms, and later ones like it 100 µs" in shown
 
 
 def test_each_call_goes_to_its_own_library(work):

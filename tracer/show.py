@@ -82,7 +82,31 @@ def describe(
     untimed = np.count_nonzero((calls["duration_ns"] < 0) & (calls["d_used"] != 0))
     if untimed and not run.imported_from:
         notes.append(f"{counted(untimed, 'GPU call')} could not be timed")
+    notes += _start_up(trace, calls)
     return lines + [""] * bool(notes) + [f"Note: {note}." for note in notes]
+
+
+def _start_up(trace: Trace, calls: Table) -> list[str]:
+    """Names a first call that is far slower than its like, and so bends every share."""
+    times = calls["duration_ns"]
+    if not len(calls) or times[slowest := int(times.argmax())] < times.clip(min=0).sum() / 10:
+        return []
+    alike = np.flatnonzero(
+        np.logical_and.reduce(
+            [calls[x] == calls[x][slowest] for x in ("site", "m", "n", "k", "batch")]
+        )
+    )
+    if (
+        alike[0] != slowest
+        or len(alike) < 2
+        or times[slowest] < 20 * max(1, np.median(times[alike[1:]]))
+    ):
+        return []
+    return [
+        f"call {calls['id'][slowest]} ({trace.sites[calls['site'][slowest]].source}) took "
+        f"{terminal.duration(times[slowest])}, and later ones like it "
+        f"{terminal.duration(np.median(times[alike[1:]]))}: its share is mostly start-up"
+    ]
 
 
 def run_share(trace: Trace, calls: Table) -> float:

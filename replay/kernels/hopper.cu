@@ -216,6 +216,11 @@ GT_INLINE void write_out(const gt_product_arguments &args, Fragment &sums, Outpu
         for (int e = 0; e < 64; e++) sums[e] = gelu(sums[e]);
     }
     float *d = gt_member(p.d, p.indirect, p.d_stride, at.member) + at.left * p.d_ld + at.top;
+    if (!p.side && inside(63) && !(held[0] | held[1])) {  // the common case needs no tests
+#pragma unroll
+        for (int e = 0; e < 64; e++) d[at.column(e) * p.d_ld + at.row(e)] = sums[e];
+        return;
+    }
 #pragma unroll
     for (int e = 0; e < 64; e++) {
         if (inside(e) & !(held[e / 32] >> e % 32 & 1))
