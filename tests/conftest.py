@@ -5,6 +5,9 @@ import pytest
 from tests import standin
 from tests.support import Workspace, skip_without_gpu
 
+# Tests run side by side, and the idle threads of one's BLAS would spin on the others' cores.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 
 @pytest.fixture(scope="session", autouse=True)
 def private_folders(tmp_path_factory):

@@ -226,7 +226,7 @@ def test_a_noisy_result_does_not_hide_the_error_of_another(work):
     report = work.replay(
         work.pipeline("refine", "demote: {where: {m: 60}}"), "--observe", "out.npz"
     )
-    assert report["end_to_end"]["rel_fro"] < 3 * report["floor"]["rel_fro"]
+    assert report["floor"]["rel_fro"] > 1e-3
     assert not report["near_floor"]
     assert "out.npz (plain) errs by 2.9e-04, and its own floor" in report["text"]
 

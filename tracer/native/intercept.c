@@ -4,11 +4,9 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "lt.h"
-#include "map.h"
-#include "symbols.h"
+#include "real.h"
 
 // Tells this library from the real ones, which define the same GEMM symbols.
 GT_EXPORT const char gemmtrace_interposer;
@@ -32,23 +30,6 @@ __attribute__((constructor)) static void start(void) {
     hook = open ? open(gt_gpu_resets) : NULL;
     if (!hook) fprintf(stderr, "gemmtrace: the executor did not start; all calls run natively\n");
     dlerror();
-}
-
-// Two BLAS in one process may export one
-// name, so the answer depends on the caller. It is searched for as the dynamic linker does: in the
-// global scope, then in the caller's own. A call through a pointer may need any other library.
-void *gt_real_function(const char *symbol, const void *caller) {
-    static gt_map known;
-    uint64_t key = (uintptr_t)caller ^ (uintptr_t)symbol * 0x9e3779b97f4a7c15u;
-    void *real = gt_map_get(&known, key);
-    if (real) return real;
-    if ((real = dlsym(RTLD_NEXT, symbol))) {
-        gt_symbol_near(real, symbol);  // keeps its library loaded
-    } else if (!(real = gt_symbol_find(caller, symbol))) {
-        fprintf(stderr, "gemmtrace: the program called %s, which no loaded library has\n", symbol);
-        _exit(127);  // as the dynamic linker does
-    }
-    return gt_map_add(&known, key, real);
 }
 
 static bool same_library(const void *one, const void *other) {

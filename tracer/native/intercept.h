@@ -11,6 +11,3 @@ typedef struct {
 // Returns the call's status, or GT_RUN_NATIVELY if the wrapper is to call `call->real`.
 int gt_enter(gt_visit *visit, gt_call *call, const void *caller);
 void gt_leave(gt_visit *visit, gt_call *call, int status);
-
-// The function that `caller` would have got without us. `symbol` must have static storage.
-void *gt_real_function(const char *symbol, const void *caller);

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "intercept.h"
 #include "lt.h"
 #include "map.h"
+#include "real.h"
 
 enum { SLOTS = 64 };
 
