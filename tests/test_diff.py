@@ -28,7 +28,7 @@ def chain(path, steps=30, change="", values=True):
 @pytest.mark.parametrize(
     ("change", "kind", "inputs_differ", "words"),
     [
-        ("input", "values", True, "inputs already differed (A by"),
+        ("input", "values", True, "inputs already differed (operand A by"),
         ("nan", "values", True, "NaN"),
         ("alpha", "scalars", False, "alpha was 1.0 and is now 2.0"),
         ("shape", "shape", None, "5×6×6"),
@@ -71,3 +71,26 @@ def test_without_an_order_only_counts_are_compared(tmp_path):
     a, b = imported(tmp_path / "a.log", PROFILE), imported(tmp_path / "b.log", BENCH + BENCH[:1])
     found = diff(a, b)
     assert (found.first, found.counts) == (None, {"fp32 64×32×16": (1, 2)})
+
+
+def test_a_difference_is_not_lost_among_calls_that_cannot_be_paired(work):
+    program = work.script("""
+        import threading
+        gate = threading.Barrier(2)
+        def job(a):
+            gate.wait(); a @ a; gate.wait()
+        for a in (normal(6, 6), normal(6, 6) * int(sys.argv[1])):
+            threading.Thread(target=job, args=(a,)).start()
+    """)
+    for scale in (1, 2):
+        work.run("tracer", "run", "-o", f"{scale}.h5", *program, scale)
+    said = work.run("tracer", "diff", "1.h5", "2.h5").stdout
+    assert "no call of the first run gave this output" in said
+
+
+def test_outputs_that_were_not_stored_are_not_called_equal(work):
+    program = work.script("for k in (3, 4): normal(3, k) @ normal(k, 3)")
+    work.run("tracer", "run", "-o", "a.h5", "--select", "k: 3", *program)
+    said = work.run("tracer", "diff", "a.h5", work.trace(*program).path).stdout
+    assert "Outputs NOT compared: 1" in said
+    assert "--select" in said

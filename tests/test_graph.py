@@ -91,7 +91,8 @@ def test_the_summary_says_what_a_light_capture_lacks(tmp_path):
     program = Program(tmp_path, values=False)
     blocked_lu(program, 3)
     with program.trace() as trace:
-        counts, caveat = summary(trace).splitlines()
+        counts, caveat, hint = summary(trace).splitlines()
+        assert "may only be memory that was reused" in hint
     assert counts == "5 calls, 3 edges (3 address), 1 chain"
     assert "--capture full" in caveat
 

@@ -81,7 +81,8 @@ def test_a_rank_may_record_twice_alone_or_be_the_only_one(work):
         as_rank(work, "srun", rank).run("tracer", "run", program, calls, 0)
     assert sorted(len(Trace(path)) for path in work.path.glob("traces/*")) == [11, 22]
     work.run("tracer", "run", "--alone", "-o", "alone.h5", program, 1, 0)
-    work.refuse("replay", "alone.h5", "--pass", "refine.yaml", "--", program, 1, 0)
+    refused = work.refuse("replay", "alone-rank1.h5", "--pass", "refine.yaml", "--", program, 1, 0)
+    assert "alone it is not that job" in refused
     work.run("tracer", "run", "-o", "only.h5", program, 1, 0)
     assert "lacks 1 rank" in work.run("tracer", "recover").stderr
     assert len(Trace(work.path / "only.h5")) == 1

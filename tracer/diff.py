@@ -45,6 +45,8 @@ class Difference:
     paired: int = 0
     compared: int = 0
     """The paired calls whose outputs both traces hold."""
+    uncompared: int = 0
+    """The other calls that wrote an output, before any change of path."""
     errors: dict[int, Metrics] = field(default_factory=dict)
     """Of each output that differs, against the first trace's."""
     diverged_at: int | None = None
@@ -57,6 +59,7 @@ class Difference:
             "first": self.first and asdict(self.first),
             "paired": self.paired,
             "compared": self.compared,
+            "uncompared": self.uncompared,
             "diverged_at": self.diverged_at,
             "calls": [{"id": call, "error": e.to_json()} for call, e in self.errors.items()],
             "counts": self.counts,
@@ -77,15 +80,34 @@ def diff(a: Trace, b: Trace) -> Difference:
     ids = np.flatnonzero(matching.partners >= 0)
     pairs = _Pairs(a, b, matching.partners[ids], ids)
     held, changed = pairs.values("d")
-    found = Difference(None, len(ids), int(held.sum()), {}, matching.diverged_at, notes=notes)
+    writes = np.count_nonzero(b.calls["d_used"][: matching.diverged_at])
+    found = Difference(
+        None,
+        len(ids),
+        int(held.sum()),
+        int(writes - held.sum()),
+        {},
+        matching.diverged_at,
+        notes=notes,
+    )
     for row in track(np.flatnonzero(changed), int(changed.sum()), "comparing outputs"):
         found.errors[int(ids[row])] = pairs.error(int(row), "d")
     found.first = pairs.first_difference()
+    if len(unsure := np.flatnonzero(matching.unsure)):
+        notes.append(
+            f"{counted(len(unsure), 'call')} from threads or processes that share a site could "
+            "not be paired by their inputs"
+        )
+        stray = _first_stray(a, b, unsure)
+        if stray and (found.first is None or stray.call < found.first.call):
+            found.first = stray
     if (at := matching.diverged_at) is not None:
         if found.first is None or at <= found.first.call:
             found.first = Parting(at, _divergence(a, b, at), matching.difference)
         else:
             notes.insert(0, f"later, {matching.difference}")
+    if found.first and found.compared and found.uncompared:
+        notes.append("the runs may have parted earlier, at a call whose values were not compared")
     if found.first and any(map(_is_threaded, (a, b))):
         notes.append("several threads made calls, in an order that may vary between equal runs")
     return found
@@ -107,8 +129,10 @@ def describe(found: Difference, a: Trace, b: Trace) -> list[str]:
         lines += ["", *_growth(found, b)]
     elif found.compared:
         lines.append(f"Outputs compared: {found.compared:,}, all equal bit for bit.")
-    elif found.paired:
+    elif found.uncompared:
         lines.append("No values were compared.")
+    if found.compared and found.uncompared:
+        lines.append(f"Outputs NOT compared: {found.uncompared:,}. They may differ.")
     return lines + [""] * bool(found.notes) + [f"Note: {note}." for note in found.notes]
 
 
@@ -156,7 +180,7 @@ class _Pairs:
         read = [x for x, name in _INPUTS.items() if name in call.inputs]
         changed = [x for x in read if values[x][1][row]]
         inputs_differ = bool(changed) if changed or all(values[x][0][row] for x in read) else None
-        inputs = ", ".join(f"{_INPUTS[x]} {_by(self.error(row, x))}" for x in changed)
+        inputs = ", ".join(f"operand {_INPUTS[x]} {_by(self.error(row, x))}" for x in changed)
         cause = {
             True: f"its inputs already differed ({inputs})",
             False: "its inputs are equal bit for bit",
@@ -177,6 +201,23 @@ class _Pairs:
         old, new = (column[row].item() for column in self.column(name))
         old, new = (names.get(x, x if x.imag else x.real) for x in (old, new))
         return f"{name} was {old} and is now {new}"
+
+
+def _first_stray(a: Trace, b: Trace, ids: Array) -> Parting | None:
+    """Of some calls of `b` that have no partner, the first whose output no call of `a` made."""
+    known = a.calls["d_value"][a.calls["d_used"] != 0]
+    ids = ids[b.calls["d_value"][ids] >= 0]
+    if (known < 0).any():
+        return None
+    strays = ids[
+        ~np.isin(b.values["hash_low"][b.calls["d_value"][ids]], a.values["hash_low"][known])
+    ]
+    if not len(strays):
+        return None
+    call = b.call(strays[0])
+    more = f", nor those of {counted(len(strays) - 1, 'later one')}" * (len(strays) > 1)
+    text = f"{call.shape} at {call.site.source}: no call of the first run gave this output{more}"
+    return Parting(call.id, "values", text)
 
 
 def _by(error: Metrics) -> str:
@@ -202,6 +243,9 @@ def _lacks(trace: Trace) -> list[str]:
             lacks.append("it holds no values; to compare them, record with --capture full")
         elif run.capture == "outputs":
             lacks.append("it holds no inputs; to compare them, record with --capture full")
+        if run.select and run.capture != "meta":
+            lacks.append(f"it holds values only for the calls of --select {run.select!r}")
+        lacks += run.caveats
         if run.lost_values:
             lacks.append(f"{counted(run.lost_values, 'operand')} went unstored, and uncompared")
         if run.lost_calls:

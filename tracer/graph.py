@@ -67,7 +67,7 @@ def write_graph(trace: Trace, path: Path) -> None:
 
 
 def summary(trace: Trace) -> str:
-    """One or two lines: what the graph holds, and what its trace could not show."""
+    """A few lines: what the graph holds, and what its trace could not show."""
     counts = np.bincount(trace.edges["evidence"], minlength=len(Evidence))
     order = (Evidence.EXACT, Evidence.PROBED, Evidence.ADDRESS)
     kinds = ", ".join(f"{counts[kind]:,} {kind.name.lower()}" for kind in order if counts[kind])
@@ -82,6 +82,8 @@ def summary(trace: Trace) -> str:
         lines.append("Some values were not captured, so exact edges may be missing.")
     elif len(trace) > 1 and not counts[Evidence.EXACT] + counts[Evidence.PROBED]:
         lines.append("No output reached another GEMM unchanged; other work may lie between them.")
+    if counts[Evidence.ADDRESS]:
+        lines.append("Address edges, and the chains they join, may only be memory that was reused.")
     return "\n".join(lines)
 
 

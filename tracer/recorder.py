@@ -123,7 +123,10 @@ def recording(
         run = replace(run, launcher=job.launcher, ranks=job.size)
     prefix = f"{path.name}." if path else ""
     program = next((word for word in command.argv if word.endswith(".py")), command.argv[0])
-    path = path or new_trace_path(program, f"-rank{job.rank}" if job and alone else "")
+    rank = f"-rank{job.rank}" if job and alone else ""
+    path = (
+        path.with_stem(path.stem + rank) if path and rank else path or new_trace_path(program, rank)
+    )
     check_replaceable(path)
     job = None if alone else job
     # Beside the trace, as the temporary folder is often small.

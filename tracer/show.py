@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from tracer import terminal
-from tracer.abi import OPERANDS, Backend, DType, Op, State
+from tracer.abi import OPERANDS, DType, Op, State
 from tracer.launch import describe_status
 from tracer.logs.limits import log_caveats
 from tracer.logs.table import site_counts
 from tracer.naming import shapes, site_labels
 from tracer.schema import Array
+from tracer.share import run_share
 from tracer.table import Table
 from tracer.text import counted
 from tracer.trace import Trace
@@ -21,6 +22,8 @@ NO_GEMM = (
     "no GEMM seen. If the program makes some, it may link its BLAS statically, use kernels of its "
     "own, or run under a launcher that drops LD_PRELOAD. `tracer doctor -- PROGRAM` looks for signs"
 )
+
+_SHORT_NS = 2000
 
 
 def caveats(trace: Trace) -> list[str]:
@@ -83,6 +86,8 @@ def describe(
     if untimed and not run.imported_from:
         notes.append(f"{counted(untimed, 'GPU call')} could not be timed")
     notes += _start_up(trace, calls)
+    if len(calls) >= 1000 and 0 < calls["duration_ns"].mean() < _SHORT_NS:
+        notes.append("these calls are so short that reading the clock bends their times and shares")
     return lines + [""] * bool(notes) + [f"Note: {note}." for note in notes]
 
 
@@ -107,21 +112,6 @@ def _start_up(trace: Trace, calls: Table) -> list[str]:
         f"{terminal.duration(times[slowest])}, and later ones like it "
         f"{terminal.duration(np.median(times[alike[1:]]))}: its share is mostly start-up"
     ]
-
-
-def run_share(trace: Trace, calls: Table) -> float:
-    """The part of the run during which one of `calls` was running, less the tracer's own time."""
-    everything = trace.calls
-    threads = np.unique(everything["thread"], return_inverse=True)[1]
-    wall = trace.run.wall_ns - np.bincount(threads, everything["overhead_ns"]).max(initial=0)
-    durations, on_cpu = calls["duration_ns"].clip(min=0), calls["backend"] == Backend.CPU
-    # Calls on several threads overlap. Those on a GPU start when they are queued, so add up.
-    starts = calls["start_ns"][on_cpu]
-    reach = np.maximum.accumulate(starts + durations[on_cpu])
-    cpu = (reach - np.maximum(starts, np.append(starts[:1], reach[:-1]))).clip(min=0).sum()
-    devices = np.unique(calls["device"][~on_cpu], return_inverse=True)[1]
-    gpu = np.bincount(devices, durations[~on_cpu]).max(initial=0)
-    return min(1.0, float(cpu + gpu) / max(1.0, wall))
 
 
 def to_json(trace: Trace, selected: Array, depth: int | None = None) -> dict[str, Any]:
@@ -227,9 +217,11 @@ def _totals(trace: Trace, calls: Table) -> str:
     processes = len(np.unique(calls["process"]))
     where = counted(np.count_nonzero(counts), "site")
     where += f" in {processes} processes" if processes > 1 else ""
+    whose = "an average rank's" if len({each.rank for each in trace.processes}) > 1 else "the"
     return (
         f"{counted(len(calls), 'GEMM call')} at {where} took {terminal.duration(times.sum())}: "
-        f"{terminal.percent(run_share(trace, calls))} of the run, without the tracer's own time."
+        f"about {terminal.percent(run_share(trace, calls))} of {whose} run, without the tracer's "
+        "own time."
     )
 
 

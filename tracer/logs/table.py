@@ -19,7 +19,8 @@ def site_counts(trace: Trace, calls: Table, most: int | None) -> list[str]:
         row = calls[firsts[index]]
         call = trace.call(row["id"])
         ops = Op(row["trans_a"]).name + Op(row["trans_b"]).name
-        about = (call.a.dtype.name.lower(), ops, call.shape, call.symbol, call.site.source)
+        source = call.site.source + " (invalid)" * (call.state == State.INVALID)
+        about = (call.a.dtype.name.lower(), ops, call.shape, call.symbol, source)
         rows.append((call.site.id, f"{counts[index]:,}", *about))
     processes = len(np.unique(calls["process"]))
     where = counted(len(sites), "site") + f" in {processes} processes" * (processes > 1)

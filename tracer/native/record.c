@@ -103,7 +103,9 @@ void gt_record_result(gt_recording *r, const gt_call *call, int status, const gt
         .duration_ns = call->entry->backend == GT_BACKEND_CPU ? host_ns : -1,
     };
     free(r->a.members), free(r->b.members), free(r->c.members), free(r->d.members);
-    record.overhead_ns = gt_now_ns() - r->entered_ns - host_ns;
+    static __thread int64_t appending_ns;  // for the previous call, whose record was then closed
+    int64_t closed_ns = gt_now_ns();
+    record.overhead_ns = closed_ns - r->entered_ns - host_ns + appending_ns;
     int64_t at = -1;
     if (record.site >= 0) {
         at = gt_spool_append(GT_CALLS, &record, sizeof record);
@@ -113,4 +115,5 @@ void gt_record_result(gt_recording *r, const gt_call *call, int status, const gt
     r->note.call = at < 0 ? -1 : at / (int64_t)sizeof record;
     if (hook && at >= 0) gt_spool_append(GT_NOTES, &r->note, sizeof r->note);
     gt_timer_submit(r->timer, r->note.call);
+    appending_ns = gt_now_ns() - closed_ns;
 }
