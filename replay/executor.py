@@ -53,11 +53,8 @@ class _Host:
     def __init__(self) -> None:
         numpy = ctypes.CDLL(np._core._multiarray_umath.__file__)  # type: ignore[attr-defined]
         for entry in ENTRY_POINTS:
-            if (
-                entry.api is Api.CBLAS
-                and entry.dtype == DType.FP32
-                and hasattr(numpy, entry.symbol)
-            ):
+            is_sgemm = entry.api is Api.CBLAS and entry.is_plain and entry.dtype == DType.FP32
+            if is_sgemm and hasattr(numpy, entry.symbol):
                 sgemm = ctypes.cast(numpy[entry.symbol], ctypes.c_void_p)
                 self.library = _Library(Backend.CPU, False, entry.symbol.encode(), sgemm)
                 self.description = "the CPU"

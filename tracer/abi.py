@@ -76,7 +76,9 @@ class Capture(IntEnum):
 Fields = tuple[tuple[str, str], ...]
 """A packed little-endian record: (name, NumPy type code or enum name) for each field."""
 
-OPERANDS = ("a", "b", "c", "d", "bias")
+DIMENSIONS = {"a": "mk", "b": "kn", "c": "mn", "d": "mn", "bias": "m"}
+"""The sizes of each operand, as the product sees it."""
+OPERANDS = tuple(DIMENSIONS)
 
 CALL: Fields = (
     ("id", "i8"),

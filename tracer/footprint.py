@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tracer import schema
-from tracer.abi import DType, Op
+from tracer.abi import DIMENSIONS, DType, Op
 from tracer.schema import Array
 from tracer.trace import Trace
 
@@ -123,7 +123,7 @@ def footprints(trace: Trace, name: str, ids: Array) -> Array:
     def column(field: str) -> Array:
         return np.asarray(trace.calls[field][ids], np.int64)
 
-    rows, cols = (column(size) for size in {"a": "mk", "b": "kn"}.get(name, "mn"))
+    rows, cols = (column(size) for size in DIMENSIONS[name])
     by_rows = column("row_major") != 0
     if name in "ab":
         by_rows ^= column(f"trans_{name}") != Op.N

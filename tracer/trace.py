@@ -221,7 +221,7 @@ class Trace:
 
     def _check_sizes(self) -> None:
         item_sizes = np.array(list(schema.ITEM_SIZES.values()), float)  # which cannot wrap around
-        for name, dimensions in _DIMENSIONS.items():
+        for name, dimensions in abi.DIMENSIONS.items():
             columns = [f"{name}_{x}" for x in ("type", "stride", "value")]
             if not len(ids := np.flatnonzero(self.calls[columns[2]] >= 0)):
                 continue
@@ -235,7 +235,6 @@ class Trace:
 
 
 _CALL_FIELDS = tuple(name for name, _ in abi.CALL)
-_DIMENSIONS = {"a": "mk", "b": "kn", "c": "mn", "d": "mn", "bias": "m"}
 
 
 def as_matrix(operand: Operand, stored: Array) -> Array:
