@@ -1,0 +1,46 @@
+"""The commands of `replay`, one in each module as `command`, and the options that they share.
+
+Each imports what it needs when it runs, so that `--help` is quick.
+"""
+
+import math
+
+import click
+
+pass_option = click.option(
+    "--pass",
+    "pipeline",
+    required=True,
+    metavar="FILE",
+    help="A pipeline or plan: a file, or the stock refine.yaml or fp16.yaml.",
+)
+kernel_option = click.option(
+    "--kernel",
+    type=click.Choice(["auto", "library"], case_sensitive=False),
+    default="auto",
+    show_default=True,
+    help="On a GPU: our fused kernel where there is one, or always the vendor's fp16 GEMM.",
+)
+
+
+class WithProgram(click.Command):
+    """Takes what follows `--` as the program, so that TRACE may be left out before it."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        split = args.index("--") if "--" in args else len(args)
+        if args[split:] == ["--"]:
+            ctx.fail("Missing the program after '--'.")
+        rest = super().parse_args(ctx, args[:split])
+        ctx.params["program"] = tuple(args[split + 1 :])
+        return rest
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "[-- PROGRAM [ARGS]...]"]
+
+
+def check_budget(
+    _context: click.Context, _option: click.Parameter, value: float | None
+) -> float | None:
+    if value is not None and not 0 < value < math.inf:
+        raise click.BadParameter("it must be a positive number, such as 1e-5")
+    return value

@@ -1,0 +1,87 @@
+"""`replay` with no subcommand."""
+
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import click
+
+from replay.commands import WithProgram, check_budget, kernel_option, pass_option
+from tracer import terminal
+from tracer.commands import HELP_SETTINGS, PATH, max_size_option, trace_argument
+from tracer.errors import GemmtraceError
+
+
+@click.command(cls=WithProgram, context_settings=HELP_SETTINGS)
+@trace_argument
+@pass_option
+@click.option(
+    "--observe",
+    multiple=True,
+    metavar="WHAT",
+    help="A result of the program: FILE, FILE:MEMBER, stdout or stdout:REGEX. May be repeated, "
+    "and replaces the pipeline's.",
+)
+@click.option(
+    "--budget",
+    type=float,
+    metavar="X",
+    callback=check_budget,
+    help="Exit 1 if the end-to-end error is larger.",
+)
+@click.option("--offline", is_flag=True, help="Use the trace's operands; do not run the program.")
+@click.option(
+    "--backend",
+    type=click.Choice(["cpu", "rocm", "cuda"], case_sensitive=False),
+    help="Where an offline replay computes. [default: cpu]",
+)
+@kernel_option
+@click.option("--quick", is_flag=True, help="Skip the floor, and the two runs that it takes.")
+@max_size_option
+@click.option("--all", "every_site", is_flag=True, help="List every site.")
+@click.option(
+    "--json", "json_path", type=PATH, metavar="FILE", help="Write JSON too; with -, only."
+)
+@click.option(
+    "-o",
+    "--output",
+    type=PATH,
+    metavar="PLAN",
+    help="Write the plan, tied to the trace's sites, for `replay apply`.",
+)
+@click.version_option(package_name="gemmtrace")
+def command(
+    path: Path | None, every_site: bool, json_path: Path | None, output: Path | None, **options: Any
+) -> None:
+    """Measure what a pipeline of passes does to a program's result.
+
+    The recorded command is run again, or the one after `--`. With no TRACE, it is the newest in
+    ./traces.
+    """
+    from passes.lower import lower
+    from replay import request
+    from replay.summary import summarise
+    from tracer import files
+
+    chosen = request.Options(**options)
+    with ExitStack() as stack:
+        trace = request.open_trace(
+            stack, path, required=bool(output or chosen.offline or not chosen.program)
+        )
+        plan = request.load(chosen, trace)
+        for each in filter(None, (json_path, output)):
+            files.check_not_input(
+                each, Path(chosen.pipeline), *([] if trace is None else [trace.path])
+            )
+            files.check_writable(each)
+        report = request.measure(chosen, plan, trace)
+        if json_path:
+            files.write_json(json_path, report.to_json())
+        if files.STDOUT not in (json_path, output):
+            terminal.show(summarise(report, Path(chosen.pipeline).name, every_site))
+        if output and trace is not None:
+            files.write_text(output, lower(plan, trace).to_yaml(trace))
+    if report.refusal:
+        raise GemmtraceError(report.refusal)
+    sys.exit(1 if report.failures or report.within_budget is False else 0)
