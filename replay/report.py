@@ -6,6 +6,7 @@ from typing import Any
 
 from passes.recipe import Recipe
 from replay.abi import Reason
+from replay.arithmetic import IEEE
 from replay.observe import Comparison
 from tracer.abi import DType
 from tracer.metrics import FAILED, ZERO, Metrics, worst
@@ -67,6 +68,8 @@ class Report:
     """Offline: calls whose error could not be carried on."""
     notes: list[str] = field(default_factory=list)
     budget: float | None = None
+    arithmetic: str = IEEE
+    """Any other is an emulation of that GPU on the CPU."""
 
     @property
     def end_to_end(self) -> Metrics | None:
@@ -129,6 +132,8 @@ class Report:
         return {
             "mode": self.mode,
             "hardware": self.hardware,
+            "arithmetic": self.arithmetic,
+            "emulated": self.arithmetic != IEEE,
             "rewritten": self.rewritten,
             "end_to_end": _json(self.end_to_end),
             "basis": self.basis,

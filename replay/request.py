@@ -8,6 +8,7 @@ from pathlib import Path
 from passes.lower import lower, unmatched
 from passes.pipeline import load_plan
 from passes.plan import Plan
+from replay.arithmetic import IEEE
 from replay.live import replay_live
 from replay.offline import replay_offline
 from replay.report import Report
@@ -33,6 +34,7 @@ class Options:
     kernel: str
     quick: bool
     max_size: int | None
+    arithmetic: str = IEEE
 
 
 def open_trace(stack: ExitStack, path: Path | None, required: bool) -> Trace | None:

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
 from replay.abi import Reason
+from replay.arithmetic import IEEE, emulation_lines
 from replay.report import NEAR_FLOOR, NOISE, CallResult, Report
 from tracer import terminal
 from tracer.abi import DType
@@ -30,7 +31,12 @@ def summarise(report: Report, pipeline: str, every_site: bool = False) -> list[s
             f"{report.mode.capitalize()} replay of {pipeline} on {report.hardware}: {counts}.",
             *_sites(report, every_site),
         ],
-        [*guard, *native_lines(reasons), *(f"Note: {note}." for note in report.notes)],
+        [
+            *emulation_lines(report.arithmetic),
+            *guard,
+            *native_lines(reasons),
+            *(f"Note: {note}." for note in report.notes),
+        ],
     )
     return "\n\n".join("\n".join(part) for part in parts if part).split("\n")
 
@@ -55,6 +61,8 @@ def _verdict(report: Report) -> Iterator[str]:
     subject = "observed results" if report.observed else "GEMM outputs, not the program's result"
     if len(report.observed) == 1:
         subject = next(iter(report.observed))
+    if report.arithmetic != IEEE:
+        subject += f"; {report.arithmetic} emulated"
     yield f"End-to-end error ({subject}): {_headline(report)}"
     yield from (f"  {line}" for failure in report.failures for line in failure.split("\n"))
     if error and error.rel_fro and not error.failed:

@@ -21,6 +21,13 @@ kernel_option = click.option(
     show_default=True,
     help="On a GPU: our fused kernel where there is one, or always the vendor's fp16 GEMM.",
 )
+arithmetic_option = click.option(
+    "--arithmetic",
+    type=click.Choice(["ieee", "hopper", "mi100", "mi200", "mi300"], case_sensitive=False),
+    default="ieee",
+    show_default=True,
+    help="On a CPU: emulate how this GPU's matrix unit adds and rounds. AMD's are models.",
+)
 
 
 class WithProgram(click.Command):

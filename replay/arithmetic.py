@@ -1,0 +1,97 @@
+"""Makes the CPU back end add and round as a GPU's matrix unit does (native/unit.h).
+
+The executor learns of it as it learns of a real GPU: from an image, here one for the CPU, whose
+code is the name of the unit.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from replay.devices import Device
+from replay.images import Image, images_for
+from tracer.abi import Backend
+from tracer.errors import GemmtraceError
+
+IEEE = "ieee"
+
+
+@dataclass(frozen=True)
+class _Unit:
+    title: str
+    chunk: int
+    flush: bool
+    has_fused_kernel: bool
+    checked: bool
+    """Whether it has been compared with the hardware."""
+
+
+_UNITS = {
+    "hopper": _Unit("NVIDIA Hopper", 64, False, True, checked=True),
+    "mi100": _Unit("AMD MI100", 2048, False, False, checked=False),
+    "mi200": _Unit("AMD MI200", 2048, True, False, checked=False),
+    "mi300": _Unit("AMD MI300", 2048, False, False, checked=False),
+}
+
+
+def emulated_images(arithmetic: str, fused: bool) -> list[Image]:
+    """What makes the CPU back end compute as we do on that GPU. Nothing, for `ieee`."""
+    if arithmetic == IEEE:
+        return []
+    unit = _UNITS[arithmetic]
+    device = Device(Backend.CPU, cpu_name(arithmetic), arithmetic, multiprocessors=1)
+    fused = fused and unit.has_fused_kernel
+    return [Image(device, unit.chunk, unit.flush, fused, arithmetic.encode())]
+
+
+def images_under(
+    arithmetic: str, backends: Iterable[Backend], fused: bool
+) -> tuple[list[Image], dict[Backend, str]]:
+    """The images for a program that calls these back ends, and why a GPU vendor has none.
+
+    An emulation leaves GPU calls native, so that no figure mixes it with a real matrix unit.
+    """
+    used = list(backends)
+    gpus = [each for each in used if each != Backend.CPU]
+    if arithmetic == IEEE:
+        return images_for(gpus, fused)
+    limit = f"--arithmetic {arithmetic} is an emulation for calls to a CPU BLAS"
+    if gpus and Backend.CPU not in used:
+        raise GemmtraceError(
+            f"{limit}, and this program's run on a GPU. Leave it out to use that GPU, or emulate "
+            "them from a full trace with --offline"
+        )
+    problem = f"{limit}, so calls to a GPU stay native"
+    return emulated_images(arithmetic, fused), dict.fromkeys(gpus[:1], problem)
+
+
+def check_backend(arithmetic: str, backend: Backend) -> None:
+    """Refuses to name an emulation for work that a real GPU is to do."""
+    if arithmetic != IEEE and backend != Backend.CPU:
+        raise GemmtraceError(
+            f"--arithmetic {arithmetic} is an emulation on the CPU, and --backend "
+            f"{backend.name.lower()} computes with that GPU's own: leave out one or the other"
+        )
+
+
+def cpu_name(arithmetic: str) -> str:
+    """The CPU back end, as a report names its hardware."""
+    if arithmetic == IEEE:
+        return "the CPU"
+    unit = _UNITS[arithmetic]
+    return f"the CPU, emulating {'' if unit.checked else 'a model of '}{unit.title}"
+
+
+def emulation_lines(arithmetic: str) -> list[str]:
+    """What must stand beside any figure that an emulation gave. Nothing, for `ieee`."""
+    if arithmetic == IEEE:
+        return []
+    unit = _UNITS[arithmetic]
+    how = (
+        f"as the matrix unit of {unit.title} does"
+        if unit.checked
+        else f"by a published model of the matrix unit of {unit.title}, which we have not checked "
+        "on one"
+    )
+    return [
+        f"Emulation: rewritten calls were summed {how}. Native calls and all times are this CPU's."
+    ]
