@@ -13,7 +13,7 @@ from tracer.trace import Trace
 class Demote:
     """One plain cast and one product, as a vendor's low-precision GEMM does it."""
 
-    format: Literal[Format.FP16] = Format.FP16
+    format: Literal[Format.FP16, Format.BF16, Format.TF32] = Format.FP16
     where: Selector = EVERY_CALL
 
     @property

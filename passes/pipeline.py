@@ -36,7 +36,7 @@ def load_plan(name: str, trace: Trace | None = None) -> Plan:
         budget=_read_budget(given["budget"]) if "budget" in given else None,
     )
     for entry in yamltext.items(given["passes"]):
-        plan = _run_pass(entry, path, plan, trace)
+        plan = run_pass(entry, path.name, plan, trace)
     return plan
 
 
@@ -65,14 +65,15 @@ def _read_budget(node: Node) -> float:
     return budget
 
 
-def _run_pass(entry: Node, path: Path, plan: Plan, trace: Trace | None) -> Plan:
+def run_pass(entry: Node, file: str, plan: Plan, trace: Trace | None) -> Plan:
+    """The plan after one entry of the list of passes in `file`."""
     name, options = _name_and_options(entry)
     arguments = read_options(PASSES[name], options) if options else {}
     try:
         plan = PASSES[name](**arguments).apply(plan, trace)
     except GemmtraceError as error:
         raise yamltext.error(entry, f"{name}: {error}") from error
-    origin = f"{path.name}:{yamltext.line_of(entry)} ({name})"
+    origin = f"{file}:{yamltext.line_of(entry)} ({name})"
     rules = (rule if rule.origin else replace(rule, origin=origin) for rule in plan.rules)
     return replace(plan, rules=tuple(rules))
 

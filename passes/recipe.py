@@ -7,9 +7,11 @@ from enum import StrEnum
 
 
 class Format(StrEnum):
-    """What each slice is rounded to."""
+    """The type in which the matrix unit takes the slices."""
 
     FP16 = "fp16"
+    BF16 = "bf16"
+    TF32 = "tf32"
     FP32 = "fp32"
 
 

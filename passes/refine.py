@@ -19,7 +19,7 @@ class Refine:
     p1: Order = 1
     p2: Order = 1
     p3: Order = 0
-    format: Literal[Format.FP16] = Format.FP16
+    format: Literal[Format.FP16, Format.BF16, Format.TF32] = Format.FP16
     scaling: Scaling = Scaling.ROWS
     guard: bool | None = None
     """By default, on wherever there is scaling."""

@@ -26,6 +26,7 @@ class Reason(IntEnum):
     UNKNOWN = 15
     FORM = 16
     NO_BLAS = 17
+    NO_FORMAT = 18
 
     @property
     def text(self) -> str:
@@ -51,6 +52,7 @@ _REASONS = {
     Reason.UNKNOWN: "the executor left no word of them",
     Reason.FORM: "grouped, ex3, or with an Lt layout, scale or epilogue that cannot be rewritten",
     Reason.NO_BLAS: "no plain GEMM of the same vendor could be loaded, to multiply the slices",
+    Reason.NO_FORMAT: "this GPU or its library lacks the recipe's format",
 }
 
 
@@ -62,6 +64,16 @@ class Accumulate(IntEnum):
     FP64 = 2
 
 
+class Format(IntEnum):
+    """The type in which the matrix unit takes a recipe's slices."""
+
+    FP16 = 0
+    BF16 = 1
+    TF32 = 2
+    INT8 = 3
+    FP32 = 4
+
+
 TALLY: Fields = (
     ("entries", "i8"),  # outputs that passed under the guard
     ("guarded", "i8"),  # those that it sent to the safe path
@@ -69,5 +81,5 @@ TALLY: Fields = (
 )
 """Counters that a run's processes share. One for each reason follows, then one for each rule."""
 
-ENUMS: tuple[type[IntEnum], ...] = (Reason, Accumulate)
+ENUMS: tuple[type[IntEnum], ...] = (Reason, Accumulate, Format)
 RECORDS = {"tally": TALLY}

@@ -6,7 +6,7 @@ from pathlib import Path
 import replay
 from passes.plan import Plan
 from passes.recipe import Recipe, Scaling
-from replay.abi import Accumulate
+from replay.abi import Accumulate, Format
 from replay.images import Image
 from tracer.paths import native_library
 from tracer.wire import Item, encode, selector_items
@@ -33,8 +33,9 @@ def write_plan(path: Path, plan: Plan, images: Sequence[Image]) -> dict[str, str
 
 def _recipe(recipe: Recipe | None) -> Iterator[int]:
     if recipe is None:
-        yield from (0,) * 6
+        yield from (0,) * 7
         return
+    yield Format[recipe.format.name]
     yield from (recipe.scaling == Scaling.ROWS, recipe.guard, Accumulate[recipe.accumulate.name])
     yield from (recipe.slices_a, recipe.slices_b, len(recipe.pairs))
     for pair in sorted(recipe.pairs, key=sum, reverse=True):

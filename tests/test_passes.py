@@ -139,7 +139,7 @@ TOWER = "a0: &a0 [x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}]\n" for i in rang
         ("passes:\n- refine: {p1: true}", 2, "from 0 to 8"),
         ("passes:\n- refine: {p1:2}", 2, "a colon and a space"),
         ("passes:\n- refine: [1, 1, 0]", 2, "not a list. Valid: p1"),
-        ("passes:\n- refine: {format: fp32}", 2, "unknown format 'fp32'.*Valid: fp16$"),
+        ("passes:\n- refine: {format: fp32}", 2, "unknown format 'fp32'.*Valid: fp16, bf16, tf32$"),
         ("passes:\n- refine: {accumulate: fp64}", 2, "Valid: chunked, plain$"),
         ("passes:\n- refine: {guard: maybe}", 2, "Valid: true, false"),
         ("passes:\n- refine: {guard: true, scaling: none}", 2, "needs `scaling: rows`"),
@@ -193,7 +193,9 @@ def test_a_file_past_the_size_limit():
 
 
 def test_stock_pipelines():
-    assert list(stock_pipelines()) == ["fp16.yaml", "refine.yaml"]
+    assert load_plan("tf32").rules[0].recipe.name == "demote(tf32)"
+    assert load_plan("bf16x3").rules[0].recipe.name == "refine(1,1,0, format=bf16)"
+    assert all(load_plan(name).rules for name in stock_pipelines())
     assert load_plan("refine.yaml") == load_plan("refine") == Plan((Rule(Selector(), REFINED),))
     assert load_plan("fp16") == Plan((Rule(Selector(), DEMOTED),))
 
@@ -207,7 +209,7 @@ def test_a_file_comes_before_a_stock_pipeline_and_a_folder_does_not():
 
 @pytest.mark.parametrize("name", ["refin.yaml", "plans/refine.yaml", ".", ""])
 def test_a_missing_pipeline_lists_the_stock_ones(name):
-    with pytest.raises(GemmtraceError, match=r"Valid: fp16\.yaml, refine\.yaml"):
+    with pytest.raises(GemmtraceError, match=r"Valid: .*fp16\.yaml, .*refine\.yaml"):
         load_plan(name)
 
 

@@ -6,7 +6,7 @@
 #ifdef __cplusplus
 #define GT_INLINE __device__ __forceinline__
 GT_INLINE float gt_float(unsigned bits) { return __uint_as_float(bits); }
-GT_INLINE unsigned gt_magnitude(float x) { return __float_as_uint(x) & 0x7fffffff; }
+GT_INLINE unsigned gt_bits(float x) { return __float_as_uint(x); }
 #else
 #define GT_INLINE static inline __attribute__((always_inline))
 typedef union {
@@ -14,14 +14,18 @@ typedef union {
     unsigned bits;
 } gt_pun;
 GT_INLINE float gt_float(unsigned bits) { return (gt_pun){.bits = bits}.value; }
-GT_INLINE unsigned gt_magnitude(float x) { return (gt_pun){.value = x}.bits & 0x7fffffff; }
+GT_INLINE unsigned gt_bits(float x) { return (gt_pun){.value = x}.bits; }
 #endif
+
+GT_INLINE unsigned gt_magnitude(float x) { return gt_bits(x) & 0x7fffffff; }
 
 enum {
     GT_TOP = 14,   // a line's largest entry is scaled into [2^14, 2^15)
     GT_LIFT = 11,  // each residual is scaled by a further 2^11
     GT_LOWEST_NORMAL = -14,
     GT_INFINITY_BITS = 0x7f800000,
+    GT_BF16_DROPPED = 16,  // bits of fp32's significand
+    GT_TF32_DROPPED = 13,
 };
 
 // One factor of a product. A line is a row of op(A) or a column of op(B), and has k entries.
@@ -55,6 +59,7 @@ typedef struct {
     int flush;         // whether subnormal slices become zero, as the matrix unit would make them
     float tiny_below;  // a scaled entry under this may lose more than its share of bits
     int max_shift;     // past this, fp32 itself might overflow
+    int dropped;       // the bits of fp32 that a bf16 or TF32 slice lacks; 0 for fp16
 } gt_numerics;
 
 // What splitting learns of a line.
@@ -78,6 +83,13 @@ GT_INLINE float *gt_member(const float *data, int indirect, long long stride, lo
 GT_INLINE int gt_is_written(int side, int row, int column) { return side * (column - row) >= 0; }
 
 GT_INLINE float gt_pow2(int exponent) { return gt_float((unsigned)(exponent + 127) << 23); }
+
+// Rounds to nearest, with ties to even, in a format that has fp32's range and fewer bits.
+GT_INLINE float gt_shorten(float x, int dropped) {
+    unsigned bits = gt_bits(x), unit = 1u << dropped;
+    unsigned rounded = bits + unit / 2 - 1 + (bits >> dropped & 1);
+    return gt_float((gt_magnitude(x) > GT_INFINITY_BITS ? 0x7fc00000 : rounded) & -unit);
+}
 
 GT_INLINE int gt_shift(gt_numerics numerics, unsigned largest) {
     int shift = (int)(largest >> 23) - 127 - GT_TOP;

@@ -41,6 +41,13 @@ __attribute__((constructor)) static void choose_rounding(void) {
 }
 #endif
 
+GT_INLINE void round_block(gt_numerics numerics, const float *restrict from, float *restrict to,
+                           int count) {
+    if (!numerics.dropped) round_to_half(from, to, count);
+    for (int i = 0; numerics.dropped && i < count; i++)
+        to[i] = gt_shorten(from[i], numerics.dropped);
+}
+
 // Entry i of a run belongs to line `step`·i, counted from the run's first: a run lies either
 // within one line (step 0) or across all of them (step 1). Inlining makes a loop for each.
 GT_INLINE void scan_run(const float *restrict run, int64_t count, unsigned *restrict largest,
@@ -91,7 +98,7 @@ GT_INLINE void split(gt_numerics numerics, gt_factor x, int64_t k, int count, fl
                         step, rest);
             for (int s = 0; s < count; s++) {
                 float *restrict slice = slices + (s * runs + run) * length + start;
-                round_to_half(rest, slice, size);
+                round_block(numerics, rest, slice, size);
                 for (int i = 0; s + 1 < count && i < size; i++)
                     rest[i] = (rest[i] - slice[i]) * lift;
             }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 static void read_recipe(gt_reader *in, gt_recipe *recipe) {
+    recipe->format = gt_read_number(in);
     recipe->scaled = gt_read_number(in);
     recipe->guarded = gt_read_number(in);
     recipe->accumulate = gt_read_number(in);

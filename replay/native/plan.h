@@ -10,6 +10,7 @@ typedef struct {
 } gt_pair;
 
 typedef struct {
+    gt_format format;
     bool scaled, guarded;
     gt_accumulate accumulate;
     int a_slices, b_slices;

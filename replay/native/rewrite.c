@@ -9,6 +9,8 @@ _Static_assert((int)GT_ACTIVATION_RELU == GT_EPILOGUE_RELU &&
                    (int)GT_ACTIVATION_GELU == GT_EPILOGUE_GELU,
                "the kernels take an epilogue by its number");
 
+enum { LOWEST_FACTOR = -50 };
+
 // As gt_member takes it.
 static int64_t stride_of(const gt_call *call, const gt_operand *x) {
     return call->entry->indirect ? x->offset : x->members > 1 ? x->stride : 0;
@@ -62,14 +64,21 @@ gt_numerics gt_numerics_of(const gt_job *job, bool flush) {
     double growth = job->problem.k * fmax(1, fabsf(job->problem.alpha));
     int max_shift =
         127 - 2 * (GT_TOP + 1) - 1 - ilogb(isfinite(job->problem.alpha) ? growth : 0x1p999);
-    // Where subnormals are flushed, an entry is tiny as soon as its residual may be one.
-    int tiny = GT_LOWEST_NORMAL + (flush ? GT_LIFT : 0);
+    gt_format format = job->recipe.format;
+    int dropped = format == GT_FORMAT_BF16   ? GT_BF16_DROPPED
+                  : format == GT_FORMAT_TF32 ? GT_TF32_DROPPED
+                                             : 0;
+    flush &= !dropped;
+    // Where subnormals are flushed, an entry is tiny as soon as its residual may be one. With
+    // fp32's range, it is tiny where the product of two residuals may underflow.
+    int tiny = dropped ? LOWEST_FACTOR : GT_LOWEST_NORMAL + (flush ? GT_LIFT : 0);
     return (gt_numerics){
         .scaled = job->recipe.scaled,
         .guarded = job->recipe.guarded,
         .flush = flush && job->recipe.scaled,
         .tiny_below = job->recipe.guarded ? gt_pow2(tiny) : 0,
         .max_shift = max_shift,
+        .dropped = dropped,
     };
 }
 
@@ -101,6 +110,8 @@ gt_reason gt_rewrite(const gt_plan *plan, const gt_recipe *recipe, const gt_call
     if (!call->d.used) return GT_REASON_REWRITTEN;
     if (!fits(call)) return GT_REASON_TOO_LARGE;
     if (gt_call_outputs_overlap(call)) return GT_REASON_OVERLAP;
+    if (call->queue.gpu && recipe->format != GT_FORMAT_FP16 && recipe->format != GT_FORMAT_FP32)
+        return GT_REASON_NO_FORMAT;
     gt_job job = gt_job_of(recipe, call);
     return call->queue.gpu ? gt_device_run(plan, &job) : gt_cpu_run(&job, guarded);
 }

@@ -1,0 +1,60 @@
+"""Reads one recipe from text, such as the value of an option. `Recipe.name` writes it back."""
+
+import re
+
+from passes.pipeline import load_plan, run_pass, stock_pipelines
+from passes.plan import Plan, Rule
+from passes.recipe import Recipe
+from tracer import yamltext
+from tracer.errors import GemmtraceError
+from tracer.selector import EVERY_CALL
+
+NATIVE = "native"
+MAX_LENGTH = 1000
+
+_FORMS = (
+    "Write a recipe as reports do, such as native, demote(tf32) or refine(1,1,0, format=bf16); "
+    "as a pipeline does, such as `refine: {p1: 2}`; or name a stock pipeline, such as bf16x3"
+)
+_POSITIONAL = {"demote": ("format",)}
+_ORDERS = ("p1", "p2", "p3")
+
+
+def recipe_name(recipe: Recipe | None) -> str:
+    return recipe.name if recipe else NATIVE
+
+
+def parse_recipe(text: str) -> Recipe | None:
+    """The recipe that `text` names, or None for `native`."""
+    if len(text) > MAX_LENGTH:
+        raise GemmtraceError(f"a recipe may have at most {MAX_LENGTH} characters")
+    try:
+        plan = _plan(text.strip())
+    except yamltext.YamlError as error:
+        raise GemmtraceError(f"the recipe {text!r}: {error.cause}. {_FORMS}") from error
+    if len(plan.rules) != 1 or plan.rules[0] != Rule(EVERY_CALL, plan.rules[0].recipe):
+        raise GemmtraceError(f"{text!r} is not one recipe for all calls. {_FORMS}")
+    return plan.rules[0].recipe
+
+
+def _plan(text: str) -> Plan:
+    if text.lower() == NATIVE:
+        return Plan((Rule(EVERY_CALL, None),))
+    if stock := stock_pipelines().get(text.lower().removesuffix(".yaml") + ".yaml"):
+        return load_plan(str(stock))
+    entry = yamltext.compose(_as_entry(text), "recipe")
+    return run_pass(entry, "recipe", Plan(), None) if entry else Plan()
+
+
+def _as_entry(text: str) -> str:
+    """Turns `demote(tf32)` into `demote: {format: tf32}`, and leaves other text alone."""
+    if not (found := re.fullmatch(r"([\w-]+) *\((.*)\)", text)):
+        return text
+    keys = iter(_POSITIONAL.get(found[1].lower(), _ORDERS))
+    options = []
+    for argument in found[2].split(",") if found[2].strip() else ():
+        key, _, value = argument.rpartition("=")
+        if not (key := key or next(keys, "")):
+            raise GemmtraceError(f"the recipe {text!r}: {value.strip()!r} needs a name. {_FORMS}")
+        options.append(f"{key}: {value}")
+    return f"{found[1]}: {{{', '.join(options)}}}"
