@@ -19,7 +19,8 @@ NEAR_FLOOR = 3
 """Two roundings of one computation commonly differ from a third by up to this factor."""
 NOISE = 0.1
 """A figure whose floor is this high says nothing about a plan."""
-_ONE_ROUNDING = 2.0**-24  # a single number may have a floor of 0 by luck
+FP64 = (DType.FP64, DType.COMPLEX128)
+_ONE_ROUNDING = {"fp32": 2.0**-24, "fp64": 2.0**-53}  # one number may have a floor of 0 by luck
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,7 +89,13 @@ class Report:
             return []
         found = [(name, error, self.floors.get(name, ZERO)) for name, error in self.parts.items()]
         found.sort(key=lambda part: part[1].rel_fro, reverse=True)
-        return [p for p in found if p[1].rel_fro > NEAR_FLOOR * max(p[2].rel_fro, _ONE_ROUNDING)]
+        least = _ONE_ROUNDING[self.precision]
+        return [p for p in found if p[1].rel_fro > NEAR_FLOOR * max(p[2].rel_fro, least)]
+
+    @property
+    def precision(self) -> str:
+        """Whose rounding an error is held against: `fp64` if any such call was rewritten."""
+        return "fp64" if any(call.recipe and call.dtype in FP64 for call in self.calls) else "fp32"
 
     @property
     def rewritten(self) -> int:

@@ -21,24 +21,28 @@ _FP64 = (DType.FP64, DType.COMPLEX128)  # nothing more precise is at hand to jud
 
 def summarise(report: Report, pipeline: str, every_site: bool = False) -> list[str]:
     """End-to-end error first, then the sites, then what was not rewritten and why."""
-    calls = report.calls
-    counts = f"{report.rewritten:,} of {counted(len(calls), 'call')} rewritten"
-    reasons = Counter(call.reason for call in calls)
-    guard = guard_line(sum(call.guarded for call in calls), sum(call.entries for call in calls))
     parts = (
-        list(_verdict(report)),
-        [
-            f"{report.mode.capitalize()} replay of {pipeline} on {report.hardware}: {counts}.",
-            *_sites(report, every_site),
-        ],
-        [
-            *emulation_lines(report.arithmetic),
-            *guard,
-            *native_lines(reasons),
-            *(f"Note: {note}." for note in report.notes),
-        ],
+        list(verdict(report)),
+        [heading(report, pipeline), *_sites(report, every_site)],
+        remarks(report),
     )
     return "\n\n".join("\n".join(part) for part in parts if part).split("\n")
+
+
+def heading(report: Report, pipeline: str) -> str:
+    counts = f"{report.rewritten:,} of {counted(len(report.calls), 'call')} rewritten"
+    return f"{report.mode.capitalize()} replay of {pipeline} on {report.hardware}: {counts}."
+
+
+def remarks(report: Report) -> list[str]:
+    """What the figures must be read with."""
+    calls = report.calls
+    return [
+        *emulation_lines(report.arithmetic),
+        *guard_line(sum(call.guarded for call in calls), sum(call.entries for call in calls)),
+        *native_lines(Counter(call.reason for call in calls)),
+        *(f"Note: {note}." for note in report.notes),
+    ]
 
 
 def guard_line(guarded: int, entries: int) -> list[str]:
@@ -56,7 +60,8 @@ def native_lines(reasons: Mapping[Reason, int]) -> list[str]:
     ]
 
 
-def _verdict(report: Report) -> Iterator[str]:
+def verdict(report: Report) -> Iterator[str]:
+    """The end-to-end error on one line, and then indented lines that qualify it."""
     error = report.end_to_end
     subject = "observed results" if report.observed else "GEMM outputs, not the program's result"
     if len(report.observed) == 1:
@@ -107,7 +112,7 @@ def _headline(report: Report) -> str:
     text = f"{_figure(error)} relative" + (", over a chain that is cut" if report.cuts else "")
     if not report.near_floor:
         return text
-    cause = "the variation between runs" if report.varies else "fp32 rounding"
+    cause = "the variation between runs" if report.varies else f"{report.precision} rounding"
     if report.floor and report.floor.rel_fro >= NOISE:
         return f"{text}, but {cause} alone is as large, so nothing can be concluded"
     return f"{text}, indistinguishable from {cause}"

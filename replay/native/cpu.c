@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "unit.h"
+
 enum { SAFE_TILE = 256, KEPT_WORDS = 64 << 20, HUGE_PAGE = 2 << 20 };
 
 // Each thread keeps its scratch, as fresh pages would cost as much as the splitting.
@@ -43,6 +45,7 @@ typedef struct {
     float *a_slices, *b_slices, *sums, *tile, *spare;
     gt_scale *a_scales, *b_scales;
     const gt_cpu_blas *blas;
+    gt_unit *unit;  // null unless a GPU is emulated
 } workspace;
 
 static float *carve(float **next, int64_t words) { return (*next += words) - words; }
@@ -68,20 +71,26 @@ static scratch *lay_out(const gt_job *job, workspace *w) {
 
 static void multiply_slices(const gt_job *job, const gt_problem *p, const workspace *w) {
     int64_t m = p->a.lines, n = p->b.lines, k = p->k;
-    for (int i = 0; i < job->recipe.count; i++) {
+    gt_problem product = {
+        .a = gt_factor_packed(p->a, k, w->a_slices),
+        .b = gt_factor_packed(p->b, k, w->b_slices),
+        .c = w->sums,
+        .d = w->sums,
+        .d_ld = m,
+        .k = k,
+        .batch = 1,
+    };
+    if (w->unit && gt_unit_fused(w->unit, job, &product)) return;
+    for (int i = 0; i < job->recipe.count; i++, product.beta = 1) {
         gt_pair pair = job->recipe.pairs[i];
-        gt_problem product = {
-            .a = gt_factor_packed(p->a, k, w->a_slices + pair.a * m * k),
-            .b = gt_factor_packed(p->b, k, w->b_slices + pair.b * n * k),
-            .c = w->sums,
-            .d = w->sums,
-            .d_ld = m,
-            .k = k,
-            .batch = 1,
-            .alpha = gt_pair_weight(job, pair),
-            .beta = i > 0,
-        };
-        gt_cpu_native(w->blas, &product);
+        product.a.data = w->a_slices + pair.a * m * k;
+        product.b.data = w->b_slices + pair.b * n * k;
+        product.alpha = gt_pair_weight(job, pair);
+        if (w->unit) {
+            gt_unit_gemm(w->unit, &product, !pair.a && !pair.b);
+        } else {
+            gt_cpu_native(w->blas, &product);
+        }
     }
 }
 
@@ -110,7 +119,11 @@ GT_VECTORISED static int64_t finish(gt_numerics numerics, const gt_problem *p, c
         float *d = p->d + j * p->d_ld + top, *sums = w->sums + j * p->a.lines + top;
         int held =
             numerics.scaled ? unscale(numerics, sums, m, w->a_scales + top, w->b_scales[j]) : 0;
-        for (int64_t i = 0; i < m; i++) {
+        bool fma = w->unit && beta != 0;  // as a GPU does
+        for (int64_t i = 0; fma && i < m; i++) {
+            if (!held || !isnan(sums[i])) d[i] = fmaf(beta, c[i], alpha * sums[i]);
+        }
+        for (int64_t i = 0; !fma && i < m; i++) {
             if (held && isnan(sums[i])) continue;
             d[i] = beta != 0 ? alpha * sums[i] + beta * c[i] : alpha * sums[i];
         }
@@ -138,7 +151,8 @@ static void repair_tile(const gt_problem *p, const workspace *w, int64_t top, in
         for (int64_t i = 0; i < part.a.lines; i++) {
             if (!gt_is_written(p->side, top + i, left + j)) continue;
             if (!isnan(w->sums[(left + j) * p->a.lines + top + i])) continue;
-            if (!computed) gt_cpu_native(w->blas, &part);
+            if (!computed && w->unit) gt_unit_direct(w->unit, &part);
+            if (!computed && !w->unit) gt_cpu_native(w->blas, &part);
             computed = true;
             p->d[(left + j) * p->d_ld + top + i] = w->tile[j * part.d_ld + i];
         }
@@ -146,7 +160,7 @@ static void repair_tile(const gt_problem *p, const workspace *w, int64_t top, in
 }
 
 static int64_t refine(const gt_job *job, const gt_problem *p, const workspace *w) {
-    gt_numerics numerics = gt_numerics_of(job, false);
+    gt_numerics numerics = gt_numerics_of(job, gt_unit_flushes(w->unit));
     // NumPy turns floating-point flags into warnings, and the slices raise some that the product
     // does not.
     fenv_t environment;
@@ -171,14 +185,19 @@ static void scale_c(const gt_problem *p) {
     }
 }
 
-gt_reason gt_cpu_run(const gt_job *job, int64_t *guarded) {
+gt_reason gt_cpu_run(const gt_plan *plan, const gt_job *job, int64_t *guarded) {
     const gt_problem *problem = &job->problem;
     workspace w = {.blas = gt_cpu_blas_of(job->call)};
     if (!w.blas) return GT_REASON_NO_BLAS;
     if (problem->k && job->recipe.accumulate == GT_ACCUMULATE_FP64)
         return gt_cpu_fp64(w.blas, problem);
+    gt_reason reason = gt_unit_open(plan, job, w.blas, &w.unit);
+    if (reason != GT_REASON_REWRITTEN) return reason;
     scratch *memory = lay_out(job, &w);
-    if (!memory) return GT_REASON_NO_MEMORY;
+    if (!memory) {
+        free(w.unit);
+        return GT_REASON_NO_MEMORY;
+    }
     for (int64_t member = 0; member < problem->batch; member++) {
         gt_problem p = gt_problem_member(problem, member);
         if (p.k) {
@@ -188,5 +207,6 @@ gt_reason gt_cpu_run(const gt_job *job, int64_t *guarded) {
         }
     }
     keep_scratch(memory);
+    free(w.unit);
     return GT_REASON_REWRITTEN;
 }

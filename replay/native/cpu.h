@@ -2,7 +2,7 @@
 #pragma once
 #include "rewrite.h"
 
-gt_reason gt_cpu_run(const gt_job *job, int64_t *guarded);
+gt_reason gt_cpu_run(const gt_plan *plan, const gt_job *job, int64_t *guarded);
 
 // The plain GEMMs of the library that a call went to.
 typedef struct {

@@ -46,6 +46,8 @@ GT_INLINE void round_block(gt_numerics numerics, const float *restrict from, flo
     if (!numerics.dropped) round_to_half(from, to, count);
     for (int i = 0; numerics.dropped && i < count; i++)
         to[i] = gt_shorten(from[i], numerics.dropped);
+    for (int i = 0; numerics.flush && i < count; i++)
+        to[i] = __builtin_fabsf(to[i]) < gt_pow2(GT_LOWEST_NORMAL) ? 0 : to[i];
 }
 
 // Entry i of a run belongs to line `step`·i, counted from the run's first: a run lies either

@@ -113,5 +113,5 @@ gt_reason gt_rewrite(const gt_plan *plan, const gt_recipe *recipe, const gt_call
     if (call->queue.gpu && recipe->format != GT_FORMAT_FP16 && recipe->format != GT_FORMAT_FP32)
         return GT_REASON_NO_FORMAT;
     gt_job job = gt_job_of(recipe, call);
-    return call->queue.gpu ? gt_device_run(plan, &job) : gt_cpu_run(&job, guarded);
+    return call->queue.gpu ? gt_device_run(plan, &job) : gt_cpu_run(plan, &job, guarded);
 }
