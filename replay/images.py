@@ -16,6 +16,7 @@ from tracer.paths import cache_folder
 
 _KERNELS = Path(__file__).parent / "kernels"
 _PORTABLE = ("arithmetic.h", "arguments.h", "split.cu", "finish.cu")
+_HOPPER = ("hopper.h", "hopper_ptx.cu", "hopper_split.cu", "hopper_tiles.cu", "hopper_output.cu", "hopper.cu", "hopper_repair.cu")
 
 # How much of k a matrix unit may sum at once and stay as accurate as sgemm. NVIDIA's round toward
 # zero, so their error grows with k, and AMD's to nearest, so theirs grows with its root.
@@ -36,7 +37,7 @@ class Image:
 
 
 def kernel_source(fused: bool) -> str:
-    names = (*_PORTABLE, "hopper.cu") if fused else _PORTABLE
+    names = (*_PORTABLE, *_HOPPER) if fused else _PORTABLE
     return "".join((_KERNELS / name).read_text(encoding="utf-8") for name in names)
 
 

@@ -11,29 +11,21 @@ enum {
     GT_TILE = 64,
     GT_MASK_WORDS = GT_TILE * GT_TILE / 32,  // for one tile of the output
     GT_SCAN_DEPTH = 32,                      // entries that one thread scans
-    GT_FUSED_TILE = 128,
-    GT_FUSED_THREADS = 384,
-    GT_FUSED_SHARED_BYTES = 193 << 10,
 };
 
 typedef struct {
     gt_factor factor;
     gt_numerics numerics;
     gt_line *lines;  // by member, then line; zeroed beforehand
-    unsigned short *slices;
+    unsigned short *slices;  // by slice, member, line and k
     long long k, padded_lines, padded_k;
     int count;  // of slices
-    // 0: by slice, member, line and k, for the library.
-    // 1: by member, tile of 128 lines, tile of k, slice, line and k, as the fused kernel wants
-    // them in shared memory.
-    int tiled;
 } gt_split_arguments;
 
 typedef struct {
     gt_problem problem;
     gt_numerics numerics;
     const gt_line *a_lines, *b_lines;
-    const unsigned short *a_slices, *b_slices;
     const float *sums;  // the library's, by member, column and row
     long long sums_ld;
     unsigned *mask;  // one bit for each output that the guard holds back; null stands for all

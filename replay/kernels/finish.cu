@@ -17,9 +17,8 @@ GT_INLINE unsigned *mask_word(const gt_product_arguments &args, long long member
 GT_INLINE float relu(float x) { return x < 0 ? 0 : x; }
 
 // x·(1 + tanh(u)) / 2, in a form that keeps its accuracy where tanh(u) is near -1.
-GT_INLINE float gelu(float x) {
-    return x / (1 + expf(-1.5957691216f * (x + 0.044715f * x * x * x)));
-}
+GT_INLINE float gelu_divisor(float x) { return 1 + expf(-1.5957691216f * (x + 0.044715f * x * x * x)); }
+GT_INLINE float gelu(float x) { return x / gelu_divisor(x); }
 
 template <typename Real>
 GT_INLINE void store_product(const gt_problem &p, long long member, long long i, long long j,
@@ -42,13 +41,13 @@ GT_INLINE void hold_back(const gt_product_arguments &args, long long member, lon
     atomicOr(mask_word(args, member, i, j), 1u << i % 32);
 }
 
-GT_INLINE Place output_tile(const gt_problem &p) {
-    return place_of(blockIdx.x, gt_tiles(p.a.lines, GT_TILE), gt_tiles(p.b.lines, GT_TILE));
+GT_INLINE Place output_tile(const gt_problem &p, unsigned tile) {
+    return place_of(tile, gt_tiles(p.a.lines, GT_TILE), gt_tiles(p.b.lines, GT_TILE));
 }
 
 extern "C" __global__ void __launch_bounds__(256) gt_finish(gt_product_arguments args) {
     const gt_problem &p = args.problem;
-    Place place = output_tile(p);
+    Place place = output_tile(p, blockIdx.x);
     long long i = place.x * GT_TILE + threadIdx.x % GT_TILE;
     if (i >= p.a.lines) return;
     gt_scale a = scale_at(args.numerics, p.a, args.a_lines, place.z, i);
@@ -67,12 +66,12 @@ extern "C" __global__ void __launch_bounds__(256) gt_finish(gt_product_arguments
 
 // An ordinary product of one tile, from the operands themselves. Each thread has 4×4 outputs.
 template <typename Real>
-GT_INLINE void multiply_directly(const gt_product_arguments &args) {
+GT_INLINE void multiply_directly(const gt_product_arguments &args, unsigned tile) {
     __shared__ Tile a, b;
     const gt_problem &p = args.problem;
-    Place place = output_tile(p);
+    Place place = output_tile(p, tile);
     if (args.mask) {
-        const unsigned *words = args.mask + (long long)blockIdx.x * GT_MASK_WORDS;
+        const unsigned *words = args.mask + (long long)tile * GT_MASK_WORDS;
         unsigned word = threadIdx.x < GT_MASK_WORDS ? words[threadIdx.x] : 0;
         if (!__syncthreads_or(word != 0)) return;
         if (word) atomicAdd(args.guarded, (unsigned long long)__popc(word));
@@ -107,9 +106,9 @@ GT_INLINE void multiply_directly(const gt_product_arguments &args) {
 }
 
 extern "C" __global__ void __launch_bounds__(256) gt_direct(gt_product_arguments args) {
-    multiply_directly<float>(args);
+    multiply_directly<float>(args, blockIdx.x);
 }
 
 extern "C" __global__ void __launch_bounds__(256) gt_direct_fp64(gt_product_arguments args) {
-    multiply_directly<double>(args);
+    multiply_directly<double>(args, blockIdx.x);
 }

@@ -91,16 +91,7 @@ struct alignas(16) Segment {
 
 GT_INLINE long long slice_offset(const gt_split_arguments &args, int slice, long long member,
                                  long long line, long long k) {
-    if (!args.tiled) {
-        return ((slice * args.factor.members + member) * args.padded_lines + line) * args.padded_k +
-               k;
-    }
-    unsigned long long at = member * args.padded_lines + line;
-    long long tile = at / GT_FUSED_TILE * (args.padded_k / GT_TILE) + k / GT_TILE;
-    int row = at % GT_FUSED_TILE;
-    // The matrix unit's 128-byte swizzle.
-    return ((tile * args.count + slice) * GT_FUSED_TILE + row) * GT_TILE +
-           (k % GT_TILE ^ row % 8 * 8);
+    return ((slice * args.factor.members + member) * args.padded_lines + line) * args.padded_k + k;
 }
 
 // Takes the next slice of `rest`, and leaves the residual there.

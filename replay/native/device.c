@@ -3,16 +3,18 @@
 #include "arguments.h"
 #include "device_blas.h"
 #include "device_context.h"
+#include "fused.h"
+
+const char *const gt_kernel_names[GT_KERNELS] = {"gt_scan", "gt_split", "gt_finish", "gt_direct", "gt_direct_fp64"};
 
 // A job, and where its parts lie in scratch.
 typedef struct {
     const gt_job *job;
     gt_context *context;
-    bool fused;
     gt_split_arguments a, b;
     gt_product_arguments product;
     size_t zeroed_bytes, bytes;
-    const gt_blas *blas;  // and `handle`: for the library path
+    const gt_blas *blas;
     void *handle;
 } layout;
 
@@ -31,12 +33,6 @@ static int64_t scan_tiles(const gt_split_arguments *x) {
            gt_tiles(x->k, gt_scan_k(x->factor)) * x->factor.members;
 }
 
-// The fused kernel has one accumulator for the leading product and one for those of the next size.
-static bool can_fuse(const gt_image *image, const gt_recipe *recipe) {
-    return image->fused_blocks && recipe->accumulate == GT_ACCUMULATE_CHUNKED &&
-           recipe->pairs[0].a + recipe->pairs[0].b <= 1;
-}
-
 static void *carve(layout *l, char *base, size_t bytes) {
     size_t start = l->bytes;
     l->bytes += round_up(bytes, 256);
@@ -50,10 +46,9 @@ static gt_split_arguments split_of(layout *l, char *base, gt_factor factor, int 
         .numerics = l->product.numerics,
         .lines = carve(l, base, factor.members * factor.lines * sizeof(gt_line)),
         .k = k,
-        .padded_lines = l->fused ? round_up(factor.lines, GT_FUSED_TILE) : factor.lines,
-        .padded_k = round_up(k, l->fused ? GT_TILE : 8),
+        .padded_lines = factor.lines,
+        .padded_k = round_up(k, 8),
         .count = count,
-        .tiled = l->fused,
     };
 }
 
@@ -64,7 +59,7 @@ static int64_t slice_entries(const gt_split_arguments *x) {
 // Called with a null base to learn the size, and again with the memory.
 static layout lay_out(const gt_job *job, gt_context *context, char *base) {
     const gt_problem *p = &job->problem;
-    layout l = {job, context, .fused = can_fuse(context->image, &job->recipe)};
+    layout l = {.job = job, .context = context};
     gt_product_arguments *product = &l.product;
     product->problem = *p;
     product->numerics = gt_numerics_of(job, context->image->flush);
@@ -76,21 +71,20 @@ static layout lay_out(const gt_job *job, gt_context *context, char *base) {
     product->mask =
         carve(&l, base, job->recipe.guarded * output_tiles(p, GT_TILE) * GT_MASK_WORDS * 4);
     l.zeroed_bytes = l.bytes;
-    product->a_slices = l.a.slices = carve(&l, base, l.a.count * slice_entries(&l.a) * 2);
-    product->b_slices = l.b.slices = carve(&l, base, l.b.count * slice_entries(&l.b) * 2);
+    l.a.slices = carve(&l, base, l.a.count * slice_entries(&l.a) * 2);
+    l.b.slices = carve(&l, base, l.b.count * slice_entries(&l.b) * 2);
     product->sums_ld = round_up(p->a.lines, 4);
-    product->sums = carve(&l, base, l.fused ? 0 : p->batch * p->b.lines * product->sums_ld * 4);
+    product->sums = carve(&l, base, p->batch * p->b.lines * product->sums_ld * 4);
     return l;
 }
 
 static bool launch(const gt_job *job, const gt_context *context, gt_kernel kernel, int64_t blocks,
                    const void *arguments) {
     const gt_gpu *gpu = context->gpu;
-    bool fused = kernel >= GT_FUSED;
     void *parameters[] = {(void *)arguments};
     return gt_gpu_ok(gpu, gpu->launch(context->kernels[kernel], blocks, 1, 1,
-                                      fused ? GT_FUSED_THREADS : GT_THREADS, 1, 1,
-                                      fused ? GT_FUSED_SHARED_BYTES : 0, job->call->queue.stream,
+                                      GT_THREADS, 1, 1,
+                                      0, job->call->queue.stream,
                                       parameters, NULL));
 }
 
@@ -132,12 +126,6 @@ static bool multiply_by_library(const layout *l) {
 static bool multiply(const layout *l) {
     const gt_job *job = l->job;
     const gt_call *call = job->call;
-    if (l->fused) {
-        int64_t tiles = output_tiles(&job->problem, GT_FUSED_TILE),
-                most = l->context->image->fused_blocks;
-        gt_kernel kernel = GT_FUSED + 2 * (l->a.count - 1) + l->b.count - 1;
-        return launch(job, l->context, kernel, tiles < most ? tiles : most, &l->product);
-    }
     bool in_device_mode = call->queue.blas && call->queue.device_scalars;
     if (in_device_mode && l->blas->set_pointer_mode(l->handle, GT_POINTER_MODE_HOST)) return false;
     bool ok = multiply_by_library(l);
@@ -157,9 +145,7 @@ static gt_reason refine(const layout *l, char *scratch) {
         launch(job, l->context, GT_DIRECT, output_tiles(&job->problem, GT_TILE), &l->product)) {
         return GT_REASON_REWRITTEN;
     }
-    bool c_is_lost =
-        job->problem.beta != 0 && (job->problem.c == job->problem.d || job->problem.indirect);
-    return c_is_lost ? GT_REASON_SPOILED : GT_REASON_DEVICE_ERROR;
+    return gt_job_overwrites_c(job) ? GT_REASON_SPOILED : GT_REASON_DEVICE_ERROR;
 }
 
 // The caller's own handle, unless it called an Lt library.
@@ -190,6 +176,7 @@ static gt_reason run(const gt_job *job, gt_context *context) {
             launch(job, context, p->k ? GT_DIRECT_FP64 : GT_DIRECT, output_tiles(p, GT_TILE), &all);
         return ok ? GT_REASON_REWRITTEN : GT_REASON_DEVICE_ERROR;
     }
+    if (context->hopper && gt_hopper_takes(&job->recipe)) return gt_hopper_run(job, context);
     layout l = lay_out(job, context, NULL);
     if (split_tiles(&l.a) + scan_tiles(&l.a) > max_blocks ||
         split_tiles(&l.b) + scan_tiles(&l.b) > max_blocks) {
@@ -198,7 +185,7 @@ static gt_reason run(const gt_job *job, gt_context *context) {
     char *scratch = gt_scratch_borrow(context, stream, l.bytes);
     if (!scratch) return GT_REASON_NO_MEMORY;
     l = lay_out(job, context, scratch);
-    gt_reason reason = l.fused || find_handle(&l) ? refine(&l, scratch) : GT_REASON_NO_BLAS;
+    gt_reason reason = find_handle(&l) ? refine(&l, scratch) : GT_REASON_NO_BLAS;
     gt_scratch_return(context, stream);
     return reason;
 }

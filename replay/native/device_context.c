@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "arguments.h"
+#include "fused.h"
 #include "map.h"
 
 struct gt_scratch {
@@ -48,20 +48,12 @@ static void forget_parent(void) { memset(&contexts, 0, sizeof contexts); }
 void gt_contexts_report_to(gt_tally_record *counters) { tally = counters; }
 
 static bool load_kernels(gt_context *context, const gt_image *image) {
-    static const char *const names[GT_KERNELS] = {"gt_scan",     "gt_split",       "gt_finish",
-                                                  "gt_direct",   "gt_direct_fp64", "gt_fused_11",
-                                                  "gt_fused_12", "gt_fused_21",    "gt_fused_22"};
-    enum { MAX_DYNAMIC_SHARED_BYTES = 8 };
     const gt_gpu *gpu = context->gpu;
     void *module;
     bool ok = gt_gpu_ok(gpu, gpu->module_load(&module, image->code));
-    for (int i = 0; ok && i < (image->fused_blocks ? GT_KERNELS : GT_FUSED); i++) {
-        ok =
-            gt_gpu_ok(gpu, gpu->module_function(&context->kernels[i], module, names[i])) &&
-            (i < GT_FUSED || !gpu->function_attribute(context->kernels[i], MAX_DYNAMIC_SHARED_BYTES,
-                                                      GT_FUSED_SHARED_BYTES));
-    }
-    return ok;
+    for (int i = 0; ok && i < GT_KERNELS; i++)
+        ok = gt_gpu_ok(gpu, gpu->module_function(&context->kernels[i], module, gt_kernel_names[i]));
+    return ok && (!image->fused_blocks || (context->hopper = gt_hopper_load(gpu, module)));
 }
 
 static bool make_counters(gt_context *context, void *stream) {

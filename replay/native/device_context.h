@@ -2,18 +2,9 @@
 #pragma once
 #include <pthread.h>
 
-#include "plan.h"
+#include "device.h"
 
-typedef enum {
-    GT_SCAN,
-    GT_SPLIT,
-    GT_FINISH,
-    GT_DIRECT,
-    GT_DIRECT_FP64,
-    GT_FUSED,
-    GT_KERNELS = GT_FUSED + 4
-} gt_kernel;
-
+typedef struct gt_hopper gt_hopper;
 typedef struct gt_scratch gt_scratch;
 
 enum { GT_COUNTERS = 512 };
@@ -26,6 +17,7 @@ typedef struct {
     bool tried;
     const gt_image *image;  // null if none could be loaded
     void *kernels[GT_KERNELS];
+    gt_hopper *hopper;  // null without the fused kernels
     gt_scratch *scratch;
     const gt_blas *blas;  // for calls to an Lt library
     bool sought_blas;

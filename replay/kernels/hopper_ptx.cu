@@ -1,0 +1,155 @@
+// The instructions of sm_90a that Hopper's kernels use.
+
+GT_INLINE unsigned shared_address(const void *pointer) { return __cvta_generic_to_shared(pointer); }
+
+// Each kernel may start before the one ahead of it in the stream has ended, which hides the launch.
+// It must not touch global memory until it has waited for that one.
+GT_INLINE void let_next_kernel_start() { asm volatile("griddepcontrol.launch_dependents;"); }
+GT_INLINE void await_previous_kernel() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
+
+struct Cluster {
+    unsigned rank, size, index, count;
+};
+
+GT_INLINE Cluster this_cluster() {
+    Cluster cluster;
+    asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(cluster.rank));
+    asm("mov.u32 %0, %%cluster_nctarank;" : "=r"(cluster.size));
+    asm("mov.u32 %0, %%clusterid.x;" : "=r"(cluster.index));
+    asm("mov.u32 %0, %%nclusterid.x;" : "=r"(cluster.count));
+    return cluster;
+}
+
+GT_INLINE void cluster_arrive() { asm volatile("barrier.cluster.arrive.aligned;" ::: "memory"); }
+GT_INLINE void cluster_wait() { asm volatile("barrier.cluster.wait.aligned;" ::: "memory"); }
+
+// An arrival that publishes nothing, and so does not wait for the thread's stores.
+GT_INLINE void cluster_arrive_relaxed() {
+    asm volatile("barrier.cluster.arrive.relaxed.aligned;" ::: "memory");
+}
+
+// The same place in the shared memory of another block of the cluster.
+GT_INLINE unsigned in_block(unsigned address, unsigned rank) {
+    asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(rank));
+    return address;
+}
+
+GT_INLINE uint4 load_from_block(const void *pointer, unsigned rank) {
+    uint4 x;
+    asm volatile("ld.shared::cluster.v4.u32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(x.x), "=r"(x.y), "=r"(x.z), "=r"(x.w)
+                 : "r"(in_block(shared_address(pointer), rank))
+                 : "memory");
+    return x;
+}
+
+GT_INLINE void prefetch(const void *address) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+// Rounds two numbers to fp16, and leaves their residuals.
+GT_INLINE unsigned take_halves(float &first, float &second) {
+    unsigned pair;
+    asm("{ .reg .f16 low, high; .reg .f32 taken;\n"
+        "cvt.rn.f16x2.f32 %0, %2, %1; mov.b32 {low, high}, %0;\n"
+        "cvt.f32.f16 taken, low; sub.rn.f32 %1, %1, taken;\n"
+        "cvt.f32.f16 taken, high; sub.rn.f32 %2, %2, taken; }"
+        : "=&r"(pair), "+f"(first), "+f"(second));
+    return pair;
+}
+
+GT_INLINE void barrier_init(unsigned barrier, int arrivals) {
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals));
+}
+
+GT_INLINE void publish_barriers() {
+    asm volatile("fence.mbarrier_init.release.cluster; fence.proxy.async.shared::cta;" :::
+                     "memory");
+}
+
+GT_INLINE void barrier_arrive(unsigned barrier) {
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barrier) : "memory");
+}
+
+GT_INLINE void barrier_arrive_in(unsigned barrier, unsigned rank) {
+    asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(in_block(barrier, rank))
+                 : "memory");
+}
+
+GT_INLINE void barrier_expect(unsigned barrier, int bytes) {
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes)
+                 : "memory");
+}
+
+GT_INLINE void barrier_wait(unsigned barrier, int phase) {
+    asm volatile(
+        "{ .reg .pred done;\n"
+        "again: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;\n"
+        "@!done bra again; }" ::"r"(barrier),
+        "r"(phase)
+        : "memory");
+}
+
+GT_INLINE void bulk_copy(unsigned to, const void *from, int bytes, unsigned barrier) {
+    asm volatile(
+        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
+            "r"(to),
+        "l"(from), "r"(bytes), "r"(barrier)
+        : "memory");
+}
+
+// To the same place, and the same barrier, in both blocks of a pair.
+GT_INLINE void bulk_copy_to_pair(unsigned to, const void *from, int bytes, unsigned barrier) {
+    asm volatile(
+        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster "
+        "[%0], [%1], %2, [%3], %4;" ::"r"(to),
+        "l"(from), "r"(bytes), "r"(barrier), "h"((unsigned short)3)
+        : "memory");
+}
+
+// One thread's share of a warpgroup's 64×128 sums.
+typedef float Fragment[64];
+
+// Rows of 128 bytes, swizzled, in groups of eight that are 1024 bytes apart.
+GT_INLINE unsigned long long descriptor(unsigned address) {
+    return (address & 0x3ffff) >> 4 | 1ull << 16 | 64ull << 32 | 1ull << 62;
+}
+
+#define EIGHT(d, i)                                                                             \
+    "+f"(d[i]), "+f"(d[i + 1]), "+f"(d[i + 2]), "+f"(d[i + 3]), "+f"(d[i + 4]), "+f"(d[i + 5]), \
+        "+f"(d[i + 6]), "+f"(d[i + 7])
+#define REGISTERS(d)                                                                  \
+    EIGHT(d, 0), EIGHT(d, 8), EIGHT(d, 16), EIGHT(d, 24), EIGHT(d, 32), EIGHT(d, 40), \
+        EIGHT(d, 48), EIGHT(d, 56)
+
+// Starts d = a·b, or d += a·b, over one step of k.
+GT_INLINE void multiply(Fragment &d, unsigned a, unsigned b, bool add) {
+#pragma unroll
+    for (int k = 0; k < GT_TILE; k += 16) {
+        asm volatile(
+            "{ .reg .pred add; setp.ne.b32 add, %66, 0;\n"
+            "wgmma.mma_async.sync.aligned.m64n128k16.f32.f16.f16 {"
+            "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, "
+            "%18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, %33, "
+            "%34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, "
+            "%50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+            "}, %64, %65, add, 1, 1, 0, 0; }"
+            : REGISTERS(d)
+            : "l"(descriptor(a) + k / 8), "l"(descriptor(b) + k / 8), "r"(int(add || k)));
+    }
+}
+
+GT_INLINE void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+GT_INLINE void commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+
+// Waits until at most PENDING groups of products are running.
+template <int PENDING>
+GT_INLINE void await() {
+    asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(PENDING) : "memory");
+}
+
+// The same, with `d` named so that it is not read earlier.
+template <int PENDING>
+GT_INLINE void await(Fragment &d) {
+    asm volatile("wgmma.wait_group.sync.aligned %64;" : REGISTERS(d) : "n"(PENDING) : "memory");
+}

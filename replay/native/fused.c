@@ -1,0 +1,147 @@
+#include "fused.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+
+#include "hopper.h"
+
+// CUlaunchAttribute and CUlaunchConfig.
+typedef struct {
+    enum { CLUSTER_DIMENSION = 4, MAY_START_EARLY = 6 } id;
+    _Alignas(8) unsigned value[16];
+} attribute;
+
+typedef struct {
+    unsigned grid[3], block[3], shared_bytes;
+    void *stream;
+    attribute *attributes;
+    unsigned attribute_count;
+} configuration;
+
+enum { SPLIT, REPAIR, PRODUCTS, KERNELS = PRODUCTS + 4 };
+
+struct gt_hopper {
+    int (*launch)(const configuration *, void *function, void **parameters, void **extra);
+    void *kernels[KERNELS];
+};
+
+gt_hopper *gt_hopper_load(const gt_gpu *gpu, void *module) {
+    static const char *const names[KERNELS] = {"gt_hopper_split", "gt_hopper_repair", "gt_fused_11",
+                                               "gt_fused_12",     "gt_fused_21",      "gt_fused_22"};
+    enum { MAX_DYNAMIC_SHARED_BYTES = 8 };
+    gt_hopper *hopper = calloc(1, sizeof *hopper);
+    bool ok = hopper && (hopper->launch = dlsym(dlopen(gpu->vendor->runtime, RTLD_LAZY), "cuLaunchKernelEx"));
+    for (int i = 0; ok && i < KERNELS; i++) {
+        ok = !gpu->module_function(&hopper->kernels[i], module, names[i]) &&
+             (i < PRODUCTS || !gpu->function_attribute(hopper->kernels[i], MAX_DYNAMIC_SHARED_BYTES,
+                                                       GT_FUSED_SHARED_BYTES));
+    }
+    if (ok) return hopper;
+    free(hopper);
+    return NULL;
+}
+
+// The kernel has one accumulator for the leading product and one for those of the next size.
+bool gt_hopper_takes(const gt_recipe *recipe) {
+    return recipe->accumulate == GT_ACCUMULATE_CHUNKED && recipe->pairs[0].a + recipe->pairs[0].b <= 1;
+}
+
+typedef struct {
+    gt_fused_arguments arguments;
+    size_t bytes;
+} layout;
+
+static void *carve(layout *l, char *base, size_t bytes) {
+    size_t start = l->bytes;
+    l->bytes += gt_tiles(bytes, 256) * 256;
+    return (void *)((uintptr_t)base + start);
+}
+
+static gt_sliced sliced_of(layout *l, char *base, gt_factor factor, int count) {
+    int64_t tiles = gt_tiles(factor.lines, GT_FUSED_TILE), all = tiles * factor.members;
+    return (gt_sliced){
+        .slices = carve(l, base, all * l->arguments.steps * count * GT_SLICE_BYTES),
+        .lines = carve(l, base, all * GT_FUSED_TILE * sizeof(gt_line)),
+        .count = count,
+        .tiles = tiles,
+        .aligned = !factor.indirect && !((uintptr_t)factor.data % 16) && !((factor.ld | factor.stride) % 4),
+    };
+}
+
+// Called with a null base to learn the size, and again with the memory.
+static layout lay_out(const gt_job *job, gt_context *context, char *base) {
+    const gt_problem *p = &job->problem;
+    layout l = {.arguments = {.steps = gt_tiles(p->k, GT_TILE), .strip_warps = 1}};
+    gt_fused_arguments *x = &l.arguments;
+    while (x->strip_warps < GT_SLICER_WARPS && x->strip_warps * GT_SLICER_DEPTH < x->steps)
+        x->strip_warps *= 2;
+    x->a = sliced_of(&l, base, p->a, job->recipe.a_slices);
+    x->b = sliced_of(&l, base, p->b, job->recipe.b_slices);
+    x->mask_words = job->recipe.guarded * gt_tiles(p->a.lines, GT_TILE) *
+                    gt_tiles(p->b.lines, GT_TILE) * p->batch * GT_MASK_WORDS;
+    x->any_held = carve(&l, base, sizeof *x->any_held);
+    x->product = (gt_product_arguments){
+        .problem = *p,
+        .numerics = gt_numerics_of(job, false),
+        .mask = carve(&l, base, x->mask_words * 4),
+        .guarded = context->counters + gt_counter_index(),
+    };
+    return l;
+}
+
+typedef struct {
+    int64_t clusters;
+    unsigned cluster, threads, shared_bytes;
+} grid;
+
+static int64_t at_most(int64_t value, int64_t limit) { return value < limit ? value : limit; }
+
+static grid split_grid(const gt_fused_arguments *x) {
+    const gt_problem *p = &x->product.problem;
+    int64_t strips = (p->a.members * x->a.tiles + p->b.members * x->b.tiles) * (GT_FUSED_TILE / GT_STRIP);
+    return (grid){strips * x->strip_warps / GT_SLICER_WARPS,
+                  at_most(gt_tiles(x->steps, GT_SLICER_WARPS * GT_SLICER_DEPTH), GT_MAX_CLUSTER),
+                  32 * GT_SLICER_WARPS, 0};
+}
+
+// Blocks work in pairs, unless the tile that an odd number of rows adds would cost another wave.
+static grid product_grid(const gt_fused_arguments *x, int blocks) {
+    int64_t columns = x->b.tiles * x->product.problem.batch;
+    int64_t tiles = x->a.tiles * columns, pairs = gt_tiles(x->a.tiles, 2) * columns;
+    bool paired = blocks > 1 && gt_tiles(pairs, blocks / 2) <= gt_tiles(tiles, blocks);
+    if (getenv("X_SINGLE")) paired = false;
+    return (grid){paired ? at_most(pairs, blocks / 2) : at_most(tiles, blocks), 1 + paired,
+                  GT_FUSED_THREADS, GT_FUSED_SHARED_BYTES};
+}
+
+static bool launch(const gt_hopper *hopper, int kernel, grid g, void *stream,
+                   gt_fused_arguments *arguments) {
+    attribute attributes[] = {{CLUSTER_DIMENSION, {g.cluster, 1, 1}}, {MAY_START_EARLY, {!getenv("X_SERIAL")}}};
+    bool single = g.cluster == 1;
+    configuration c = {{g.clusters * g.cluster, 1, 1}, {g.threads, 1, 1}, g.shared_bytes, stream,
+                       attributes + single, 2 - single};
+    return !hopper->launch(&c, hopper->kernels[kernel], (void *[]){arguments}, NULL);
+}
+
+static gt_reason refine(const gt_job *job, const gt_context *context, gt_fused_arguments *x) {
+    void *stream = job->call->queue.stream;
+    int blocks = context->image->fused_blocks, product = PRODUCTS + 2 * (x->a.count - 1) + x->b.count - 1;
+    if (!launch(context->hopper, SPLIT, split_grid(x), stream, x)) return GT_REASON_DEVICE_ERROR;
+    if (getenv("X_SPLIT")) return GT_REASON_REWRITTEN;
+    if (!launch(context->hopper, product, product_grid(x, blocks), stream, x)) return GT_REASON_DEVICE_ERROR;
+    grid repair = {at_most(x->mask_words / GT_MASK_WORDS, 2 * blocks), 1, GT_THREADS, 0};
+    if (!job->recipe.guarded || launch(context->hopper, REPAIR, repair, stream, x))
+        return GT_REASON_REWRITTEN;
+    return gt_job_overwrites_c(job) ? GT_REASON_SPOILED : GT_REASON_DEVICE_ERROR;
+}
+
+gt_reason gt_hopper_run(const gt_job *job, gt_context *context) {
+    void *stream = job->call->queue.stream;
+    layout l = lay_out(job, context, NULL);
+    char *scratch = gt_scratch_borrow(context, stream, l.bytes);
+    if (!scratch) return GT_REASON_NO_MEMORY;
+    l = lay_out(job, context, scratch);
+    gt_reason reason = refine(job, context, &l.arguments);
+    gt_scratch_return(context, stream);
+    return reason;
+}

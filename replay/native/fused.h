@@ -1,0 +1,12 @@
+// Hopper's fused path: one kernel splits both factors, one multiplies, and one is the safe path.
+#pragma once
+#include "device_context.h"
+#include "rewrite.h"
+
+// Null if the module lacks the kernels.
+gt_hopper *gt_hopper_load(const gt_gpu *gpu, void *module);
+
+bool gt_hopper_takes(const gt_recipe *recipe);
+
+// For a locked context that has the kernels, and a job with k > 0 whose recipe they take.
+gt_reason gt_hopper_run(const gt_job *job, gt_context *context);
