@@ -43,7 +43,7 @@ gt_hopper *gt_hopper_load(const gt_gpu *gpu, void *module) {
 
 // The kernel has one accumulator for the leading product and one for those of the next size.
 bool gt_hopper_takes(const gt_recipe *recipe) {
-    return recipe->accumulate == GT_ACCUMULATE_CHUNKED && recipe->pairs[0].a + recipe->pairs[0].b <= 1;
+    return recipe->format == GT_FORMAT_FP16 && recipe->accumulate == GT_ACCUMULATE_CHUNKED && recipe->pairs[0].a + recipe->pairs[0].b <= 1;
 }
 
 typedef struct {
