@@ -3,7 +3,9 @@
 #define __device__ __attribute__((device))
 #define __shared__ __attribute__((shared))
 #define __forceinline__ inline __attribute__((always_inline))
-#define __launch_bounds__(threads) __attribute__((amdgpu_flat_work_group_size(1, threads)))
+#define LAUNCH_BOUNDS(threads, waves, ...) \
+    __attribute__((amdgpu_flat_work_group_size(1, threads), amdgpu_waves_per_eu(waves)))
+#define __launch_bounds__(...) LAUNCH_BOUNDS(__VA_ARGS__, 1, )
 
 struct Index {
     unsigned x;
@@ -15,6 +17,7 @@ struct Index {
 __device__ inline float __uint_as_float(unsigned x) { return __builtin_bit_cast(float, x); }
 __device__ inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
 __device__ inline float expf(float x) { return __builtin_expf(x); }
+__device__ inline double exp(double x) { return __builtin_exp(x); }
 __device__ inline int __popc(unsigned x) { return __builtin_popcount(x); }
 
 template <typename T>

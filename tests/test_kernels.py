@@ -8,7 +8,7 @@ import pytest
 from replay.images import kernel_source
 from tests.support import ROOT, require
 
-KERNELS = ["gt_scan", "gt_split", "gt_finish", "gt_direct", "gt_direct_fp64"]
+KERNELS = re.findall(r"__launch_bounds__\([\w, ]+\)\s+(gt_\w+)", kernel_source(False))
 
 
 @pytest.mark.parametrize("architecture", ["gfx908", "gfx90a", "gfx942"])

@@ -2,10 +2,13 @@
 
 The host stand-in computes on the CPU and is stricter than a GPU. Device memory faults when the
 host touches it, work waits for a synchronisation that covers it, and misuse aborts with a message
-that starts with "stand-in:". It reads two variables:
+that starts with "stand-in:". It reads these variables:
 
     STANDIN_ARCH            the gcnArchName; with gfx90a, fp16 GEMMs flush subnormal inputs
     STANDIN_MEMORY_LIMIT    the bytes that hipMalloc may have outstanding
+    STANDIN_FAULT           KIND:PREFIX, for the kernels whose names start with PREFIX. They `skip`
+                            their work, `crash`, `hang` or are `slow`; or their MFMAs `flush`
+                            subnormals, are `coarse` (to bfloat16) or give the `transposed` result
 
 It has two devices, which share one null stream and are reset together. A GEMM or a kernel must run
 on the device that owns its stream and its operands or module.
@@ -45,8 +48,8 @@ def build_host(folder):
     """Builds the strict stand-in under `folder`, and returns the folder of its libraries."""
     require(platform.machine() == "x86_64", "an x86-64 processor")
     libdir = Path(folder).absolute() / "lib"
-    runtime = ["block", "copies", "device", "events", "graphs", "memory", "modules", "schedule"]
-    _library(libdir / HIP, ["common/hip", "host/streams", *(f"host/{name}" for name in runtime)])
+    runtime = "block copies device events faults graphs memory modules schedule streams"
+    _library(libdir / HIP, ["common/hip", *(f"host/{name}" for name in runtime.split())])
     _library(
         libdir / HIPRTC,
         ["common/hiprtc", "host/compile"],

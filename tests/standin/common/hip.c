@@ -30,6 +30,11 @@ int hipGetDeviceCount(int *count) {
     return remember(status);
 }
 
+EXPORT int hipRuntimeGetVersion(int *version) {
+    *version = 60300000;
+    return HIP_SUCCESS;
+}
+
 int hipGetDevice(int *device) {
     *device = current_device;
     return HIP_SUCCESS;

@@ -18,6 +18,9 @@ struct StandinIndex {
 struct StandinContext {
     struct StandinIndex thread, block, block_size, grid_size;
     int (*barrier)(int vote);
+    void (*meet_wavefront)(void);  // Returns once all 64 lanes have called it.
+    unsigned meetings;             // How many have ended.
+    int mfma_flushes, mfma_is_transposed, mfma_is_coarse;
 };
 
 // Each kernel has one, named standin_kernel_NAME.

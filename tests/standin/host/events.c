@@ -1,6 +1,5 @@
 // Events. One is stamped when its record runs, so elapsed times are those of the work between.
-#include <time.h>
-
+#include "faults.h"
 #include "runtime.h"
 
 enum { DISABLE_TIMING = 2 };
@@ -11,7 +10,7 @@ struct Event {
     Stream *stream;  // Null until the first record.
     uint64_t ticket;
     unsigned records, stamped_record;
-    struct timespec time;
+    int64_t time_ns;
 };
 
 typedef struct {
@@ -23,7 +22,7 @@ static void run_stamp(void *payload) {
     Stamp *stamp = payload;
     if (stamp->record != stamp->event->records) return;
     stamp->event->stamped_record = stamp->record;
-    clock_gettime(CLOCK_MONOTONIC, &stamp->event->time);
+    stamp->event->time_ns = device_time_ns();
 }
 
 static int progress(const Event *event) {
@@ -89,7 +88,6 @@ int hipEventElapsedTime(float *milliseconds, Event *start, Event *stop) {
         return leave(HIP_INVALID_HANDLE);
     if (started != HIP_SUCCESS) return leave(started);
     if (stopped != HIP_SUCCESS) return leave(stopped);
-    *milliseconds = (stop->time.tv_sec - start->time.tv_sec) * 1e3 +
-                    (stop->time.tv_nsec - start->time.tv_nsec) / 1e6;
+    *milliseconds = (stop->time_ns - start->time_ns) / 1e6;
     return leave(HIP_SUCCESS);
 }

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "block.h"
+#include "faults.h"
 #include "runtime.h"
 
 struct Module {
@@ -16,6 +17,7 @@ struct Module {
 struct Function {
     Module *module;
     const struct StandinKernel *kernel;
+    const char *name;
 };
 
 static void *open_image(const char *image) {
@@ -59,7 +61,7 @@ int hipModuleGetFunction(Function **function, Module *module, const char *name) 
     require_alive(&module->object, "module");
     if (!kernel) return leave(HIP_NOT_FOUND);
     *function = allocate(sizeof **function);
-    **function = (Function){module, kernel};
+    **function = (Function){module, kernel, strdup(name)};
     return leave(HIP_SUCCESS);
 }
 
@@ -91,11 +93,16 @@ typedef struct {
 
 static void run_launch(void *payload) {
     Launch *launch = payload;
+    const char *name = launch->function.name;
+    if (!survives_launch(name)) return;
     Segment shared = {launch->function.kernel->shared_anchor(), 0};
     dl_iterate_phdr(widen_segment, &shared);
     struct StandinContext *context = launch->function.module->context;
     context->grid_size = (struct StandinIndex){launch->blocks, 1, 1};
     context->block_size = (struct StandinIndex){launch->threads, 1, 1};
+    context->mfma_flushes = strstr(standin_architecture(), "gfx90a") || has_fault(name, "flush");
+    context->mfma_is_transposed = has_fault(name, "transposed");
+    context->mfma_is_coarse = has_fault(name, "coarse");
     for (context->block.x = 0; context->block.x < launch->blocks; context->block.x++) {
         memset(shared.start, 0xff, shared.bytes);
         run_block(context, launch->function.kernel, launch->argument);

@@ -24,7 +24,7 @@ static const StandinIndex &gridDim = standin_context.grid_size;
 static inline void __syncthreads() { standin_context.barrier(0); }
 static inline int __syncthreads_or(int vote) { return standin_context.barrier(vote); }
 
-// Fibers switch only at barriers, so plain updates are atomic.
+// Fibers switch only at barriers and MFMAs, so plain updates are atomic.
 template <class T>
 static inline T standin_exchange(T *address, T value) {
     T old = *address;
@@ -33,6 +33,9 @@ static inline T standin_exchange(T *address, T value) {
 }
 
 static inline unsigned atomicMax(unsigned *at, unsigned x) {
+    return standin_exchange(at, *at > x ? *at : x);
+}
+static inline unsigned long long atomicMax(unsigned long long *at, unsigned long long x) {
     return standin_exchange(at, *at > x ? *at : x);
 }
 static inline unsigned atomicOr(unsigned *at, unsigned x) { return standin_exchange(at, *at | x); }
@@ -46,8 +49,11 @@ static inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsi
 static inline float __uint_as_float(unsigned x) { return __builtin_bit_cast(float, x); }
 static inline float fabsf(float x) { return __builtin_fabsf(x); }
 static inline float expf(float x) { return __builtin_expf(x); }
+static inline double exp(double x) { return __builtin_exp(x); }
 static inline float fmaf(float x, float y, float z) { return __builtin_fmaf(x, y, z); }
 static inline double fma(double x, double y, double z) { return __builtin_fma(x, y, z); }
+
+#include "mfma.hpp"
 
 static inline void *standin_shared_anchor() {
     __shared__ char anchor;

@@ -1,4 +1,5 @@
 // When work runs: as late as the rules allow, and as interleaved as they allow.
+#include "faults.h"
 #include "runtime.h"
 
 static uint64_t last_ticket;
@@ -86,6 +87,7 @@ static void run_due_work(void) {
             Work *work = pop(&stream->pending);
             current_device = work->device;
             work->run(work->payload);
+            count_work();
             free(work);
             advanced = true;
         }
