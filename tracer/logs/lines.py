@@ -26,7 +26,7 @@ _OTHER_FORMATS = {
 }
 
 
-def read_lines(path: Path) -> Iterator[tuple[int, str]]:
+def read_lines(path: Path, expected: str = "a rocBLAS log") -> Iterator[tuple[int, str]]:
     """Each line with its end but no colour codes, and its number as an editor counts."""
     try:
         with ExitStack() as stack:
@@ -36,7 +36,7 @@ def read_lines(path: Path) -> Iterator[tuple[int, str]]:
             head = raw.peek(8)[:8]
             for magic, what in _OTHER_FORMATS.items():
                 if head.startswith(magic):
-                    raise GemmtraceError(f"{path} is not a rocBLAS log: it is {what}")
+                    raise GemmtraceError(f"{path} is not {expected}: it is {what}")
             text = io.TextIOWrapper(raw, _encoding(head), "replace", newline="\n")
             for number, line in enumerate(text, 1):
                 # A progress bar ends its lines with a bare CR.

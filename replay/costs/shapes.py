@@ -1,0 +1,94 @@
+"""What the time of a call depends on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tracer.abi import DType, Fill
+from tracer.model import Site
+from tracer.schema import ITEM_SIZES, Array
+from tracer.table import Table
+
+_ITEM_SIZES = np.array([size or 4 for size in ITEM_SIZES.values()], float)
+
+
+@dataclass(init=False)
+class Shapes:
+    """The dimensions of some calls, as arrays of one length. Scalars are repeated to fit."""
+
+    m: Array
+    n: Array
+    k: Array
+    batch: Array
+    dtype: Array
+    triangle: Array
+    """Whether the call writes only a triangle."""
+    site: Array
+    """Its `Site`, or None. Only a user's table may tell sites apart."""
+
+    def __init__(
+        self,
+        m: ArrayLike,
+        n: ArrayLike,
+        k: ArrayLike,
+        batch: ArrayLike = 1,
+        dtype: ArrayLike = DType.FP32,
+        triangle: ArrayLike = False,
+        site: Any = None,
+    ) -> None:
+        *sizes, types, triangles, self.site = np.broadcast_arrays(
+            *np.atleast_1d(m, n, k, batch, dtype, triangle, site)
+        )
+        # As floats, whose products cannot wrap around. An invalid call may have a negative size.
+        self.m, self.n, self.k, self.batch = (np.maximum(x.astype(float), 0) for x in sizes)
+        self.dtype, self.triangle = types.astype(np.intp), triangles.astype(bool)
+
+    @classmethod
+    def of(cls, calls: Table | Array, sites: Sequence[Site] = ()) -> Self:
+        """Those of a trace's table of calls, or of some of its rows, given the trace's sites."""
+        site = np.array(sites, object)[calls["site"]] if sites else None
+        m, n, k, batch = (calls[name] for name in ("m", "n", "k", "batch"))
+        return cls(m, n, k, batch, calls["a_type"], calls["fill"] != Fill.FULL, site)
+
+    def __len__(self) -> int:
+        return len(self.m)
+
+    def __getitem__(self, which: Any) -> Self:
+        columns = (getattr(self, each.name) for each in fields(self))
+        return type(self)(*(column[which] for column in columns))
+
+    @property
+    def outputs(self) -> Array:
+        """The entries of the whole of D."""
+        return np.asarray(self.batch * self.m * self.n)
+
+    @property
+    def item_size(self) -> Array:
+        return _ITEM_SIZES[self.dtype]
+
+    @property
+    def real_products(self) -> Array:
+        """How many real multiplications one of the call's own takes."""
+        return np.where(np.isin(self.dtype, (DType.COMPLEX64, DType.COMPLEX128)), 4.0, 1.0)
+
+    @property
+    def share(self) -> Array:
+        """How much of the whole product the native call computes."""
+        return np.where(self.triangle, 0.5, 1.0)
+
+    @property
+    def flop(self) -> Array:
+        """The real operations of the native call."""
+        return np.asarray(2 * self.outputs * self.k * self.real_products * self.share)
+
+    @property
+    def operand_bytes(self) -> Array:
+        """Those of A and B."""
+        return np.asarray(self.batch * (self.m + self.n) * self.k * self.item_size)
+
+    @property
+    def output_bytes(self) -> Array:
+        return np.asarray(self.outputs * self.item_size)

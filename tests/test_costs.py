@@ -1,0 +1,134 @@
+"""The cost models against published figures, and users' tables against what they list."""
+
+import codecs
+
+import numpy as np
+import pytest
+
+from passes.names import parse_recipe
+from replay.costs import Shapes, load_costs
+from replay.sweep_options import target_option
+from tracer.abi import DType
+from tracer.errors import GemmtraceError
+from tracer.model import Frame, Site
+
+REFINE, FP16, TF32 = map(parse_recipe, ("refine(1,1,0)", "demote(fp16)", "demote(tf32)"))
+TARGETS = target_option(lambda: None).__click_params__[0].type.choices
+
+
+def square(n, **others):
+    return Shapes(n, n, n, **others)
+
+
+def random_shapes():
+    return Shapes(*np.exp2(np.random.default_rng(0).uniform(0, 17, (3, 2000))).astype(int))
+
+
+def gain(costs, shapes, recipe):
+    return costs.seconds(shapes, None) / costs.seconds(shapes, recipe)
+
+
+@pytest.mark.parametrize(
+    ("target", "most"), [("mi100", 1.335), ("mi250x", 1.335), ("mi300x", 2.67)]
+)
+def test_three_products_gain_no_more_than_the_data_sheet_allows(target, most):
+    costs = load_costs(target)
+    assert gain(costs, random_shapes(), REFINE).max() < most
+    assert gain(costs, square(2**18), REFINE) == pytest.approx(most, rel=0.03)
+    assert f"at most {most - 0.001:.2f} times" in costs.notes(square(8))[0]
+
+
+def test_a_format_that_the_hardware_lacks_has_no_time():
+    for target, lacks in (("mi100", True), ("mi250x", True), ("mi300x", False)):
+        costs = load_costs(target)
+        assert np.isinf(costs.seconds(square(512), TF32)) == lacks
+        assert np.isinf(costs.vendor_tf32(square(512))) == lacks
+
+
+def test_hopper_agrees_with_programs_timed_apart_from_the_fit():
+    costs, large = load_costs(), square([4096, 8192])
+    assert large.flop / costs.seconds(large, None) == pytest.approx(51e12, rel=0.15)
+    assert gain(costs, large, REFINE) == pytest.approx(3.8, rel=0.25)
+    assert gain(costs, Shapes([64, 1], [64, 4096], [64, 4096]), REFINE).max() < 1
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_estimates_are_labelled_and_grow_with_the_work(target):
+    costs, shapes = load_costs(target), random_shapes()
+    assert costs.label.startswith("estimated")
+    doubled = Shapes(shapes.m, shapes.n, shapes.k, 2)
+    for recipe in (None, FP16, REFINE, parse_recipe("refine(2,2,1)")):
+        assert np.all(costs.seconds(shapes, recipe) > 0)
+        assert np.all(costs.seconds(doubled, recipe) >= costs.seconds(shapes, recipe))
+        assert costs.seconds(Shapes([0, -3], 8, 0), recipe).tolist() == [0, 0]
+    large = square(8192)
+    assert costs.seconds(large, parse_recipe("refine(2,2,1)")) > costs.seconds(large, REFINE)
+    complex_time = costs.seconds(square(8192, dtype=DType.COMPLEX64), None)
+    assert complex_time == pytest.approx(4 * costs.seconds(large, None), rel=0.05)
+
+
+def table(tmp_path, text):
+    (path := tmp_path / "costs.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
+    return load_costs(table=path)
+
+
+TABLE = """\
+recipe,m,n,k,seconds
+native,100,100,100,0.002
+native,1000,1000,1000,1
+"refine(1,1,0)",100,100,100,0.004
+"refine(1,1,0)",1000,1000,1000,0.25
+"""
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        TABLE,
+        codecs.BOM_UTF8 + TABLE.upper().replace("\n", "\r\n").encode() + b",,,,\r\n",
+        TABLE.replace("1,1,0", "@").replace(",", ";").replace(".", ",").replace("@", "1, 1, 0"),
+        TABLE.replace('"refine(1,1,0)"', "refine").replace(",", "\t").encode("utf-16"),
+    ],
+    ids=["plain", "excel", "semicolons", "utf-16"],
+)
+def test_a_table_gives_its_own_times_and_scales_the_nearest(tmp_path, saved):
+    costs, shapes = table(tmp_path, saved), Shapes([100, 1000, 2000], [100, 1000, 1000], 1000)
+    assert costs.seconds(square([1000, 100]), REFINE).tolist() == [0.25, 0.004]
+    assert costs.seconds(shapes, None) == pytest.approx([0.02, 1, 2])
+    assert np.isinf(costs.seconds(shapes, FP16)).all()
+    assert costs.label == "estimated from costs.csv"
+    assert "lacks 2 shapes" in costs.notes(shapes)[0]
+
+
+def test_the_most_particular_row_of_a_table_counts(tmp_path):
+    sites = [Site(f"{line:012x}", (Frame("f", "/a/prog.py", line),)) for line in (7, 8, 9)]
+    rows = "native,,2,\nnative,prog.py:8,10,\nfp16,,,0.5\nfp16,000000000009,0.125,\n"
+    costs, shapes = table(tmp_path, "recipe,site,seconds,factor\n" + rows), square(64, site=sites)
+    assert costs.seconds(shapes, None).tolist() == [2, 10, 2]
+    assert costs.seconds(shapes[::-1], FP16).tolist() == [0.125, 5, 1]
+    assert costs.notes(shapes) == []
+    assert "none of the table's sites" in costs.notes(shapes[:1])[0]
+
+
+def test_factors_alone_scale_the_native_time_of_the_target(tmp_path):
+    costs, shapes = table(tmp_path, "recipe,factor\nrefine,0.5\n"), square([64, 4096])
+    assert costs.seconds(shapes, REFINE) == pytest.approx(load_costs().seconds(shapes, None) / 2)
+    assert "no native time for 2 shapes" in costs.notes(shapes)[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "holds no times"),
+        ("a,b\n1,2\n", "csv:1: a table of costs starts with"),
+        (TABLE + "refine(1,1,0),8,8,8,1\n", "csv:6: 7 cells under 5 heads"),
+        (TABLE + "refin,8,8,8,1\n", "csv:6: .*refin"),
+        (TABLE + "native,8,,8,1\n", "csv:6: n is ''"),
+        (TABLE + "native,8,8,8,nan\n", "csv:6: seconds is 'nan'"),
+        (b"PK\x03\x04....", "not CSV: it is a zip archive or a spreadsheet"),
+    ],
+    ids=range(7),
+)
+def test_a_bad_table_is_refused_with_its_line(tmp_path, text, cause):
+    with pytest.raises(GemmtraceError, match=cause):
+        table(tmp_path, text)
