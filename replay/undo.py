@@ -44,7 +44,7 @@ class Undo:
         self.messages += recover()
         with ExitStack() as stack:
             with _journals() as root:
-                self._journal = Journal(Path(tempfile.mkdtemp(prefix=_host_prefix(), dir=root)))
+                self._journal = Journal(Path(tempfile.mkdtemp(prefix=owner_name(), dir=root)))
                 fcntl.flock(stack.enter_context(self._journal.owner.open("w")), fcntl.LOCK_EX)
                 self._journal.create([*_SYSTEM_FOLDERS, root, *self._exclude])
             self._watchdog = stack.enter_context(_start_watchdog(self._journal))
@@ -115,12 +115,39 @@ def recover() -> list[str]:
     return messages
 
 
+def owner_name() -> str:
+    """How the names of this process's journals begin."""
+    return f"{_host_prefix()}{os.getpid()}-"
+
+
+def settle(dead_owner: str) -> list[str]:
+    """Returns, as `recover` does, once the files of a dead process's re-runs are back.
+
+    Raises if they are not, which is when its watchdog died too, on another machine.
+    """
+    with _journals() as root:
+        folders = [x for x in root.iterdir() if x.name.startswith(dead_owner) and x.is_dir()]
+    for folder in folders:
+        with suppress(FileNotFoundError), Journal(folder).owner.open("r+") as owner:
+            fcntl.flock(owner, fcntl.LOCK_EX)  # a dying process lets go of its locks one by one
+    messages = recover()
+    for folder in filter(Path.exists, folders):
+        host = dead_owner.partition("@")[0]
+        raise GemmtraceError(
+            f"a re-run on {host} was cut short, and its files are not back: run replay there to "
+            f"undo it. If that machine is gone, check the program's files and remove {folder}"
+        )
+    return messages
+
+
 def _recover(journal: Journal) -> list[str]:
     with journal.owner.open("a") as owner:
         fcntl.flock(owner, fcntl.LOCK_EX | fcntl.LOCK_NB)
         with journal.watchdog.open("a") as watchdog:
             fcntl.flock(watchdog, fcntl.LOCK_EX)  # waits for one that is restoring
             alive_ns = os.fstat(watchdog.fileno()).st_mtime_ns
+        if not journal.folder.exists():
+            return []
         if not journal.folder.name.startswith(_host_prefix()):
             return [
                 f"{journal.folder} holds a re-run on another machine: run replay there to undo it"

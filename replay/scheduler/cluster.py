@@ -1,0 +1,154 @@
+"""The scheduler that runs tasks on the workers of a Dask cluster."""
+
+import fcntl
+import importlib
+import logging
+import re
+import socket
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from replay.scheduler.task import Needs, files_turn, run_alone
+from tracer.errors import GemmtraceError
+from tracer.paths import state_folder
+
+try:
+    distributed = importlib.import_module("distributed")
+except ImportError as missing:
+    raise GemmtraceError(
+        '--scheduler needs dask.distributed: pip install ".[dask]" in the checkout of gemmtrace'
+    ) from missing
+
+CONNECT_SECONDS = 10.0
+WORKERLESS_SECONDS = 120.0
+"""How long a cluster may have no worker, as while a batch system starts or replaces one."""
+_POLL_SECONDS = 1.0
+_PROOF = "lock"
+_ADDRESSES = "Give it as `dask scheduler` prints it, such as tcp://HOST:8786"
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+
+@dataclass(frozen=True)
+class Cluster:
+    address: str
+    client: Any
+    folder: Path
+
+    @property
+    def slots(self) -> int:
+        return max(1, sum(self.client.nthreads().values()))
+
+    def map(
+        self, function: Callable[[_Item], _Result], items: Iterable[_Item], needs: Needs
+    ) -> Iterator[tuple[int, _Result]]:
+        pending = {
+            self.client.submit(_work, self.folder, _Task(function, item), needs, pure=False): index
+            for index, item in enumerate(items)
+        }
+        try:
+            while pending:
+                for future in sorted(self._some_of(list(pending)), key=pending.__getitem__):
+                    yield pending.pop(future), self._result(future)
+        finally:
+            if pending and self.client.status == "running":
+                self.client.cancel(list(pending))
+            # Dask cannot stop a task that has begun, and a worker may have died in its turn.
+            with files_turn(needs):
+                pass
+
+    def _some_of(self, futures: list[Any]) -> list[Any]:
+        """Waits for one to finish, but not for ever on a cluster that has lost its workers."""
+        staffed = time.monotonic()
+        while True:
+            try:
+                return list(distributed.wait(futures, _POLL_SECONDS, "FIRST_COMPLETED").done)
+            except TimeoutError:
+                if self.client.status == "running" and self.client.nthreads():
+                    staffed = time.monotonic()
+                elif time.monotonic() - staffed > WORKERLESS_SECONDS:
+                    raise GemmtraceError(
+                        f"the scheduler at {self.address} has had no worker for "
+                        f"{WORKERLESS_SECONDS:.0f} s: start one with `dask worker {self.address}`"
+                    ) from None
+            except (distributed.CancelledError, OSError) as error:
+                raise GemmtraceError(f"the scheduler at {self.address} was lost") from error
+
+    def _result(self, future: Any) -> Any:
+        try:
+            return future.result()
+        except distributed.KilledWorker as error:
+            raise GemmtraceError(
+                f"workers died {error.allowed_failures + 1} times under one task, the last at "
+                f"{error.last_worker.address}. Their logs may say why; memory is a common cause"
+            ) from error
+        except distributed.CancelledError as error:
+            raise GemmtraceError(f"the scheduler at {self.address} was lost") from error
+
+
+@dataclass(frozen=True)
+class _Task:
+    """Keeps Dask from looking inside an item, and taking a tuple in it for a task of its own."""
+
+    function: Callable[[Any], Any]
+    item: Any
+
+
+@contextmanager
+def connect(address: str) -> Iterator[Cluster]:
+    if not re.fullmatch(r"\S+:\d{1,5}/?", address):
+        raise GemmtraceError(f"no Dask scheduler has the address {address!r}. {_ADDRESSES}")
+    with ExitStack() as stack:
+        logging.getLogger("distributed").setLevel(logging.CRITICAL)  # it logs tracebacks
+        try:
+            client = stack.enter_context(distributed.Client(address, timeout=CONNECT_SECONDS))
+        except (OSError, ValueError, TypeError) as error:
+            raise GemmtraceError(
+                f"no Dask scheduler answers at {address!r}: {error}. {_ADDRESSES}"
+            ) from error
+        name = stack.enter_context(tempfile.TemporaryDirectory(prefix="work-", dir=state_folder()))
+        folder = Path(name)
+        fcntl.flock(stack.enter_context((folder / _PROOF).open("w")), fcntl.LOCK_EX)
+        try:
+            client.run_on_scheduler(_present)
+            client.run(_check_sharing, folder)
+        except (ImportError, AttributeError) as error:
+            raise GemmtraceError(
+                f"the scheduler at {address} and its workers need this version of gemmtrace: "
+                f"{error}"
+            ) from error
+        yield Cluster(address, client, folder)
+
+
+def _present() -> None:
+    """Can be called only where this module can be imported."""
+
+
+def _work(folder: Path, task: _Task, needs: Needs) -> Any:
+    _check_sharing(folder)  # this worker may have joined since
+    return run_alone(task.function, task.item, needs)
+
+
+def _check_sharing(folder: Path) -> None:
+    """Turns hold only if this worker has the client's state folder, and sees its locks there."""
+    remedy = "Set XDG_STATE_HOME, here and on every worker, to one folder on a shared file system"
+    try:
+        with (state_folder() / folder.name / _PROOF).open("r+") as proof:
+            fcntl.flock(proof, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return
+    except OSError as error:
+        raise GemmtraceError(
+            f"a worker on {socket.gethostname()} does not share the state folder {folder.parent} "
+            f"({error.strerror}). {remedy}"
+        ) from error
+    raise GemmtraceError(
+        f"a worker on {socket.gethostname()} does not see the locks in {folder.parent}. {remedy} "
+        "whose locks hold between hosts"
+    )

@@ -1,0 +1,201 @@
+"""Tasks run serially and on a Dask cluster on the loopback interface, and never meet."""
+
+import itertools
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+from replay.scheduler import Needs, open_scheduler, task
+from replay.scheduler.turns import turn
+from replay.undo import Undo
+from tests.support import ROOT, need, skip_without_gpu
+from tracer.abi import Backend
+from tracer.errors import GemmtraceError
+
+
+def rerun(folder, script):
+    """What a shell script prints, with its files put back."""
+    with Undo() as undo, tempfile.TemporaryFile("w+") as out:
+        environment = os.environ | undo.environment | {"LD_PRELOAD": str(undo.library)}
+        process = subprocess.Popen(
+            ["sh", "-c", script], cwd=folder, env=environment, stdout=out, start_new_session=True
+        )
+        undo.watch(process.pid)
+        process.wait()
+        out.seek(0)
+        return out.read().split()
+
+
+def trial(folder, client, number):
+    """Resumes from a checkpoint and rewrites it. A worker of its own process dies in mid-run."""
+    death = "" if os.getpid() == client else f"kill -9 {os.getpid()}; sleep 60;"
+    return rerun(folder, f"cat state; echo {number} >state; : >new; {death} sleep .05; cat state")
+
+
+def interval(_):
+    started = time.monotonic()
+    time.sleep(0.05)
+    return started, time.monotonic()
+
+
+def overlap(intervals):
+    return any(later[0] < first[1] for first, later in itertools.pairwise(sorted(intervals)))
+
+
+def fail(message):
+    raise GemmtraceError(message)
+
+
+@pytest.fixture(scope="module")
+def address():
+    """A scheduler and one worker of two threads, in this process."""
+    need("distributed")
+    from distributed import LocalCluster
+
+    with LocalCluster(
+        n_workers=1,
+        threads_per_worker=2,
+        processes=False,
+        protocol="tcp",
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
+    ) as cluster:
+        yield cluster.scheduler_address
+
+
+@pytest.fixture(params=["serial", "dask"])
+def scheduler(request):
+    with open_scheduler(
+        request.getfixturevalue("address") if request.param == "dask" else None
+    ) as s:
+        yield s
+
+
+def test_results_and_errors_come_back(scheduler):
+    items = [(len, "ab"), (), (1, 2, 3)]  # Dask would take the first for a task
+    assert dict(scheduler.map(len, items, Needs())) == {0: 2, 1: 0, 2: 3}
+    with pytest.raises(GemmtraceError, match=r"^the cause$"):
+        list(scheduler.map(fail, ["the cause"], Needs()))
+
+
+def test_tasks_run_side_by_side_unless_they_need_the_same_gpu(address, monkeypatch):
+    monkeypatch.setattr(task, "_gpus", lambda _: ["0000:01:00"])
+    with open_scheduler(address) as cluster:
+        assert cluster.slots == 2
+        assert overlap(dict(cluster.map(interval, range(6), Needs())).values())
+        assert not overlap(dict(cluster.map(interval, range(6), Needs((Backend.CUDA,)))).values())
+
+
+def test_a_worker_killed_midway_loses_no_trial_and_no_file(address, tmp_path):
+    (folder := tmp_path / "program").mkdir()
+    (folder / "state").write_text("original\n")
+    options = ["--no-nanny", "--no-dashboard", "--nthreads=1", "--host=127.0.0.1"]
+    options += ["--dashboard-address=127.0.0.1:0", f"--local-directory={tmp_path}"]
+    command = [sys.executable, "-m", "distributed.cli.dask_worker", address, *options]
+    with subprocess.Popen(command, cwd=ROOT) as worker, open_scheduler(address) as cluster:
+        try:
+            cluster.client.wait_for_workers(2, timeout=120)
+            work = partial(trial, folder, os.getpid())
+            results = dict(cluster.map(work, range(6), Needs(folder=str(folder))))
+            assert worker.wait(10) == -9
+        finally:
+            worker.kill()
+    assert results == {number: ["original", str(number)] for number in range(6)}
+    assert {path.name: path.read_text() for path in folder.iterdir()} == {"state": "original\n"}
+
+
+_DIES_IN_ITS_TURN = """
+import os, socket, subprocess, sys
+from replay import undo
+from replay.scheduler.turns import turn
+socket.gethostname = lambda: sys.argv[1]
+with turn("files"), undo.Undo() as run:
+    environment = os.environ | run.environment | {"LD_PRELOAD": str(run.library)}
+    subprocess.run(["sh", "-c", "echo rewritten >state"], env=environment)
+    run._watchdog.kill()
+    os._exit(0)
+"""
+
+
+def test_a_turn_waits_for_the_files_of_a_host_that_went_down(work, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(work.path / "home"))
+    state = work.write("state", "original")
+    work.run(sys.executable, "-c", _DIES_IN_ITS_TURN, "node7")
+    for shared in (False, True):
+        with pytest.raises(GemmtraceError, match="re-run on node7 was cut"), turn("files", shared):
+            pass
+    (watchdog,) = work.path.glob("home/gemmtrace/undo/*/watchdog")
+    watchdog.touch()  # as if it had lived for one more heartbeat
+    monkeypatch.setattr(socket, "gethostname", lambda: "node7")
+    with turn("files", shared=True):
+        assert state.read_text() == "original"
+
+
+def test_those_who_share_a_turn_keep_out_one_who_would_have_it_alone():
+    entered = threading.Event()
+
+    def alone():
+        with turn("files"):
+            entered.set()
+
+    with turn("files", shared=True), turn("files", shared=True):
+        (thread := threading.Thread(target=alone)).start()
+        assert not entered.wait(0.05)
+    thread.join()
+    assert entered.is_set()
+
+
+def test_a_worker_that_does_not_share_the_locks_is_refused(address, tmp_path, monkeypatch):
+    with open_scheduler(address) as cluster:
+        (cluster.folder / "lock").unlink()
+        (cluster.folder / "lock").touch()  # the same name, and a lock of its own
+        with pytest.raises(GemmtraceError, match="does not see the locks"):
+            list(cluster.map(len, ["a"], Needs()))
+        monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+        with pytest.raises(GemmtraceError, match="does not share the state folder"):
+            list(cluster.map(len, ["a"], Needs()))
+
+
+def test_a_cluster_without_workers_is_not_waited_for_for_ever(address, monkeypatch):
+    from replay.scheduler import cluster as module
+
+    monkeypatch.setattr(module, "WORKERLESS_SECONDS", 0)
+    monkeypatch.setattr(module, "_POLL_SECONDS", 0.01)
+    with open_scheduler(address) as cluster, pytest.raises(GemmtraceError, match="no worker"):
+        monkeypatch.setattr(cluster.client, "nthreads", dict)
+        list(cluster.map(time.sleep, [0.3], Needs()))
+
+
+def test_an_address_that_does_not_answer_is_named(monkeypatch):
+    need("distributed")
+    monkeypatch.setattr("replay.scheduler.cluster.CONNECT_SECONDS", 0.2)
+    with socket.socket() as ours:
+        ours.bind(("127.0.0.1", 0))  # and never listens
+        for text in (f"tcp://127.0.0.1:{ours.getsockname()[1]}", "nonsense://", " "):
+            with pytest.raises(GemmtraceError, match="no Dask scheduler"), open_scheduler(text):
+                pass
+
+
+def test_without_dask_the_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    monkeypatch.delitem(sys.modules, "replay.scheduler.cluster", raising=False)
+    with pytest.raises(GemmtraceError, match=r"\[dask\]"), open_scheduler("unused"):
+        pass
+
+
+@pytest.mark.gpu
+def test_gpus_are_told_apart_by_bus_address():
+    skip_without_gpu()
+    known = {path.name.lower() for path in Path("/proc/driver/nvidia/gpus").glob("*")}
+    found = {name.lower() for name in task._gpus(Backend.CUDA)}
+    assert all(name.count(":") == 2 for name in found)
+    assert found <= known or not known
