@@ -45,7 +45,7 @@ def build_graph(trace: Trace) -> nx.MultiDiGraph[int]:
     graph: nx.MultiDiGraph[int] = nx.MultiDiGraph()
     for call_id, row in enumerate(zip(*columns.values(), strict=True)):
         graph.add_node(call_id, **dict(zip(columns, row, strict=True)))
-    for key, (source, target, operand, evidence, copied) in enumerate(trace.edges.tolist()):
+    for key, (source, target, operand, evidence, copied, *_) in enumerate(trace.edges.tolist()):
         graph.add_edge(
             source,
             target,

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from replay.commands import WithProgram, check_budget, kernel_option, pass_option
+from replay.commands import WithProgram, arithmetic_option, check_budget, kernel_option, pass_option
 from tracer import terminal
 from tracer.commands import HELP_SETTINGS, PATH, max_size_option, trace_argument
 from tracer.errors import GemmtraceError
@@ -37,6 +37,7 @@ from tracer.errors import GemmtraceError
     help="Where an offline replay computes. [default: cpu]",
 )
 @kernel_option
+@arithmetic_option
 @click.option("--quick", is_flag=True, help="Skip the floor, and the two runs that it takes.")
 @max_size_option
 @click.option("--all", "every_site", is_flag=True, help="List every site.")
