@@ -1,8 +1,10 @@
 """Runs the program once more, keeps what it produced, and puts its files back."""
 
 import os
+import signal
+import subprocess
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from hashlib import file_digest
@@ -24,6 +26,7 @@ from tracer.recorder import add_edges, new_run
 from tracer.schema import Array
 from tracer.spool import Spool
 from tracer.trace import Trace
+from tracer.wire import selection_environment
 
 _STDERR_LINES = 8
 
@@ -39,6 +42,8 @@ class Rerun:
     """A digest of stdout and of each file that it wrote."""
     stderr: str
     """Its last lines."""
+    timed_out: bool = False
+    """Whether it was killed for outlasting the rerunner's `timeout`."""
 
 
 @dataclass
@@ -50,22 +55,32 @@ class Rerunner:
     folder: Path
     limit: int | None
     images: list[Image] = field(default_factory=list)
+    timeout: float | None = None
+    """In seconds, for each run."""
 
     @contextmanager
     def run(
-        self, name: str, plan: Plan | None, capture: Capture, edges: bool = False
+        self,
+        name: str,
+        plan: Plan | None,
+        capture: Capture,
+        edges: bool = False,
+        select: str | None = None,
+        variables: Mapping[str, str] | None = None,
     ) -> Iterator[Rerun]:
+        """`select` limits the capture to some calls; `variables` join the program's environment."""
         home = self.folder / name
         spool, path = Spool(home / "spool"), home / "trace.h5"
         spool.folder.mkdir(parents=True)
-        settings = spool.environment(capture, self.limit)
+        settings = spool.environment(capture, self.limit) | selection_environment(select)
+        settings |= variables or {}
         if plan:
             settings |= write_plan(home / "plan", plan, self.images)
         record, undo = new_run(self.command, capture), Undo([self.folder])
         try:
             with undo:
                 started_ns = time.time_ns()
-                status = self._execute(home, undo, settings)
+                status, wall_ns, timed_out = self._execute(home, undo, settings)
                 written = undo.written()
                 results = self._observe(home, written, started_ns)
                 outputs = {"stdout": _digest(home / "stdout")}
@@ -75,22 +90,24 @@ class Rerunner:
                     }
         finally:
             terminal.say("\n".join(undo.messages))
-        notes = spool.assemble(path, replace(record, exit_status=status))
+        notes = spool.assemble(path, replace(record, exit_status=status, wall_ns=wall_ns))
         for file in spool.folder.iterdir():
             file.unlink()
         if edges:
             add_edges(path)
         with Trace(path) as trace:
-            yield Rerun(trace, notes, results, outputs, _tail(home / "stderr"))
+            yield Rerun(trace, notes, results, outputs, _tail(home / "stderr"), timed_out)
         path.unlink()
 
-    def _execute(self, home: Path, undo: Undo, settings: dict[str, str]) -> int:
+    def _execute(self, home: Path, undo: Undo, settings: dict[str, str]) -> tuple[int, int, bool]:
+        """The status, the nanoseconds that it took, and whether it ran out of time."""
         with ExitStack() as stack:
             environment = stack.enter_context(launch.preloading(undo.library))
             for name in launch.BLAS_SETTINGS:
                 environment.pop(name, None)
                 if name in self.command.environment:
                     environment[name] = self.command.environment[name]
+            started_ns = time.monotonic_ns()
             process = launch.start(
                 self.command,
                 environment | settings | undo.environment | {"PWD": self.command.cwd},
@@ -100,7 +117,13 @@ class Rerunner:
                 start_new_session=True,
             )
             undo.watch(process.pid)
-            return process.wait()
+            timed_out = False
+            try:
+                process.wait(self.timeout)
+            except subprocess.TimeoutExpired:
+                timed_out = True
+                os.killpg(process.pid, signal.SIGKILL)
+            return process.wait(), time.monotonic_ns() - started_ns, timed_out
 
     def _stdin(self) -> BinaryIO:
         try:

@@ -67,8 +67,8 @@ class Recording:
             row[f"{name}_value"] = self.blobs.setdefault(stored.tobytes(), len(self.blobs))
         return Op.T if transposed else Op.N
 
-    def save(self, path, edges=()):
-        """Writes and opens the trace. `edges` are rows of the edge table, as tuples."""
+    def save(self, path, edges=(), probed=None):
+        """Writes and opens the trace. `edges` are its rows, as tuples, with or without gains."""
         values, offset = [], 0
         for blob in self.blobs:
             values.append((*divmod(xxhash.xxh3_128_intdigest(blob), 1 << 64), offset, len(blob)))
@@ -88,5 +88,6 @@ class Recording:
             values=np.array(values, schema.VALUE),
             heap=self.blobs,
         )
-        write_edges(path, np.array(list(edges), schema.EDGE))
+        rows = [(*edge, np.nan)[: len(schema.EDGE)] for edge in edges]
+        write_edges(path, np.array(rows, schema.EDGE), probed)
         return Trace(path)

@@ -38,7 +38,7 @@ class Program(Recording):
         with self.trace() as trace:
             return [
                 (source, target, Input(x).name, "copy" if copied else Evidence(how).name.lower())
-                for source, target, x, how, copied in trace.edges.tolist()
+                for source, target, x, how, copied, _ in trace.edges.tolist()
             ]
 
 

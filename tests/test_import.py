@@ -48,7 +48,7 @@ def test_each_call_is_counted_once_and_pointers_give_edges(load, logs):
     trace, _ = load(*logs)
     assert [call.shape for call in trace] == SHAPES
     assert [call.alpha for call in trace] == [0.5, 1, 1.5 - 2j]
-    assert trace.edges.tolist() == [(0, 1, 1, 0, 0)]
+    assert [edge[:5] for edge in trace.edges.tolist()] == [(0, 1, 1, 0, 0)]
     assert trace.run.imported_from == "rocBLAS trace log"
     assert not trace.calls["process"].any() and (trace.calls["duration_ns"] == -1).all()
 

@@ -164,5 +164,5 @@ def _table(
     edges = np.zeros(len(sources), schema.EDGE)
     edges["source"], edges["target"], edges["operand"] = sources, targets, operand
     edges["evidence"] = np.where(exact, Evidence.EXACT, Evidence.ADDRESS)
-    edges["copied"] = copied
+    edges["copied"], edges["gain"] = copied, np.nan
     return edges

@@ -52,21 +52,31 @@ def record_dtype(fields: abi.Fields) -> np.dtype[np.void]:
 
 CALL = record_dtype(abi.CALL)
 VALUE = record_dtype(abi.VALUE)
-EDGE = record_dtype(
-    (
-        ("source", "i8"),
-        ("target", "i8"),
-        ("operand", "Input"),
-        ("evidence", "Evidence"),
-        # 1 where the operand is a whole copy of the output, at another address.
-        ("copied", "u1"),
-    )
+_EDGE_FIELDS = (
+    ("source", "i8"),
+    ("target", "i8"),
+    ("operand", "Input"),
+    ("evidence", "Evidence"),
+    # 1 where the operand is a whole copy of the output, at another address.
+    ("copied", "u1"),
 )
+STORED_EDGE = record_dtype(_EDGE_FIELDS)
+EDGE = record_dtype((*_EDGE_FIELDS, ("gain", "f8")))
+"""`gain` is the operand's relative change over the output's, in a probe; NaN if not measured."""
 
 ITEM_SIZES = {
     dtype: 0 if dtype == DType.UNKNOWN else int(dtype.name.lstrip(ascii_uppercase)) // 8
     for dtype in DType
 }
+
+
+def with_gains(stored: Array, gains: Array | float = np.nan) -> Array:
+    """Rows of `EDGE`, from rows that have at least the columns of `STORED_EDGE`."""
+    edges = np.empty(len(stored), EDGE)
+    for name, _ in _EDGE_FIELDS:
+        edges[name] = stored[name]
+    edges["gain"] = gains
+    return edges
 
 
 @cache

@@ -23,6 +23,7 @@ from tracer.table import Table
 TRACE_FOLDER = Path("traces")
 MAX_EXPANSION = 1100
 """A table may claim this many times its stored size, which is the most that gzip achieves."""
+_BLOCK_BYTES = 1 << 20
 
 
 def newest_trace() -> Path:
@@ -105,6 +106,18 @@ class Trace:
             elements: Array = data.view(schema.element_type(operand.dtype))
             return elements.reshape(operand.members, operand.lines, operand.run)
 
+    def value_bytes(self, rows: Array) -> Iterator[Array]:
+        """The checked bytes of some rows of `values`. Neighbours in the heap are read together."""
+        start, block = 0, np.empty(0, np.uint8)
+        with self._reading():
+            for row, (high, low, at, size) in zip(rows, self.values[rows].tolist(), strict=True):
+                if not start <= at <= start + len(block) - size:
+                    start, block = at, self._heap[at : at + max(size, _BLOCK_BYTES)]
+                data = block[at - start : at - start + size]
+                if xxhash.xxh3_128_intdigest(data.data) != high << 64 | low:
+                    raise ValueError(f"value {row} does not match its checksum")
+                yield data
+
     def matrix(self, operand: Operand) -> Array:
         """A captured operand as the product sees it: (members, rows, cols)."""
         return as_matrix(operand, self.stored(operand))
@@ -133,7 +146,10 @@ class Trace:
         self.sites = self._sites()
         self.processes = self._processes()
         self.calls = self._calls()
-        self.edges = self._table("edges", schema.EDGE)
+        edges = self._table("edges", schema.STORED_EDGE)
+        self.edges = schema.with_gains(edges, self._optional("edge_gains", len(edges), np.nan))
+        self.probed: Array = self._optional("probed", len(self.calls), np.uint8(0)) != 0
+        """For each call, whether a probe has found every edge that leaves it."""
         self.values = self._table("value_index", schema.VALUE)
         self._heap = self._dataset("value_heap")
         self._check_references()
@@ -180,6 +196,15 @@ class Trace:
         table: Array = dataset[:]
         return table
 
+    def _optional(self, name: str, length: int, default: Any) -> Array:
+        """A column that only some traces have."""
+        if name not in self._file:
+            return np.full(length, default)
+        column = self._table(name, np.asarray(default).dtype)
+        if len(column) != length:
+            raise ValueError(f"the table {name!r} has the wrong length")
+        return column
+
     def _processes(self) -> list[Process]:
         """What `calls["process"]` indexes. It is empty where that is not known, as in an import."""
         rows = self._dataset("processes")[:].tolist() if "processes" in self._file else []
@@ -211,6 +236,7 @@ class Trace:
             _check_range(calls, f"{name}_value", -1, len(values))
         _check_range(edges, "target", 0, len(calls))
         _check_range(edges, "source", 0, edges["target"])
+        _check_range(edges, "gain", 0, np.inf)
         _check_range(values, "offset", 0, len(self._heap) + 1)
         _check_range(values, "size", 0, len(self._heap) - values["offset"] + 1)
         for table in (calls, edges):
@@ -243,7 +269,7 @@ def as_matrix(operand: Operand, stored: Array) -> Array:
     return matrix.conj() if operand.conjugate and matrix.dtype.kind == "c" else matrix
 
 
-def _check_range(table: Array | Table, column: str, low: int, high: int | Array) -> None:
+def _check_range(table: Array | Table, column: str, low: int, high: float | Array) -> None:
     numbers = table[column]
     bad = np.flatnonzero((numbers < low) | (numbers >= high))
     if bad.size:

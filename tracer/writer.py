@@ -55,7 +55,7 @@ def write_trace(
         group = file.create_group("calls", track_order=True)
         for name in calls.dtype.names or ():
             _write_table(group, name, _narrowed(np.ascontiguousarray(calls[name])))
-        _write_table(file, "edges", np.empty(0, schema.EDGE))
+        _write_table(file, "edges", np.empty(0, schema.STORED_EDGE))
         _write_table(file, "value_index", values)
         dataset = file.create_dataset("value_heap", (int(values["size"].sum()),), "u1")
         offset = 0
@@ -66,14 +66,21 @@ def write_trace(
                 break
 
 
-def write_edges(path: Path, edges: Array) -> None:
-    """Replaces the edges of a trace, in place."""
-    _replace_table(path, "edges", edges)
+def write_edges(path: Path, edges: Array, probed: Array | None = None) -> None:
+    """Replaces the edges of a trace, in place. `probed` says of each call whether it was."""
+    stored = edges[list(schema.STORED_EDGE.names or ())].astype(schema.STORED_EDGE)
+    gains = edges["gain"] if "gain" in (edges.dtype.names or ()) else np.empty(0)
+    _replace_tables(
+        path,
+        edges=stored,
+        edge_gains=None if np.isnan(gains).all() else np.ascontiguousarray(gains),
+        probed=None if probed is None else probed.astype("u1"),
+    )
 
 
 def write_run(path: Path, run: Run) -> None:
     """Replaces the record of a trace's run, in place."""
-    _replace_table(path, "run", _run_table(run))
+    _replace_tables(path, run=_run_table(run))
 
 
 class _Disk(io.FileIO):
@@ -115,10 +122,14 @@ def _run_table(run: Run) -> Array:
     return np.array([json.dumps(asdict(run)).encode()])
 
 
-def _replace_table(path: Path, name: str, table: Array) -> None:
+def _replace_tables(path: Path, **tables: Array | None) -> None:
+    """None removes a table."""
     with _opened(path, "r+") as (file, _):
-        del file[name]
-        _write_table(file, name, table)
+        for name, table in tables.items():
+            if name in file:
+                del file[name]
+            if table is not None:
+                _write_table(file, name, table)
 
 
 def _narrowed(column: Array) -> Array:

@@ -65,6 +65,7 @@ EXPORT int hipMemcpy(void *to, const void *from, size_t bytes, int direction);
 EXPORT int hipMemcpyHtoD(void *to, const void *from, size_t bytes);
 EXPORT int hipMemcpyDtoH(void *to, const void *from, size_t bytes);
 EXPORT int hipMemcpyAsync(void *to, const void *from, size_t bytes, int direction, Stream *stream);
+EXPORT int hipMemcpyHtoDAsync(void *to, const void *from, size_t bytes, Stream *stream);
 EXPORT int hipMemcpyDtoHAsync(void *to, const void *from, size_t bytes, Stream *stream);
 EXPORT int hipMemsetD32Async(void *to, int value, size_t count, Stream *stream);
 

@@ -30,6 +30,10 @@ int hipMemcpyAsync(void *to, const void *from, size_t bytes, int direction, Stre
     return remember(standin_driver()->copy_async(to, from, bytes, stream));
 }
 
+int hipMemcpyHtoDAsync(void *to, const void *from, size_t bytes, Stream *stream) {
+    return hipMemcpyAsync(to, from, bytes, HOST_TO_DEVICE, stream);
+}
+
 int hipMemcpyDtoHAsync(void *to, const void *from, size_t bytes, Stream *stream) {
     return remember(standin_driver()->copy_async(to, from, bytes, stream));
 }

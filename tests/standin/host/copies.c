@@ -45,6 +45,10 @@ int hipMemcpyAsync(void *to, const void *from, size_t bytes, int direction, Stre
     return leave(submit_copy(to, from, bytes, direction, resolve_stream(stream)));
 }
 
+int hipMemcpyHtoDAsync(void *to, const void *from, size_t bytes, Stream *stream) {
+    return hipMemcpyAsync(to, from, bytes, HOST_TO_DEVICE, stream);
+}
+
 int hipMemcpyDtoHAsync(void *to, const void *from, size_t bytes, Stream *stream) {
     return hipMemcpyAsync(to, from, bytes, DEVICE_TO_HOST, stream);
 }

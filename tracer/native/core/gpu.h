@@ -65,6 +65,7 @@ typedef struct {
     int (*allocate)(void **pointer, size_t bytes);
     int (*release)(void *pointer);
     int (*copy_to_host)(void *to, const void *from, size_t bytes, void *stream);
+    int (*copy_to_device)(void *to, const void *from, size_t bytes, void *stream);
     int (*fill)(void *pointer, unsigned value, size_t words, void *stream);
     int (*synchronize)(void *stream);
     int (*is_capturing)(void *stream, int *status);
