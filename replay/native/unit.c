@@ -9,15 +9,16 @@
 
 enum { STEP = 64 };  // along k, of the fused kernel and the safe path
 
-// The model for each format that a unit has.
+// The size of a group in each format, or 0 where the unit lacks the format.
 static const struct {
     const char *name;
-    gt_model fp16, bf16, tf32;
+    gt_unit_rule rule;
+    int fp16, bf16, tf32;
 } units[] = {
-    {"hopper", GT_MODEL_HOPPER_16, GT_MODEL_HOPPER_16, GT_MODEL_HOPPER_8},
-    {"mi100", GT_MODEL_MI100_4, GT_MODEL_MI100_2, GT_MODEL_NONE},
-    {"mi200", GT_MODEL_MI200_4, GT_MODEL_MI200_4, GT_MODEL_NONE},
-    {"mi300", GT_MODEL_MI300_8, GT_MODEL_MI300_8, GT_MODEL_MI300_4},
+    {"hopper", GT_RULE_HOPPER, 16, 16, 8},
+    {"mi100", GT_RULE_MI100, 4, 2, 0},
+    {"mi200", GT_RULE_MI200, 4, 4, 0},
+    {"mi300", GT_RULE_MI300, 8, 8, 4},
 };
 
 // One thread's memory.
@@ -136,7 +137,7 @@ static void run_tile(const void *context, int64_t index, void *memory) {
 
 static void run(gt_unit *unit, task work) {
     const gt_problem *p = work.problem;
-    if (!work.model) work.model = unit->model;
+    if (!work.model.group) work.model = unit->model;
     work.lowest_normal = unit->lowest_normal;
     gt_share(&(gt_work){.run = run_tile,
                         .context = &work,
@@ -167,7 +168,7 @@ void gt_unit_direct(gt_unit *unit, const gt_problem *p) {
     gt_problem bare = *p;
     bare.alpha = 1;
     bare.beta = 0;
-    run(unit, (task){sum_as_library, &bare, GT_MODEL_FMA, .chunk = STEP});
+    run(unit, (task){sum_as_library, &bare, {GT_RULE_FP32, GT_UNIT_K}, .chunk = STEP});
     for (int64_t j = 0; j < p->b.lines; j++) {
         for (int64_t i = 0; i < p->a.lines; i++) {
             float *d = p->d + j * p->d_ld + i;
@@ -179,11 +180,12 @@ void gt_unit_direct(gt_unit *unit, const gt_problem *p) {
 static gt_model model_of(const char *name, gt_format format) {
     for (size_t i = 0; i < sizeof units / sizeof *units; i++) {
         if (strcmp(name, units[i].name)) continue;
-        return format == GT_FORMAT_FP16   ? units[i].fp16
+        int group = format == GT_FORMAT_FP16   ? units[i].fp16
                : format == GT_FORMAT_BF16 ? units[i].bf16
                                           : units[i].tf32;
+        return (gt_model){units[i].rule, group};
     }
-    return GT_MODEL_NONE;
+    return (gt_model){.group = 0};
 }
 
 gt_reason gt_unit_open(const gt_plan *plan, const gt_job *job, const gt_cpu_blas *blas,
@@ -196,7 +198,7 @@ gt_reason gt_unit_open(const gt_plan *plan, const gt_job *job, const gt_cpu_blas
     if (image == end || format == GT_FORMAT_INT8 || format == GT_FORMAT_FP32)
         return GT_REASON_REWRITTEN;
     gt_model model = model_of(image->code, format);
-    if (!model) return GT_REASON_NO_FORMAT;
+    if (!model.group) return GT_REASON_NO_FORMAT;
     gt_unit *unit = *opened = aligned_alloc(_Alignof(gt_unit), sizeof *unit);
     if (!unit) return GT_REASON_NO_MEMORY;
     unit->image = image;

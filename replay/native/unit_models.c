@@ -1,17 +1,19 @@
-// Each rule is written for one output, in exact double arithmetic, so every instruction set gives
-// the same bits. The compiler vectorises the loop over outputs.
+// Every step is exact, or an IEEE operation that the model itself calls for, so all instruction sets
+// give the same bits. The loops over outputs are short and plain, for the compiler to vectorise.
 #include "unit_models.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { LANES = 16 };  // a whole number of vectors on every processor
+enum { LANES = 32 };  // outputs in hand at once
 
-// The products that one output takes at once: line `i` of A and `j` of B, from `k` on.
+// The products that join the accumulators at once: of LANES lines of A from `i` on, line `j` of B,
+// and `count` entries from `k` on.
 typedef struct {
     const gt_unit_panel *a, *b;
     int i, j, k, count;
+    bool ordinary;  // whether all are finite, and so far inside a float's range that floats will do
 } group;
 
 typedef union {
@@ -19,78 +21,113 @@ typedef union {
     uint64_t bits;
 } pun;
 
-static const uint64_t EXPONENT = 0x7ffull << 52;
+// Read afresh, or the compiler would turn each clamp to one of them into branches.
+static const volatile double LOWEST_BINADE = 0x1p-126, HIGHEST_BINADE = 0x1p300;
 
 GT_INLINE double from_bits(uint64_t bits) { return (pun){.bits = bits}.value; }
 GT_INLINE uint64_t bits_of(double x) { return (pun){.value = x}.bits; }
 GT_INLINE double larger(double x, double y) { return x > y ? x : y; }
 GT_INLINE double smaller(double x, double y) { return x < y ? x : y; }
 
-// 2^exponent of `x`, but at least `lowest`. It is finite for Inf and NaN, so that scaling by it
-// leaves them what they are.
-GT_INLINE double binade(double x, double lowest) {
-    return smaller(larger(from_bits(bits_of(x) & EXPONENT), lowest), 0x1p300);
+// 2^exponent of `x`, within limits. So it is finite for Inf and NaN, and scaling by it keeps them.
+GT_INLINE double binade(double x, double lowest, double highest) {
+    return smaller(larger(from_bits(bits_of(x) & bits_of(INFINITY)), lowest), highest);
 }
 
 GT_INLINE double inverse(double power_of_two) {
     return from_bits(2 * bits_of(1) - bits_of(power_of_two));
 }
 
-GT_INLINE double product(group g, int l) {
-    return g.a->values[g.k + l][g.i] * g.b->values[g.k + l][g.j];
-}
+GT_INLINE float a_value(group g, int l, int i) { return g.a->values[g.k + l][g.i + i]; }
+GT_INLINE float b_value(group g, int l) { return g.b->values[g.k + l][g.j]; }
+GT_INLINE double product(group g, int l, int i) { return (double)a_value(g, l, i) * b_value(g, l); }
 
-// The binade that the products are aligned to. A product's is that of its operands, multiplied.
-GT_INLINE double top_binade(group g, double lowest) {
-    double tops[2] = {lowest, lowest};  // two chains, for the processor to overlap
-#pragma GCC unroll 16
+// Raises `tops` to the binades of the products. A product's is that of its operands, multiplied.
+GT_INLINE void raise_tops(group g, double *restrict tops) {
+    float narrow[LANES] = {0};
     for (int l = 0; l < g.count; l++) {
-        tops[l % 2] = larger(tops[l % 2], g.a->binades[g.k + l][g.i] * g.b->binades[g.k + l][g.j]);
+        const float *a = &g.a->binades[g.k + l][g.i], b = g.b->binades[g.k + l][g.j];
+        if (g.ordinary) {
+            for (int i = 0; i < LANES; i++) narrow[i] = narrow[i] > a[i] * b ? narrow[i] : a[i] * b;
+        } else {
+            for (int i = 0; i < LANES; i++) tops[i] = larger(tops[i], (double)a[i] * b);
+        }
     }
-    return larger(tops[0], tops[1]);
+    for (int i = 0; i < LANES; i++) tops[i] = larger(tops[i], narrow[i]);
 }
 
-// The sum of the products times `scale`, each cut toward zero to an integer. A product that times
-// `lift` is past a double's range counts as Inf.
-GT_INLINE double sum_of_cuts(group g, double scale, double lift) {
-    double sums[2] = {0, 0};
-#pragma GCC unroll 16
-    for (int l = 0; l < g.count; l++) {
-        double lifted = g.a->values[g.k + l][g.i] * (g.b->values[g.k + l][g.j] * lift);
-        sums[l % 2] += trunc(lifted * (scale / lift));
+// Adds to `sums` the products in units of `places`, each cut toward zero to an integer, which has at
+// most 27 bits. A product of `overflow` or more counts as Inf.
+GT_INLINE void add_cuts(group g, const double *restrict places, double overflow,
+                        double *restrict sums) {
+    if (!g.ordinary) {
+        for (int l = 0; l < g.count; l++) {
+            for (int i = 0; i < LANES; i++) {
+                double p = product(g, l, i);
+                sums[i] += trunc(p * (fabs(p) >= overflow ? INFINITY : inverse(places[i])));
+            }
+        }
+        return;
     }
-    return sums[0] + sums[1];
+    const double lowest = LOWEST_BINADE;
+    float scales[LANES];  // one that is too large for a float meets only zeros
+    for (int i = 0; i < LANES; i++) scales[i] = inverse(larger(places[i], lowest));
+    for (int first = 0; first < g.count; first += 8) {  // sixteen could overflow an int
+        int cuts[LANES] = {0}, end = first + 8 < g.count ? first + 8 : g.count;
+        for (int l = first; l < end; l++) {
+            for (int i = 0; i < LANES; i++)
+                cuts[i] += (int)(a_value(g, l, i) * b_value(g, l) * scales[i]);
+        }
+        for (int i = 0; i < LANES; i++) sums[i] += cuts[i];
+    }
 }
 
-GT_INLINE float hopper(float sum, group g) {
-    double top = top_binade(g, sum != 0 ? binade(sum, 0x1p-126) : 0x1p-133);
-    double scale = inverse(top) * 0x1p25;
-    double exact = (sum_of_cuts(g, scale, 1) + trunc(sum * scale)) * (top * 0x1p-25);
-    double last_place = binade(exact, 0x1p-126) * 0x1p-23;
-    return trunc(exact * inverse(last_place)) * last_place + 0.0;  // never -0
+GT_INLINE void hopper(group g, float *restrict sums) {
+    const double lowest = LOWEST_BINADE, highest = HIGHEST_BINADE;
+    double places[LANES], cuts[LANES];
+    for (int i = 0; i < LANES; i++) {
+        double sum = sums[i];
+        places[i] = binade(sum, sum != 0 ? lowest : lowest * 0x1p-7, highest);
+    }
+    raise_tops(g, places);
+    for (int i = 0; i < LANES; i++) {
+        places[i] *= 0x1p-25;
+        cuts[i] = trunc(sums[i] * inverse(places[i]));
+    }
+    add_cuts(g, places, INFINITY, cuts);
+    for (int i = 0; i < LANES; i++) {
+        double exact = cuts[i] * places[i], place = binade(exact, lowest, highest) * 0x1p-23;
+        sums[i] = trunc(exact * inverse(place)) * place + 0.0;  // never -0
+    }
 }
 
-GT_INLINE double floor_to(double x, double last_place) {
-    return floor(x * inverse(last_place)) * last_place;
-}
+GT_INLINE double floor_to(double x, double place) { return floor(x * inverse(place)) * place; }
 
-GT_INLINE float mi300(float sum, group g) {
-    // A product overflows where fp32 would, so no binade past fp32's is needed.
-    double top = smaller(top_binade(g, 0x1p-300), 0x1p127);
-    double dot = sum_of_cuts(g, inverse(top) * 0x1p24, 0x1p896) * (top * 0x1p-24);
-    top = larger(top, binade(sum, 0x1p-126));
-    double total = floor_to(dot, top * 0x1p-32) + floor_to(sum, top * 0x1p-24);
-    return floor_to(total, binade(total, 0x1p-126) * 0x1p-31);
+GT_INLINE void mi300(group g, float *restrict sums) {
+    const double lowest = LOWEST_BINADE, highest = HIGHEST_BINADE;
+    double tops[LANES], places[LANES], cuts[LANES] = {0};
+    for (int i = 0; i < LANES; i++) tops[i] = 0x1p-300;
+    raise_tops(g, tops);
+    for (int i = 0; i < LANES; i++) places[i] = tops[i] * 0x1p-24;
+    add_cuts(g, places, 0x1p128, cuts);
+    for (int i = 0; i < LANES; i++) {
+        double top = larger(tops[i], binade(sums[i], lowest, highest));
+        cuts[i] = floor_to(cuts[i] * places[i], top * 0x1p-32) + floor_to(sums[i], top * 0x1p-24);
+    }
+    for (int i = 0; i < LANES; i++)
+        sums[i] = floor_to(cuts[i], binade(cuts[i], lowest, highest) * 0x1p-31);
 }
 
 GT_INLINE float flushed(float x) { return fabsf(x) < 0x1p-126f ? copysignf(0, x) : x; }
 
-GT_INLINE float pair_sum(group g, int l) {
-    return flushed(flushed(product(g, l)) + flushed(product(g, l + 1)));
+GT_INLINE float pair_sum(group g, int l, int i) {
+    return flushed(flushed(a_value(g, l, i) * b_value(g, l)) +
+                   flushed(a_value(g, l + 1, i) * b_value(g, l + 1)));
 }
 
-GT_INLINE float mi200(float sum, group g) {
-    return flushed(sum + flushed(pair_sum(g, 0) + pair_sum(g, 2)));
+GT_INLINE void mi200(group g, float *restrict sums) {
+    for (int i = 0; i < LANES; i++)
+        sums[i] = flushed(sums[i] + flushed(pair_sum(g, 0, i) + pair_sum(g, 2, i)));
 }
 
 // What rounding took from x + y.
@@ -100,10 +137,10 @@ GT_INLINE double lost(double x, double y) {
 }
 
 // The sum, rounded once. It is held as parts that do not overlap, smallest first (Shewchuk).
-__attribute__((noinline)) static float rounded_once(float sum, group g) {
+__attribute__((noinline)) static float rounded_once(float sum, group g, int i) {
     double parts[GT_UNIT_K + 1] = {sum};
     for (int l = 0; l < g.count; l++) {
-        double carry = product(g, l);
+        double carry = product(g, l, i);
         for (int p = 0; p <= l; p++) {
             double part = parts[p];
             parts[p] = lost(carry, part);
@@ -120,92 +157,82 @@ __attribute__((noinline)) static float rounded_once(float sum, group g) {
     return rest == 0 || bits_of(total) & 1 ? total : nextafter(total, copysign(INFINITY, rest));
 }
 
-// The same, quickly. `doubtful` is set where summing in doubles may have changed the rounding.
-GT_INLINE float mi100(float sum, group g, int *doubtful) {
-    double total = sum, error = 0;
-#pragma GCC unroll 4
+// Sums in doubles, and goes the slow way only where that may have changed the rounding.
+GT_INLINE void mi100(group g, float *restrict sums) {
+    double totals[LANES], errors[LANES] = {0};
+    for (int i = 0; i < LANES; i++) totals[i] = sums[i];
+    for (int l = 0; l < g.count; l += 2) {
+        for (int i = 0; i < LANES; i++) {
+            double x = product(g, l, i), y = product(g, l + 1, i);
+            errors[i] += fabs(lost(x, y)) + fabs(lost(totals[i], x + y));
+            totals[i] += x + y;
+        }
+    }
+    uint64_t inexact = 0;
+    for (int i = 0; i < LANES; i++) inexact |= bits_of(errors[i]);
+    for (int i = 0; inexact && i < LANES; i++) {
+        if (!(errors[i] > 0)) continue;  // NaN too, where a term is not finite
+        double margin = 2 * errors[i] + fabs(totals[i]) * 0x1p-51;
+        if ((float)(totals[i] - margin) < (float)(totals[i] + margin))
+            totals[i] = rounded_once(sums[i], g, i);
+    }
+    for (int i = 0; i < LANES; i++) sums[i] = totals[i];
+}
+
+GT_INLINE void fp32(group g, float *restrict sums) {
     for (int l = 0; l < g.count; l++) {
-        error += fabs(lost(total, product(g, l)));
-        total += product(g, l);
-    }
-    double margin = error != 0 ? 2 * error + fabs(total) * 0x1p-51 : 0;
-    *doubtful = (float)(total - margin) < (float)(total + margin);
-    return total;
-}
-
-GT_INLINE void add_exactly(float *restrict sums, int lines, group g) {
-    float before[GT_UNIT_LINES];
-    int doubtful[GT_UNIT_LINES], any = 0;
-    for (g.i = 0; g.i < lines; g.i++) {
-        before[g.i] = sums[g.i];
-        sums[g.i] = mi100(sums[g.i], g, &doubtful[g.i]);
-        any |= doubtful[g.i];
-    }
-    for (g.i = 0; any && g.i < lines; g.i++) {
-        if (doubtful[g.i]) sums[g.i] = rounded_once(before[g.i], g);
-    }
-}
-
-GT_INLINE void add_group(gt_model model, float *restrict sums, int lines, group g) {
-    if (model == GT_MODEL_MI100_4 || model == GT_MODEL_MI100_2) return add_exactly(sums, lines, g);
-    for (g.i = 0; g.i < lines; g.i++) {
-        float sum = sums[g.i];
-        sums[g.i] = model == GT_MODEL_HOPPER_16 || model == GT_MODEL_HOPPER_8 ? hopper(sum, g)
-                    : model == GT_MODEL_MI300_8 || model == GT_MODEL_MI300_4  ? mi300(sum, g)
-                    : model == GT_MODEL_MI200_4
-                        ? mi200(sum, g)
-                        : fmaf(g.a->values[g.k][g.i], g.b->values[g.k][g.j], sum);
+        for (int i = 0; i < LANES; i++) sums[i] = fmaf(a_value(g, l, i), b_value(g, l), sums[i]);
     }
 }
 
 GT_INLINE int padded(int lines) { return (lines + LANES - 1) / LANES * LANES; }
 
-// The block from `first` on, padded with zeros, which change no accumulator.
-GT_INLINE void pack(const gt_unit_run *run, gt_factor x, int64_t first,
+// The block from `first` on, padded with zeros, which change no accumulator. Returns whether its
+// entries are ordinary.
+GT_INLINE bool pack(const gt_unit_run *run, gt_factor x, int64_t first,
                     gt_unit_panel *restrict to) {
     int depth = run->end - first < GT_UNIT_K ? run->end - first : GT_UNIT_K;
-    int lines = x.lines, width = padded(lines);
-    double lowest = run->lowest_normal, zero_below = run->model == GT_MODEL_MI200_4 ? lowest : 0;
+    int lines = x.lines, width = padded(lines), extreme = 0;
+    float lowest = run->lowest_normal, zero_below = run->model.rule == GT_RULE_MI200 ? lowest : 0;
+    if (depth < GT_UNIT_K || lines < width) memset(to->values, 0, sizeof to->values);
+    for (int i = 0; x.along_k && i < lines; i++) {
+        for (int l = 0; l < depth; l++) to->values[l][i] = x.data[i * x.ld + first + l];
+    }
+    for (int l = 0; !x.along_k && l < depth; l++) {
+        for (int i = 0; i < lines; i++) to->values[l][i] = x.data[(first + l) * x.ld + i];
+    }
     for (int l = 0; l < GT_UNIT_K; l++) {
-        double *values = to->values[l];
-        int filled = l < depth ? lines : 0;
-        if (x.along_k) {
-            for (int i = 0; i < filled; i++) values[i] = x.data[i * x.ld + first + l];
-        } else {
-            for (int i = 0; i < filled; i++) values[i] = x.data[(first + l) * x.ld + i];
-        }
-        for (int i = filled; i < width; i++) values[i] = 0;
         for (int i = 0; i < width; i++) {
-            values[i] = fabs(values[i]) < zero_below ? 0 : values[i];
-            to->binades[l][i] = values[i] != 0 ? binade(values[i], lowest) : 0;
+            float value = fabsf(to->values[l][i]) < zero_below ? 0 : to->values[l][i];
+            float power = gt_float(gt_magnitude(value) & GT_INFINITY_BITS);
+            extreme |= (value != 0) & ((power < 0x1p-50f) | (power > 0x1p50f));
+            power = power < lowest ? lowest : power > 0x1p127f ? 0x1p127f : power;
+            to->values[l][i] = value;
+            to->binades[l][i] = value != 0 ? power : 0;
         }
     }
+    return !extreme;
 }
 
-// Inlined with constants for `model` and `count`, which makes a loop for each.
-GT_INLINE void add_block(gt_model model, int count, const gt_unit_run *run, int64_t depth,
-                         gt_unit_sums sums, const gt_unit_panel *panels) {
-    group g = {.a = panels, .b = panels + 1, .count = count};
-    for (g.k = 0; g.k < GT_UNIT_K && g.k < depth; g.k += count) {
-        for (g.j = 0; g.j < run->b.lines; g.j++)
-            add_group(model, sums[g.j], padded(run->a.lines), g);
-    }
+GT_INLINE void add_group(gt_unit_rule rule, group g, float *restrict sums) {
+    if (rule == GT_RULE_FP32) fp32(g, sums);
+    if (rule == GT_RULE_HOPPER) hopper(g, sums);
+    if (rule == GT_RULE_MI100) mi100(g, sums);
+    if (rule == GT_RULE_MI200) mi200(g, sums);
+    if (rule == GT_RULE_MI300) mi300(g, sums);
 }
 
 GT_INLINE void add_run(const gt_unit_run *run, gt_unit_sums sums, gt_unit_panel *panels) {
+    group g = {panels, panels + 1, .count = run->model.group};
     for (int64_t first = run->first; first < run->end; first += GT_UNIT_K) {
-        pack(run, run->a, first, panels);
-        pack(run, run->b, first, panels + 1);
-        int64_t depth = run->end - first;
-        gt_model model = run->model;
-        if (model == GT_MODEL_FMA) add_block(model, 1, run, depth, sums, panels);
-        if (model == GT_MODEL_HOPPER_16) add_block(model, 16, run, depth, sums, panels);
-        if (model == GT_MODEL_HOPPER_8) add_block(model, 8, run, depth, sums, panels);
-        if (model == GT_MODEL_MI100_4) add_block(model, 4, run, depth, sums, panels);
-        if (model == GT_MODEL_MI100_2) add_block(model, 2, run, depth, sums, panels);
-        if (model == GT_MODEL_MI200_4) add_block(model, 4, run, depth, sums, panels);
-        if (model == GT_MODEL_MI300_8) add_block(model, 8, run, depth, sums, panels);
-        if (model == GT_MODEL_MI300_4) add_block(model, 4, run, depth, sums, panels);
+        g.ordinary = pack(run, run->a, first, panels);
+        g.ordinary &= pack(run, run->b, first, panels + 1);
+        for (g.k = 0; g.k < GT_UNIT_K && first + g.k < run->end; g.k += g.count) {
+            for (g.j = 0; g.j < run->b.lines; g.j++) {
+                for (g.i = 0; g.i < run->a.lines; g.i += LANES)
+                    add_group(run->model.rule, g, &sums[g.j][g.i]);
+            }
+        }
     }
 }
 

@@ -10,23 +10,23 @@ enum { GT_UNIT_LINES = 64, GT_UNIT_K = 16 };
 // The accumulators for up to GT_UNIT_LINES lines of each factor, by B's line and then A's.
 typedef float gt_unit_sums[GT_UNIT_LINES][GT_UNIT_LINES];
 
-// A block of one factor, by k and then by line. Doubles hold any product of two entries exactly.
+// A block of one factor, by k and then by line.
 typedef struct {
-    _Alignas(64) double values[GT_UNIT_K][GT_UNIT_LINES];
-    double binades[GT_UNIT_K][GT_UNIT_LINES];  // 2^exponent of each value, or 0 for zero
+    _Alignas(64) float values[GT_UNIT_K][GT_UNIT_LINES];
+    float binades[GT_UNIT_K][GT_UNIT_LINES];  // 2^exponent of each value, or 0 for zero
 } gt_unit_panel;
 
 typedef enum {
-    GT_MODEL_NONE,
-    GT_MODEL_FMA,  // ordinary fp32, one fused multiply-add at a time
-    // The number is how many products join the accumulator at once.
-    GT_MODEL_HOPPER_16,
-    GT_MODEL_HOPPER_8,
-    GT_MODEL_MI100_4,
-    GT_MODEL_MI100_2,
-    GT_MODEL_MI200_4,
-    GT_MODEL_MI300_8,
-    GT_MODEL_MI300_4,
+    GT_RULE_FP32,  // no matrix unit: one fused multiply-add at a time
+    GT_RULE_HOPPER,
+    GT_RULE_MI100,
+    GT_RULE_MI200,
+    GT_RULE_MI300,
+} gt_unit_rule;
+
+typedef struct {
+    gt_unit_rule rule;
+    int group;  // how many products join the accumulator at once; it divides GT_UNIT_K
 } gt_model;
 
 // One run of a matrix unit along k.
