@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from replay.devices import Device
-from replay.images import Image, images_for
+from replay.images import Image, images_for, unit_traits
 from tracer.abi import Backend
 from tracer.errors import GemmtraceError
 
@@ -18,19 +18,25 @@ IEEE = "ieee"
 @dataclass(frozen=True)
 class _Unit:
     title: str
-    chunk: int
-    flush: bool
-    has_fused_kernel: bool
-    checked: bool
+    architectures: tuple[str, ...]
+    measured: bool = False
     """Whether it has been compared with the hardware."""
+    has_fused_kernel: bool = False
+    """Whether that is our path there. AMD's is used only where a trial on the GPU favours it."""
 
 
 _UNITS = {
-    "hopper": _Unit("NVIDIA Hopper", 64, False, True, checked=True),
-    "mi100": _Unit("AMD MI100", 2048, False, False, checked=False),
-    "mi200": _Unit("AMD MI200", 2048, True, False, checked=False),
-    "mi300": _Unit("AMD MI300", 2048, False, False, checked=False),
+    "hopper": _Unit("NVIDIA Hopper", ("sm_90",), measured=True, has_fused_kernel=True),
+    "mi100": _Unit("AMD MI100", ("gfx908",)),
+    "mi200": _Unit("AMD MI200", ("gfx90a",)),
+    "mi300": _Unit("AMD MI300", ("gfx942", "gfx941", "gfx940")),
 }
+
+
+def arithmetic_of(architecture: str) -> str | None:
+    """The name of the emulation of a `Device.architecture`, if there is one."""
+    bare = architecture.partition(":")[0]
+    return next((name for name, unit in _UNITS.items() if bare in unit.architectures), None)
 
 
 def emulated_images(arithmetic: str, fused: bool) -> list[Image]:
@@ -40,7 +46,7 @@ def emulated_images(arithmetic: str, fused: bool) -> list[Image]:
     unit = _UNITS[arithmetic]
     device = Device(Backend.CPU, cpu_name(arithmetic), arithmetic, multiprocessors=1)
     fused = fused and unit.has_fused_kernel
-    return [Image(device, unit.chunk, unit.flush, fused, arithmetic.encode())]
+    return [Image(device, *unit_traits(unit.architectures[0]), fused, arithmetic.encode())]
 
 
 def images_under(
@@ -78,7 +84,7 @@ def cpu_name(arithmetic: str) -> str:
     if arithmetic == IEEE:
         return "the CPU"
     unit = _UNITS[arithmetic]
-    return f"the CPU, emulating {'' if unit.checked else 'a model of '}{unit.title}"
+    return f"the CPU, emulating {'' if unit.measured else 'a model of '}{unit.title}"
 
 
 def emulation_lines(arithmetic: str) -> list[str]:
@@ -88,7 +94,7 @@ def emulation_lines(arithmetic: str) -> list[str]:
     unit = _UNITS[arithmetic]
     how = (
         f"as the matrix unit of {unit.title} does"
-        if unit.checked
+        if unit.measured
         else f"by a published model of the matrix unit of {unit.title}, which we have not checked "
         "on one"
     )

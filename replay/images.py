@@ -16,7 +16,15 @@ from tracer.paths import cache_folder
 
 _KERNELS = Path(__file__).parent / "kernels"
 _PORTABLE = ("arithmetic.h", "arguments.h", "split.cu", "finish.cu")
-_HOPPER = ("hopper.h", "hopper_ptx.cu", "hopper_split.cu", "hopper_tiles.cu", "hopper_output.cu", "hopper.cu", "hopper_repair.cu")
+_HOPPER = (
+    "hopper.h",
+    "hopper_ptx.cu",
+    "hopper_split.cu",
+    "hopper_tiles.cu",
+    "hopper_output.cu",
+    "hopper.cu",
+    "hopper_repair.cu",
+)
 
 # How much of k a matrix unit may sum at once and stay as accurate as sgemm. NVIDIA's round toward
 # zero, so their error grows with k, and AMD's to nearest, so theirs grows with its root.
@@ -39,6 +47,12 @@ class Image:
 def kernel_source(fused: bool) -> str:
     names = (*_PORTABLE, *_HOPPER) if fused else _PORTABLE
     return "".join((_KERNELS / name).read_text(encoding="utf-8") for name in names)
+
+
+def unit_traits(architecture: str) -> tuple[int, bool]:
+    """The `chunk` and `flush` that suit a GPU's matrix unit."""
+    chunk = _AMD_CHUNK if architecture.startswith("gfx") else _NVIDIA_CHUNK
+    return chunk, not architecture.startswith(_KEEP_SUBNORMALS)
 
 
 def images_for(backends: Iterable[Backend], fused: bool) -> tuple[list[Image], dict[Backend, str]]:
@@ -66,8 +80,7 @@ def image_for(device: Device, fused: bool) -> Image:
             raise GemmtraceError("ROCBLAS_INTERNAL_FP16_ALT_IMPL makes fp16 inexact: unset it")
     return Image(
         device,
-        chunk=_AMD_CHUNK if architecture.startswith("gfx") else _NVIDIA_CHUNK,
-        flush=not architecture.startswith(_KEEP_SUBNORMALS),
+        *unit_traits(architecture),
         fused=fused,
         code=_cached(bindings(device.backend), kernel_source(fused), options),
     )

@@ -26,14 +26,14 @@ class Options:
     """The options of `replay` that bear on what is measured."""
 
     pipeline: str
-    program: tuple[str, ...]
-    observe: tuple[str, ...]
-    budget: float | None
-    offline: bool
-    backend: str | None
-    kernel: str
-    quick: bool
-    max_size: int | None
+    program: tuple[str, ...] = ()
+    observe: tuple[str, ...] = ()
+    budget: float | None = None
+    offline: bool = False
+    backend: str | None = None
+    kernel: str = "auto"
+    quick: bool = False
+    max_size: int | None = None
     arithmetic: str = IEEE
 
 
@@ -73,12 +73,7 @@ def load_for_apply(pipeline: str, path: Path | None) -> Plan:
 def measure(options: Options, plan: Plan, trace: Trace | None) -> Report:
     fused = options.kernel == "auto"
     notes = [] if trace is None else _unmatched(plan, trace)
-    try:
-        if command := _command(options, trace):
-            check_program(command)
-    except LaunchError as error:  # here it is bad input, and not a shell's status to pass on
-        raise GemmtraceError(str(error)) from error
-    if command:
+    if command := _command(options, trace):
         if options.backend:
             raise GemmtraceError(
                 "--backend needs --offline: a live replay runs where the program does"
@@ -103,25 +98,38 @@ def measure(options: Options, plan: Plan, trace: Trace | None) -> Report:
     return report
 
 
+def live_command(trace: Trace | None, program: tuple[str, ...]) -> Command | None:
+    """The program after `--`, else the trace's own if this user recorded it on this machine.
+
+    A stranger's trace never chooses it.
+    """
+    recorded = trace.run.command if trace is not None and is_ours(trace.run) else None
+    if trace is not None and (recorded or program):
+        _refuse_one_rank(trace.run, program)
+    try:
+        if not program:
+            if recorded:
+                check_program(recorded)
+            return recorded
+        command = current_command(program)
+    except LaunchError as error:  # here it is bad input, and not a shell's status to pass on
+        raise GemmtraceError(str(error)) from error
+    if recorded and recorded.argv == command.argv and not command.stdin:
+        return replace(command, stdin=recorded.stdin, stdin_offset=recorded.stdin_offset)
+    return command
+
+
 def _command(options: Options, trace: Trace | None) -> Command | None:
-    """What a live replay may run. A stranger's trace never chooses it."""
+    """What to run, or None for an offline replay."""
     if options.offline:
         if options.program:
             raise GemmtraceError("--offline runs no program: leave out one or the other")
         return None
-    recorded = trace.run.command if trace is not None and is_ours(trace.run) else None
-    if trace is not None and (recorded or options.program):
-        _refuse_one_rank(trace.run, options.program)
-    if not options.program:
-        if not recorded:
-            terminal.say(
-                "this trace was not recorded by you on this machine, so its command is not run "
-                "and the replay is offline. For a live replay, give the command after `--`"
-            )
-        return recorded
-    command = current_command(options.program)
-    if recorded and recorded.argv == command.argv and not command.stdin:
-        return replace(command, stdin=recorded.stdin, stdin_offset=recorded.stdin_offset)
+    if not (command := live_command(trace, options.program)):
+        terminal.say(
+            "this trace was not recorded by you on this machine, so its command is not run "
+            "and the replay is offline. For a live replay, give the command after `--`"
+        )
     return command
 
 

@@ -181,8 +181,8 @@ static gt_model model_of(const char *name, gt_format format) {
     for (size_t i = 0; i < sizeof units / sizeof *units; i++) {
         if (strcmp(name, units[i].name)) continue;
         int group = format == GT_FORMAT_FP16   ? units[i].fp16
-               : format == GT_FORMAT_BF16 ? units[i].bf16
-                                          : units[i].tf32;
+                    : format == GT_FORMAT_BF16 ? units[i].bf16
+                                               : units[i].tf32;
         return (gt_model){units[i].rule, group};
     }
     return (gt_model){.group = 0};

@@ -1,5 +1,6 @@
-// Every step is exact, or an IEEE operation that the model itself calls for, so all instruction sets
-// give the same bits. The loops over outputs are short and plain, for the compiler to vectorise.
+// Every step is exact, or an IEEE operation that the model itself calls for, so all instruction
+// sets give the same bits. The loops over outputs are short and plain, for the compiler to
+// vectorise.
 #include "unit_models.h"
 
 #include <math.h>
@@ -56,8 +57,8 @@ GT_INLINE void raise_tops(group g, double *restrict tops) {
     for (int i = 0; i < LANES; i++) tops[i] = larger(tops[i], narrow[i]);
 }
 
-// Adds to `sums` the products in units of `places`, each cut toward zero to an integer, which has at
-// most 27 bits. A product of `overflow` or more counts as Inf.
+// Adds to `sums` the products in units of `places`, each cut toward zero to an integer, which has
+// at most 27 bits. A product of `overflow` or more counts as Inf.
 GT_INLINE void add_cuts(group g, const double *restrict places, double overflow,
                         double *restrict sums) {
     if (!g.ordinary) {
