@@ -2,7 +2,7 @@
 
 import shlex
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,7 +12,8 @@ from passes.plan import Plan, Rule
 from passes.recipe import FLOOR
 from replay import measure
 from replay.abi import Reason
-from replay.images import images_for
+from replay.arithmetic import IEEE, cpu_name, images_under
+from replay.images import Image
 from replay.observe import parse_observation
 from replay.pair import Pair
 from replay.report import CallResult, Report, worst_by_name
@@ -21,7 +22,7 @@ from tracer import terminal
 from tracer.abi import Backend, Capture
 from tracer.errors import GemmtraceError
 from tracer.launch import describe_status
-from tracer.matching import match, needs_inputs
+from tracer.matching import Matching, match, needs_inputs
 from tracer.metrics import worst
 from tracer.model import Command
 from tracer.progress import track
@@ -41,6 +42,7 @@ def replay_live(
     quick: bool = False,
     fused: bool = True,
     limit: int | None = None,
+    arithmetic: str = IEEE,
 ) -> Report:
     """Measures a plan that needs no trace. `quick` skips the two runs for the floor."""
     observations = [parse_observation(text) for text in dict.fromkeys(plan.observe)]
@@ -53,25 +55,33 @@ def replay_live(
     with tempfile.TemporaryDirectory(prefix="gemmtrace-") as folder:
         rerunner = Rerunner(command, observations, Path(folder), limit)
         with rerunner.run("reference", None, Capture.FULL, edges=not observations) as reference:
-            notes = [*_check_reference(reference, recorded), *caveats(reference.trace)]
+            as_recorded = None if recorded is None else match(reference.trace, recorded)
+            notes = [*check_reference(reference, recorded, as_recorded), *caveats(reference.trace)]
             backends = [Backend(code) for code in np.unique(reference.trace.calls["backend"])]
-            rerunner.images, problems = images_for(
-                [each for each in backends if each != Backend.CPU], fused
-            )
-            names = ["the CPU"] * (Backend.CPU in backends) + [
-                i.device.name for i in rerunner.images
-            ]
+            rerunner.images, problems = images_under(arithmetic, backends, fused)
             with rerunner.run("plan", plan, Capture.FULL) as planned:
-                report = _report(Pair(planned, reference), plan, recorded)
-            report.hardware = " and ".join(names) or "the CPU"
+                report = _report(Pair(planned, reference), plan, as_recorded)
+            report.hardware = hardware(backends, rerunner.images, arithmetic)
+            report.arithmetic = arithmetic
             report.notes[:0] = [*notes, *problems.values()]
             if not quick:
                 _add_floor(report, rerunner, reference)
     return report
 
 
-def _check_reference(reference: Rerun, recorded: Trace | None) -> Iterator[str]:
-    """Refuses a reference that nothing can be compared with, and notes where it is doubtful."""
+def hardware(backends: Collection[Backend], images: Iterable[Image], arithmetic: str) -> str:
+    """What computes a program's calls, in words."""
+    gpus = [image.device.name for image in images if image.device.backend != Backend.CPU]
+    return " and ".join([cpu_name(arithmetic)] * (Backend.CPU in backends or not gpus) + gpus)
+
+
+def check_reference(
+    reference: Rerun, recorded: Trace | None, as_recorded: Matching | None
+) -> Iterator[str]:
+    """Refuses a reference that nothing can be compared with, and notes where it is doubtful.
+
+    `as_recorded` matches its calls to those of the recording, if there is one.
+    """
     trace = reference.trace
     status = trace.run.exit_status
     if status and not (recorded is not None and status == recorded.run.exit_status):
@@ -90,12 +100,14 @@ def _check_reference(reference: Rerun, recorded: Trace | None) -> Iterator[str]:
             raise result
         if result.untracked:
             yield f"{name} was written in a way that cannot be undone, and holds a re-run's numbers"
-    if recorded is not None and (absent := _ranks(recorded) - _ranks(trace)):
+    if recorded is None or as_recorded is None:
+        return
+    if absent := _ranks(recorded) - _ranks(trace):
         yield (
             f"the figures leave out {counted(len(absent), 'rank')} of the recorded job: a live "
             "replay sees only the ranks that run on this host"
         )
-    if recorded is not None and (difference := _difference(trace, recorded)):
+    if difference := _difference(trace, recorded, as_recorded):
         stdin = ", or it needs the pipe that was its stdin" if trace.run.command.stdin_piped else ""
         yield (
             f"the native run differs from the recording ({difference}): the trace is stale or the "
@@ -107,8 +119,7 @@ def _ranks(trace: Trace) -> set[int]:
     return {process.rank for process in trace.processes if process.rank >= 0}
 
 
-def _difference(trace: Trace, recorded: Trace) -> str:
-    matching = match(trace, recorded)
+def _difference(trace: Trace, recorded: Trace, matching: Matching) -> str:
     if matching.difference:
         return matching.difference
     ours, theirs = trace.calls["d_value"], recorded.calls["d_value"][matching.partners]
@@ -117,7 +128,7 @@ def _difference(trace: Trace, recorded: Trace) -> str:
     return f"call {ids[differs][0]} gives other values" if differs.any() else ""
 
 
-def _report(pair: Pair, plan: Plan, recorded: Trace | None) -> Report:
+def _report(pair: Pair, plan: Plan, as_recorded: Matching | None) -> Report:
     trace, outcome = pair.run.trace, pair.outcome()
     calls = list(track(_call_results(pair, plan), len(trace), "measuring each call"))
     report = Report(
@@ -144,8 +155,9 @@ def _report(pair: Pair, plan: Plan, recorded: Trace | None) -> Report:
         before, after = pair.reference.outputs, pair.run.outputs
         report.changed = [name for name in after if name in before and before[name] != after[name]]
     # Threads and processes start their calls in another order each time. Keep the trace's ids.
-    if recorded is not None and not (same := match(trace, recorded)).difference:
-        renumbered = (replace(call, id=int(same.places[call.id])) for call in calls)
+    if as_recorded and not (as_recorded.difference or pair.matching.difference):
+        ids = as_recorded.places[pair.matching.places]
+        renumbered = (replace(call, id=int(ids[call.id])) for call in calls)
         report.calls = sorted(renumbered, key=lambda call: call.id)
     return report
 

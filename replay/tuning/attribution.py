@@ -90,7 +90,9 @@ class Attribution:
     def verify(self, groups: Sequence[Group]) -> None:
         """Measures each group alone, for one trial each."""
         measured = self._measure([group.units for group in groups])
-        self._replace(groups, (replace(m, evens=g.evens) for m, g in zip(measured, groups, strict=True)))
+        self._replace(
+            groups, (replace(m, evens=g.evens) for m, g in zip(measured, groups, strict=True))
+        )
 
     def pool(self, groups: Sequence[Group]) -> None:
         """Measures the groups as one, in one trial."""
@@ -117,8 +119,8 @@ class Attribution:
         strands, members = np.unique(self._strands[list(units)], return_inverse=True)
         if len(strands) == 1:
             return units[: len(units) // 2]
-        shares = np.bincount(members, self._expected[list(units)])
-        shares /= shares.sum()
+        expected = self._expected[list(units)]
+        shares = np.bincount(members, expected) / expected.sum()
         # Suspects first. The rest keep their order, which has neighbours in the graph together.
         order = np.argsort(-np.where(shares > 4 * np.median(shares), shares, 0), kind="stable")
         chances = np.cumsum(shares[order] + 1 / len(strands))[:-1] / 2

@@ -47,4 +47,4 @@ def _front(costs: Array, loads: Array) -> Array:
     order = np.lexsort((loads, costs))
     lowest = np.minimum.accumulate(loads[order])
     front: Array = order[np.append(True, lowest[1:] < lowest[:-1])]
-    return front[np.linspace(0, len(front) - 1, min(WIDTH, len(front))).round().astype(int)]
+    return front.take(np.linspace(0, len(front) - 1, min(WIDTH, len(front))).round().astype(int))

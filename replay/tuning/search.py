@@ -32,7 +32,7 @@ class Problem:
     seconds: Array
     """By unit and option. Infinite where the option cannot be had."""
     expected: Array
-    """By unit and option, the squared error foreseen, on any scale. Infinite where it would fail."""
+    """By unit and option, the squared error foreseen, on any scale. Infinite if it would fail."""
     strands: Array
     """For each unit. Those of one strand are adjacent: one site's calls at successive times."""
     floors: Array
@@ -171,7 +171,7 @@ class _Search:
         spread = min(float(np.sqrt(np.mean(np.square(self.surprises)))), 1)
         chances = 1 / (1 + ways.loads.max(axis=1) ** (1.5 / spread))
         promise = (cost - ways.costs) * chances
-        candidates = {}
+        candidates: dict[Choice, Array] = {}
         for way in np.argsort(-promise, kind="stable"):
             if promise[way] <= _WORTH_A_CANDIDATE * cost or len(candidates) == self.ledger.width:
                 break
@@ -190,7 +190,7 @@ class _Search:
         return True
 
     def _ways(self, loads: Array, limit: float) -> tuple[Options, Array]:
-        """Choices with a predicted load under the limit. Their costs include one for extra rules."""
+        """Choices with a predicted load under the limit. An extra rule adds to their cost."""
         blocks = list(self._blocks())
         menus = [self._menu(units, loads) for units in blocks]
         rule = _WORTH_A_RULE * self._cost(self.fastest)
@@ -219,7 +219,9 @@ class _Search:
         faster = [o for o in np.argsort(seconds).tolist() if seconds[o] < seconds[NATIVE]]
         options = [*faster, NATIVE]
         rows = [[option] * len(units) for option in options]
-        ladder = [o for i, o in enumerate(options) if load[o] < load[options[:i]].min(initial=np.inf)]
+        ladder = [
+            o for i, o in enumerate(options) if load[o] < load[options[:i]].min(initial=np.inf)
+        ]
         cuts = {len(units) * step // _CUTS for step in range(1, _CUTS)} - {0}
         for fast, safe in sorted({*pairwise(ladder), *((ladder[0], each) for each in ladder[1:])}):
             rows += ([fast] * cut + [safe] * (len(units) - cut) for cut in sorted(cuts))
