@@ -1,12 +1,35 @@
-// An ordinary cuBLAS program. For each n it prints n, the median milliseconds of a square sgemm on
-// standard normal data, and its relative Frobenius error against dgemm.
+// An ordinary cuBLAS program. Each argument is a case, "M N K TRANSPOSES BATCH ALPHA BETA PAD":
+// PAD is added to each leading dimension and to each pointer. For each it prints the median
+// microseconds of a call on standard normal data, and its relative error against fp64.
 #include <cublas_v2.h>
 #include <cuda_runtime.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { WARM_UP = 10, REPEATS = 41 };
+enum {
+    PERIOD = 4194319,    // of the data, and a prime, so that no two lines are alike
+    POOL = 72 * PERIOD,  // floats in which operands are placed
+    MAX_SETS = 64,       // calls take turns on several sets of operands, not to measure the cache
+    ROUNDS = 9,
+    ROUND_MILLISECONDS = 8,
+    SAMPLES = 2048,  // outputs that are checked
+};
+
+typedef struct {
+    long rows, cols, ld, start;
+    int turned;
+} matrix;
+
+typedef struct {
+    int m, n, k, batch;
+    float alpha, beta;
+    matrix a, b, c;
+    long size, sets;
+} gemm;
+
+static float normals[PERIOD], *inputs, *outputs;
+static cublasHandle_t handle;
 
 static void check(int status) {
     if (!status) return;
@@ -14,65 +37,112 @@ static void check(int status) {
     exit(1);
 }
 
-static void *on_device(const void *host, size_t bytes) {
-    void *device;
-    check(cudaMalloc(&device, bytes));
-    check(cudaMemcpy(device, host, bytes, cudaMemcpyHostToDevice));
-    return device;
+static long stride(matrix x) { return x.ld * (x.turned ? x.rows : x.cols); }
+
+static long place(matrix x, long member, long i, long j) {
+    return x.start + member * stride(x) + (x.turned ? i * x.ld + j : j * x.ld + i);
+}
+
+static matrix next_matrix(gemm *g, long rows, long cols, char op, int pad) {
+    matrix x = {rows, cols, (op == 'T' ? cols : rows) + pad, g->size + pad, op == 'T'};
+    g->size = (place(x, g->batch, 0, 0) + 63) / 64 * 64;
+    return x;
+}
+
+static gemm parse(const char *text) {
+    gemm g = {0};
+    char ops[2];
+    int pad;
+    if (sscanf(text, "%d %d %d %2c %d %f %f %d", &g.m, &g.n, &g.k, ops, &g.batch, &g.alpha, &g.beta,
+               &pad) == 8) {
+        g.a = next_matrix(&g, g.m, g.k, ops[0], pad);
+        g.b = next_matrix(&g, g.k, g.n, ops[1], pad);
+        g.c = next_matrix(&g, g.m, g.n, 'N', pad);
+        if ((g.sets = fmin(POOL / g.size, MAX_SETS))) return g;
+    }
+    fprintf(stderr, "not a case, or too large: %s\n", text);
+    exit(2);
+}
+
+static void multiply(const gemm *g, long set) {
+    const float *a = inputs + set * g->size + g->a.start, *b = inputs + set * g->size + g->b.start;
+    float *c = outputs + set * g->size + g->c.start;
+    if (g->batch == 1) {
+        check(cublasSgemm(handle, g->a.turned, g->b.turned, g->m, g->n, g->k, &g->alpha, a, g->a.ld,
+                          b, g->b.ld, &g->beta, c, g->c.ld));
+    } else {
+        check(cublasSgemmStridedBatched(handle, g->a.turned, g->b.turned, g->m, g->n, g->k,
+                                        &g->alpha, a, g->a.ld, stride(g->a), b, g->b.ld,
+                                        stride(g->b), &g->beta, c, g->c.ld, stride(g->c), g->batch));
+    }
+}
+
+static void reset_c(const gemm *g) {
+    check(cudaMemcpy(outputs, inputs, g->sets * g->size * sizeof *inputs, cudaMemcpyDeviceToDevice));
+}
+
+static float milliseconds_a_call(const gemm *g, int calls) {
+    static cudaEvent_t start, stop;
+    if (!start) check(cudaEventCreate(&start)), check(cudaEventCreate(&stop));
+    if (g->beta != 0) reset_c(g);
+    check(cudaEventRecord(start, 0));
+    for (int i = 0; i < calls; i++) multiply(g, i % g->sets);
+    check(cudaEventRecord(stop, 0));
+    check(cudaEventSynchronize(stop));
+    float elapsed;
+    check(cudaEventElapsedTime(&elapsed, start, stop));
+    return elapsed / calls;
 }
 
 static int by_value(const void *x, const void *y) {
     return (*(const float *)x > *(const float *)y) - (*(const float *)x < *(const float *)y);
 }
 
-static float median_time(cublasHandle_t handle, int n, const float *a, const float *b, float *c) {
-    const float one = 1, zero = 0;
-    cudaEvent_t events[REPEATS + 1];
-    for (int i = 0; i <= REPEATS; i++) check(cudaEventCreate(&events[i]));
-    for (int i = -WARM_UP; i <= REPEATS; i++) {
-        check(
-            cublasSgemm(handle, CUBLAS_OP_N, CUBLAS_OP_N, n, n, n, &one, a, n, b, n, &zero, c, n));
-        if (i >= 0) check(cudaEventRecord(events[i], 0));
-    }
-    check(cudaDeviceSynchronize());
-    float times[REPEATS];
-    for (int i = 0; i < REPEATS; i++)
-        check(cudaEventElapsedTime(&times[i], events[i], events[i + 1]));
-    qsort(times, REPEATS, sizeof *times, by_value);
-    return times[REPEATS / 2];
+static float median_microseconds(const gemm *g) {
+    milliseconds_a_call(g, 2);
+    int calls = 3 + ROUND_MILLISECONDS / milliseconds_a_call(g, 4);
+    float times[ROUNDS];
+    for (int i = 0; i < ROUNDS; i++) times[i] = milliseconds_a_call(g, calls);
+    qsort(times, ROUNDS, sizeof *times, by_value);
+    return 1000 * times[ROUNDS / 2];
 }
 
-static void measure(cublasHandle_t handle, int n) {
-    size_t count = (size_t)n * n;
-    float *singles = calloc(3 * count, sizeof *singles);
-    double *doubles = calloc(3 * count, sizeof *doubles);
-    check(!singles || !doubles);
-    for (size_t i = 0; i < count; i++) {
-        float radius = sqrtf(-2 * logf(1 - drand48())), angle = 2 * M_PI * drand48();
-        doubles[i] = singles[i] = radius * cosf(angle);
-        doubles[count + i] = singles[count + i] = radius * sinf(angle);
-    }
-    float *s = on_device(singles, 3 * count * sizeof *s);
-    double *d = on_device(doubles, 3 * count * sizeof *d);
-    float milliseconds = median_time(handle, n, s, s + count, s + 2 * count);
-    const double one = 1, zero = 0;
-    check(cublasDgemm(handle, CUBLAS_OP_N, CUBLAS_OP_N, n, n, n, &one, d, n, d + count, n, &zero,
-                      d + 2 * count, n));
-    check(cudaMemcpy(singles, s + 2 * count, count * sizeof *s, cudaMemcpyDeviceToHost));
-    check(cudaMemcpy(doubles, d + 2 * count, count * sizeof *d, cudaMemcpyDeviceToHost));
+static double relative_error(const gemm *g) {
+    reset_c(g);
+    multiply(g, 0);
     double error = 0, size = 0;
-    for (size_t i = 0; i < count; i++) {
-        error += (singles[i] - doubles[i]) * (singles[i] - doubles[i]);
-        size += doubles[i] * doubles[i];
+    srand48(1);
+    for (int sample = 0; sample < fmin(SAMPLES, 1 + 1e7 / g->k); sample++) {
+        long member = lrand48() % g->batch, i = lrand48() % g->m, j = lrand48() % g->n;
+        if (!sample) member = g->batch - 1, i = g->m - 1, j = g->n - 1;
+        long at = place(g->c, member, i, j);
+        double sum = 0;
+        for (long l = 0; l < g->k; l++) {
+            sum += (double)normals[place(g->a, member, i, l) % PERIOD] *
+                   normals[place(g->b, member, l, j) % PERIOD];
+        }
+        double exact = g->alpha * sum + (double)g->beta * normals[at % PERIOD];
+        float found;
+        check(cudaMemcpy(&found, outputs + at, sizeof found, cudaMemcpyDeviceToHost));
+        error += (found - exact) * (found - exact);
+        size += exact * exact;
     }
-    printf("%d %g %g\n", n, milliseconds, sqrt(error / size));
-    check(cudaFree(s)), check(cudaFree(d));
-    free(singles), free(doubles);
+    return sqrt(error / size);
 }
 
 int main(int argc, char **argv) {
-    cublasHandle_t handle;
     check(cublasCreate(&handle));
-    for (int i = 1; i < argc; i++) measure(handle, atoi(argv[i]));
+    check(cudaMalloc((void **)&inputs, POOL * sizeof *inputs));
+    check(cudaMalloc((void **)&outputs, POOL * sizeof *outputs));
+    for (int i = 0; i < PERIOD; i++)
+        normals[i] = sqrtf(-2 * log(1 - drand48())) * cosf(2 * M_PI * drand48());
+    for (long at = 0; at < POOL; at += PERIOD) {
+        check(cudaMemcpy(inputs + at, at ? inputs : normals, sizeof normals, cudaMemcpyDefault));
+    }
+    for (int i = 1; i < argc; i++) {
+        gemm g = parse(argv[i]);
+        float microseconds = median_microseconds(&g);
+        printf("%g %g\n", microseconds, relative_error(&g));
+    }
     check(cublasDestroy(handle));
 }

@@ -5,6 +5,7 @@
 // The slices lie as the matrix unit reads them, so a stage needs no tensor map.
 
 constexpr int WARPGROUP = 128, MULTIPLYING_WARPS = 2 * WARPGROUP / 32, SHEETS = 2;
+constexpr int HALF_BYTES = GT_SLICE_BYTES / 2;
 
 // A position in a ring of buffers. Each has a `full` and an `empty` barrier.
 template <int SIZE>
@@ -39,20 +40,27 @@ struct Product {
 
     GT_INLINE unsigned a_stage() const { return memory + stage.index * (A_BYTES + B_BYTES); }
 
-    // In a pair of blocks each fetches half of B for both, as the L2 cache could not keep up.
+    // In a pair of blocks each fetches half of B for both.
     GT_INLINE void feed() {
         Cluster cluster = this_cluster();
-        int half = cluster.rank * B_BYTES / 2;
-        for (Schedule schedule(args); schedule.has_work(); schedule.advance()) {
+        int share = cluster.rank * B_BYTES / 2;
+        for (Schedule schedule; schedule.has_work(args); schedule.advance()) {
             Work work = schedule.work(args);
+            bool is_half = schedule.is_half(args);
             const char *a = args.a.slices + (long long)work.a_tile * args.steps * A_BYTES;
             const char *b = args.b.slices + (long long)work.b_tile * args.steps * B_BYTES;
+#pragma unroll 1
             for (int step = 0; step < args.steps; step++, a += A_BYTES, b += B_BYTES) {
                 stage.await_empty();
-                barrier_expect(stage.full(), A_BYTES + B_BYTES);
-                bulk_copy(a_stage(), a, A_BYTES, stage.full());
+                barrier_expect(stage.full(), (A_BYTES >> is_half) + B_BYTES);
+                if (is_half) {
+                    for (int at = schedule.half(args) * HALF_BYTES; at < A_BYTES; at += GT_SLICE_BYTES)
+                        bulk_copy(a_stage() + at, a + at, HALF_BYTES, stage.full());
+                } else {
+                    bulk_copy(a_stage(), a, A_BYTES, stage.full());
+                }
                 if (cluster.size > 1) {
-                    bulk_copy_to_pair(a_stage() + A_BYTES + half, b + half, B_BYTES / 2, stage.full());
+                    bulk_copy_to_pair(a_stage() + A_BYTES + share, b + share, B_BYTES / 2, stage.full());
                 } else {
                     bulk_copy(a_stage() + A_BYTES, b, B_BYTES, stage.full());
                 }
@@ -64,82 +72,63 @@ struct Product {
     }
 
     GT_INLINE void prepare_sheets() {
-        for (Schedule schedule(args); schedule.has_work(); schedule.advance(), sheet.advance()) {
+        for (Schedule schedule; schedule.has_work(args); schedule.advance(), sheet.advance()) {
             sheet.await_empty();
             fill_sheet(sheets[sheet.index], args, schedule.work(args));
             barrier_arrive(sheet.full());
         }
     }
 
-    GT_INLINE void release(unsigned empty) const {
-        if (threadIdx.x % 32 < this_cluster().size) barrier_arrive_in(empty, threadIdx.x % 32);
-    }
-
-    GT_INLINE void start_leading(Fragment &leading, int half) {
-        stage.await_full();
-        begin_products();
-        multiply(leading, a_stage() + half * GT_SLICE_BYTES / 2, a_stage() + A_BYTES, false);
-        commit();
-    }
-
-    GT_INLINE void start_small(Fragment &small, int half, bool add) {
-        unsigned a = a_stage() + half * GT_SLICE_BYTES / 2, b = a_stage() + A_BYTES;
-        if (B_SLICES > 1) multiply(small, a, b + GT_SLICE_BYTES, add);
-        if (A_SLICES > 1) multiply(small, a + GT_SLICE_BYTES, b, add || B_SLICES > 1);
-        if (REFINED) commit();
-    }
-
-    GT_INLINE void write(Fragment &sums) {
-        int thread = threadIdx.x - WARPGROUP;
-        sheet.await_full();
-        write_out(args, sheets[sheet.index], sums, thread / 4 * 2, thread % 4 * 4);
-        barrier_arrive(sheet.empty());
-        sheet.advance();
-    }
-
     // The matrix unit rounds toward zero as it accumulates. So the leading product starts afresh at
     // each step and joins `sums` by an ordinary addition, made while the small products run. Their
     // own drift is 2^-11 of that, and they stay in the unit.
-    GT_INLINE void compute(int half) {
-        Fragment sums, leading, small;
-        bool unwritten = false;
-        for (Schedule schedule(args);; schedule.advance()) {
-#if DEFER
-            if (schedule.has_work()) start_leading(leading, half), start_small(small, half, false);
-            if (unwritten) write(sums);  // the previous tile, while this one's first step runs
-            if (!schedule.has_work()) return;
-#else
-            if (unwritten) write(sums);
-            if (!schedule.has_work()) return;
-            start_leading(leading, half), start_small(small, half, false);
-#endif
-            await<REFINED>(leading);
+    GT_INLINE void accumulate(Fragment &sums, int half, bool alone) {
+        // A warp frees a stage in each block of the cluster, for an absent warpgroup too.
+        unsigned lane = threadIdx.x % 32, blocks = this_cluster().size, used;
+        auto release = [&] {
+            if (lane < blocks << alone) barrier_arrive_in(used, lane & (blocks - 1));
+        };
+        Fragment leading, small;
 #pragma unroll
-            for (int e = 0; e < 64; e++) sums[e] = leading[e];
-            for (int step = 1; step < args.steps; step++) {
-                unsigned used = stage.empty();
-                stage.advance();
-#if AHEAD
-                if (!REFINED) release(used);
-                start_leading(leading, half);
-                if (REFINED) await<1>(), release(used);
-#else
-                if (REFINED) await<0>(small);
-                release(used);
-                start_leading(leading, half);
-#endif
-                start_small(small, half, true);
-                await<REFINED>(leading);
-#pragma unroll
-                for (int e = 0; e < 64; e++) sums[e] += leading[e];
+        for (int e = 0; e < 64; e++) sums[e] = small[e] = 0;
+        for (int step = 0; step < args.steps; step++, stage.advance()) {
+            unsigned a = a_stage() + half * HALF_BYTES, b = a_stage() + A_BYTES;
+            stage.await_full();
+            begin_products();
+            multiply(leading, a, b, false);
+            commit();
+            if (REFINED) {
+                await<1>();  // for the small products of the step before
+                if (step) release();
+                if (B_SLICES > 1) multiply(small, a, b + GT_SLICE_BYTES, true);
+                if (A_SLICES > 1) multiply(small, a + GT_SLICE_BYTES, b, true);
+                commit();
             }
-            if (REFINED) await<0>(small);
-            release(stage.empty());
-            stage.advance();
-            float weight = args.product.numerics.scaled ? 1.0f / (1 << GT_LIFT) : 1;
+            await<REFINED>(leading);
+            used = stage.empty();
+            if (!REFINED) release();
 #pragma unroll
-            for (int e = 0; e < 64 * REFINED; e++) sums[e] = fmaf(weight, small[e], sums[e]);
-            unwritten = true;
+            for (int e = 0; e < 64; e++) sums[e] += leading[e];
+        }
+        if (!REFINED) return;
+        await<0>(small);
+        release();
+        float weight = args.product.numerics.scaled ? 1.0f / (1 << GT_LIFT) : 1;
+#pragma unroll
+        for (int e = 0; e < 64; e++) sums[e] = fmaf(weight, small[e], sums[e]);
+    }
+
+    GT_INLINE void compute(int warpgroup) {
+        for (Schedule schedule; schedule.has_work(args); schedule.advance(), sheet.advance()) {
+            bool alone = schedule.is_half(args);
+            if (alone && warpgroup) return;
+            int half = alone ? schedule.half(args) : warpgroup;
+            Fragment sums;
+            accumulate(sums, half, alone);
+            sheet.await_full();
+            write_out(args, sheets[sheet.index], sums, half * 64 + threadIdx.x % WARPGROUP / 4 * 2,
+                      threadIdx.x % 4 * 4);
+            barrier_arrive(sheet.empty());
         }
     }
 };

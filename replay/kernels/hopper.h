@@ -6,13 +6,6 @@
 #include "arguments.h"
 #endif
 
-#define LOAD(p) (*(p))
-#define STORE __stwb
-#define SLICER_BLOCKS 2
-#define BAND 16
-#define DEFER 1
-#define AHEAD 1
-
 enum {
     GT_FUSED_TILE = 128,  // lines of each factor that a block multiplies, GT_TILE of k at a step
     GT_FUSED_THREADS = 384,
@@ -38,6 +31,7 @@ typedef struct {
     gt_sliced a, b;
     int steps;
     int strip_warps;  // the warps of a block that share one strip: a power of two
+    unsigned tasks, whole_tasks;  // see Schedule
     long long mask_words;
     unsigned *any_held;  // whether the mask has a bit set
 } gt_fused_arguments;

@@ -64,9 +64,8 @@ GT_INLINE void activate(Fragment &sums, int activation) {
 #pragma unroll
         for (int e = 0; e < 64; e++) sums[e] = relu(sums[e]);
     } else if (activation == GT_ACTIVATION_GELU) {
-        // An exact division calls a function, which products that are running would not survive.
 #pragma unroll
-        for (int e = 0; e < 64; e++) sums[e] = __fdividef(sums[e], gelu_divisor(sums[e]));
+        for (int e = 0; e < 64; e++) sums[e] = gelu(sums[e]);
     }
 }
 
@@ -121,7 +120,7 @@ GT_INLINE void write_out(const gt_fused_arguments &args, const Sheet &sheet, Fra
     }
     activate(sums, p.activation);
     if (sheet.whole && !(held[0] | held[1])) {
-        walk_columns(d, p.d_ld, [&](int e, float *at) { STORE((float2 *)at, make_float2(sums[e], sums[e + 2])); });
+        walk_columns(d, p.d_ld, [&](int e, float *at) { __stwb((float2 *)at, make_float2(sums[e], sums[e + 2])); });
         return;
     }
     walk_columns(d, p.d_ld, [&](int e, float *at) {

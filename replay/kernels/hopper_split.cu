@@ -17,23 +17,25 @@ struct Strip {
 GT_INLINE void load_patch(Patch &patch, const Strip &strip, int k) {
     const float *from = strip.data + (strip.along_k ? k : k * strip.ld);
     if (!strip.aligned || strip.lines_left < 4 || k + 8 > strip.k) {
+        long long k_step = strip.along_k ? 1 : strip.ld, line_step = strip.along_k ? strip.ld : 1;
 #pragma unroll
-        for (int e = 0; e < 32; e++) {
-            int line = e / 8, i = e % 8;
-            long long offset = strip.along_k ? line * strip.ld + i : i * strip.ld + line;
-            patch[line][i] = line < strip.lines_left && k + i < strip.k ? from[offset] : 0;
+        for (int line = 0; line < 4; line++, from += line_step) {
+            const float *at = from;
+            int left = line < strip.lines_left ? strip.k - k : 0;
+#pragma unroll
+            for (int i = 0; i < 8; i++, at += k_step) patch[line][i] = i < left ? *at : 0;
         }
     } else if (strip.along_k) {
 #pragma unroll
         for (int e = 0; e < 32; e += 4) {
-            float4 x = LOAD((const float4 *)(from + e / 8 * strip.ld + e % 8));
+            float4 x = *(const float4 *)((from + e / 8 * strip.ld + e % 8));
             float *to = &patch[e / 8][e % 8];
             to[0] = x.x, to[1] = x.y, to[2] = x.z, to[3] = x.w;
         }
     } else {
 #pragma unroll
         for (int i = 0; i < 8; i++) {
-            float4 x = LOAD((const float4 *)(from + i * strip.ld));
+            float4 x = *(const float4 *)((from + i * strip.ld));
             patch[0][i] = x.x, patch[1][i] = x.y, patch[2][i] = x.z, patch[3][i] = x.w;
         }
     }
@@ -60,7 +62,7 @@ GT_INLINE void store_patch(Patch &patch, gt_numerics numerics, const unsigned (&
         char *at = to + row * 128 + (threadIdx.x ^ row) % 8 * 16;  // the unit's 128-byte swizzle
 #pragma unroll
         for (int slice = 0; slice < 2; slice++) {
-            if (slice == count) break;
+            if (slice >= count) continue;
             *(uint4 *)(at + slice * GT_SLICE_BYTES) = {
                 take_halves(x[0], x[1]), take_halves(x[2], x[3]), take_halves(x[4], x[5]),
                 take_halves(x[6], x[7])};
@@ -84,7 +86,7 @@ GT_INLINE void clear_mask(const gt_fused_arguments &args) {
     if (!thread) *args.any_held = 0;
 }
 
-extern "C" __global__ void __launch_bounds__(32 * GT_SLICER_WARPS, SLICER_BLOCKS)
+extern "C" __global__ void __launch_bounds__(32 * GT_SLICER_WARPS, 2)
     gt_hopper_split(const __grid_constant__ gt_fused_arguments args) {
     constexpr int STRIPS = GT_FUSED_TILE / GT_STRIP;
     __shared__ uint4 maxima[GT_SLICER_WARPS][4];
@@ -111,7 +113,7 @@ extern "C" __global__ void __launch_bounds__(32 * GT_SLICER_WARPS, SLICER_BLOCKS
                 factor.ld, int(factor.lines) - line, int(p.k), bool(factor.along_k),
                 bool(sliced.aligned)};
     Patch patches[GT_SLICER_DEPTH];
-    auto load_round = [&](int step) {
+    auto load_round = [&](int step) __attribute__((always_inline)) {
 #pragma unroll
         for (int i = 0; i < GT_SLICER_DEPTH; i++)
             load_patch(patches[i], strip, min(step + i * stride, args.steps) * GT_TILE + 8 * lane);
@@ -150,7 +152,7 @@ extern "C" __global__ void __launch_bounds__(32 * GT_SLICER_WARPS, SLICER_BLOCKS
 #pragma unroll
         for (int i = 0; i < GT_SLICER_DEPTH; i++) {
             long long at = step + i * stride;
-            if (at >= args.steps) break;
+            if (at >= args.steps) continue;
             char *to = sliced.slices + ((long long)tile * args.steps + at) * sliced.count * GT_SLICE_BYTES;
             store_patch(patches[i], args.product.numerics, largest, sliced.count, to, within, found);
         }

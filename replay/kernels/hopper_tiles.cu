@@ -5,36 +5,35 @@ struct Work {
     int a_tile, b_tile;  // among all the tiles of the factor's members
 };
 
-// The blocks of a cluster take tiles of one column, and so share B. If the rows are odd, the
-// block that is left over multiplies the last tile again, and writes nothing.
+// Tiles are taken in bands of this many rows, so that those in progress fit the L2 cache.
+constexpr unsigned BAND = 16;
+
+// A task is a tile for each block of a cluster. They lie in one column, and so share B. The tasks
+// of a last wave that would leave most blocks idle are cut in two, with 64 rows for each block.
 struct Schedule {
-    unsigned next, end, stride;
+    unsigned task = this_cluster().index;
 
-    GT_INLINE Schedule(const gt_fused_arguments &args) {
-        Cluster cluster = this_cluster();
-        next = cluster.index, stride = cluster.count;
-        end = rows(args) * args.b.tiles * unsigned(args.product.problem.batch);
+    GT_INLINE bool has_work(const gt_fused_arguments &args) const { return task < args.tasks; }
+    GT_INLINE void advance() { task += this_cluster().count; }
+    GT_INLINE bool is_half(const gt_fused_arguments &args) const { return task >= args.whole_tasks; }
+
+    // Of the rows of a task that was cut, the 64 that this block takes.
+    GT_INLINE int part(const gt_fused_arguments &args) const {
+        return (task - args.whole_tasks) % 2 * this_cluster().size + this_cluster().rank;
     }
+    GT_INLINE int half(const gt_fused_arguments &args) const { return part(args) % 2; }
 
-    GT_INLINE static unsigned rows(const gt_fused_arguments &args) {
-        return this_cluster().size > 1 ? (args.a.tiles + 1) / 2 : args.a.tiles;
-    }
-
-    GT_INLINE bool has_work() const { return next < end; }
-    GT_INLINE void advance() { next += stride; }
-
-    // Tiles are taken in bands of 16 rows, so that those in progress fit the L2 cache.
     GT_INLINE Work work(const gt_fused_arguments &args) const {
         const gt_problem &p = args.product.problem;
         Cluster cluster = this_cluster();
-        unsigned band = BAND / cluster.size, columns = args.b.tiles, each = rows(args) * columns;
-        unsigned within = next % each, top = within / (band * columns) * band;
-        unsigned height = min(rows(args) - top, band);
+        unsigned index = is_half(args) ? (task + args.whole_tasks) / 2 : task;
+        unsigned band = BAND / cluster.size, rows = args.a.tiles / cluster.size, columns = args.b.tiles;
+        unsigned within = index % (rows * columns), top = within / (band * columns) * band;
+        unsigned height = min(rows - top, band);
         within -= top * columns;
-        int member = next / each, column = within / height;
-        int row = (top + within % height) * cluster.size + cluster.rank;
-        return {member, row, column,
-                (p.a.members > 1) * member * args.a.tiles + min(row, args.a.tiles - 1),
+        int member = index / (rows * columns), column = within / height;
+        int row = (top + within % height) * cluster.size + (is_half(args) ? part(args) / 2 : cluster.rank);
+        return {member, row, column, (p.a.members > 1) * member * args.a.tiles + row,
                 (p.b.members > 1) * member * args.b.tiles + column};
     }
 };

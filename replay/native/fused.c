@@ -104,19 +104,19 @@ static grid split_grid(const gt_fused_arguments *x) {
                   32 * GT_SLICER_WARPS, 0};
 }
 
-// Blocks work in pairs, unless the tile that an odd number of rows adds would cost another wave.
-static grid product_grid(const gt_fused_arguments *x, int blocks) {
-    int64_t columns = x->b.tiles * x->product.problem.batch;
-    int64_t tiles = x->a.tiles * columns, pairs = gt_tiles(x->a.tiles, 2) * columns;
-    bool paired = blocks > 1 && gt_tiles(pairs, blocks / 2) <= gt_tiles(tiles, blocks);
-    if (getenv("X_SINGLE")) paired = false;
-    return (grid){paired ? at_most(pairs, blocks / 2) : at_most(tiles, blocks), 1 + paired,
-                  GT_FUSED_THREADS, GT_FUSED_SHARED_BYTES};
+// Blocks work in pairs where the rows of tiles are even.
+static grid product_grid(gt_fused_arguments *x, int blocks) {
+    int cluster = x->a.tiles % 2 || blocks < 2 ? 1 : 2, clusters = blocks / cluster;
+    int64_t tasks = x->a.tiles / cluster * x->b.tiles * x->product.problem.batch;
+    int64_t cut = tasks % clusters <= clusters / 2 ? tasks % clusters : 0;
+    x->whole_tasks = tasks - cut;
+    x->tasks = tasks + cut;
+    return (grid){at_most(x->tasks, clusters), cluster, GT_FUSED_THREADS, GT_FUSED_SHARED_BYTES};
 }
 
 static bool launch(const gt_hopper *hopper, int kernel, grid g, void *stream,
                    gt_fused_arguments *arguments) {
-    attribute attributes[] = {{CLUSTER_DIMENSION, {g.cluster, 1, 1}}, {MAY_START_EARLY, {!getenv("X_SERIAL")}}};
+    attribute attributes[] = {{CLUSTER_DIMENSION, {g.cluster, 1, 1}}, {MAY_START_EARLY, {true}}};
     bool single = g.cluster == 1;
     configuration c = {{g.clusters * g.cluster, 1, 1}, {g.threads, 1, 1}, g.shared_bytes, stream,
                        attributes + single, 2 - single};
@@ -127,7 +127,6 @@ static gt_reason refine(const gt_job *job, const gt_context *context, gt_fused_a
     void *stream = job->call->queue.stream;
     int blocks = context->image->fused_blocks, product = PRODUCTS + 2 * (x->a.count - 1) + x->b.count - 1;
     if (!launch(context->hopper, SPLIT, split_grid(x), stream, x)) return GT_REASON_DEVICE_ERROR;
-    if (getenv("X_SPLIT")) return GT_REASON_REWRITTEN;
     if (!launch(context->hopper, product, product_grid(x, blocks), stream, x)) return GT_REASON_DEVICE_ERROR;
     grid repair = {at_most(x->mask_words / GT_MASK_WORDS, 2 * blocks), 1, GT_THREADS, 0};
     if (!job->recipe.guarded || launch(context->hopper, REPAIR, repair, stream, x))
