@@ -89,8 +89,10 @@ struct Product {
             if (lane < blocks << alone) barrier_arrive_in(used, lane & (blocks - 1));
         };
         Fragment leading, small;
+        __builtin_assume(args.steps > 0);
 #pragma unroll
-        for (int e = 0; e < 64; e++) sums[e] = small[e] = 0;
+        for (int e = 0; e < 64; e++) sums[e] = 0;
+#pragma unroll 1
         for (int step = 0; step < args.steps; step++, stage.advance()) {
             unsigned a = a_stage() + half * HALF_BYTES, b = a_stage() + A_BYTES;
             stage.await_full();
@@ -100,8 +102,8 @@ struct Product {
             if (REFINED) {
                 await<1>();  // for the small products of the step before
                 if (step) release();
-                if (B_SLICES > 1) multiply(small, a, b + GT_SLICE_BYTES, true);
-                if (A_SLICES > 1) multiply(small, a + GT_SLICE_BYTES, b, true);
+                if (B_SLICES > 1) multiply(small, a, b + GT_SLICE_BYTES, step);
+                if (A_SLICES > 1) multiply(small, a + GT_SLICE_BYTES, b, step || B_SLICES > 1);
                 commit();
             }
             await<REFINED>(leading);

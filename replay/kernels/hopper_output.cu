@@ -65,7 +65,7 @@ GT_INLINE void activate(Fragment &sums, int activation) {
         for (int e = 0; e < 64; e++) sums[e] = relu(sums[e]);
     } else if (activation == GT_ACTIVATION_GELU) {
 #pragma unroll
-        for (int e = 0; e < 64; e++) sums[e] = gelu(sums[e]);
+        for (int e = 0; e < 64; e++) sums[e] = __fdividef(sums[e], gelu_divisor(sums[e]));
     }
 }
 
