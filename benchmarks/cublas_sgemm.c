@@ -71,14 +71,15 @@ static void multiply(const gemm *g, long set) {
         check(cublasSgemm(handle, g->a.turned, g->b.turned, g->m, g->n, g->k, &g->alpha, a, g->a.ld,
                           b, g->b.ld, &g->beta, c, g->c.ld));
     } else {
-        check(cublasSgemmStridedBatched(handle, g->a.turned, g->b.turned, g->m, g->n, g->k,
-                                        &g->alpha, a, g->a.ld, stride(g->a), b, g->b.ld,
-                                        stride(g->b), &g->beta, c, g->c.ld, stride(g->c), g->batch));
+        check(cublasSgemmStridedBatched(
+            handle, g->a.turned, g->b.turned, g->m, g->n, g->k, &g->alpha, a, g->a.ld, stride(g->a),
+            b, g->b.ld, stride(g->b), &g->beta, c, g->c.ld, stride(g->c), g->batch));
     }
 }
 
 static void reset_c(const gemm *g) {
-    check(cudaMemcpy(outputs, inputs, g->sets * g->size * sizeof *inputs, cudaMemcpyDeviceToDevice));
+    check(
+        cudaMemcpy(outputs, inputs, g->sets * g->size * sizeof *inputs, cudaMemcpyDeviceToDevice));
 }
 
 static float milliseconds_a_call(const gemm *g, int calls) {

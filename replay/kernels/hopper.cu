@@ -54,13 +54,15 @@ struct Product {
                 stage.await_empty();
                 barrier_expect(stage.full(), (A_BYTES >> is_half) + B_BYTES);
                 if (is_half) {
-                    for (int at = schedule.half(args) * HALF_BYTES; at < A_BYTES; at += GT_SLICE_BYTES)
+                    for (int at = schedule.half(args) * HALF_BYTES; at < A_BYTES;
+                         at += GT_SLICE_BYTES)
                         bulk_copy(a_stage() + at, a + at, HALF_BYTES, stage.full());
                 } else {
                     bulk_copy(a_stage(), a, A_BYTES, stage.full());
                 }
                 if (cluster.size > 1) {
-                    bulk_copy_to_pair(a_stage() + A_BYTES + share, b + share, B_BYTES / 2, stage.full());
+                    bulk_copy_to_pair(a_stage() + A_BYTES + share, b + share, B_BYTES / 2,
+                                      stage.full());
                 } else {
                     bulk_copy(a_stage() + A_BYTES, b, B_BYTES, stage.full());
                 }
@@ -141,8 +143,11 @@ GT_INLINE void fused(const gt_fused_arguments &args) {
     extern __shared__ char memory[];
     __shared__ Sheet sheets[SHEETS];
     __shared__ unsigned long long stage_barriers[2 * Block::STAGES], sheet_barriers[2 * SHEETS];
-    Block block{args, (shared_address(memory) + 1023) & ~1023u, sheets,
-                {shared_address(stage_barriers)}, {shared_address(sheet_barriers)}};
+    Block block{args,
+                (shared_address(memory) + 1023) & ~1023u,
+                sheets,
+                {shared_address(stage_barriers)},
+                {shared_address(sheet_barriers)}};
     let_next_kernel_start();
     if (threadIdx.x == 0) {
         block.stage.create(1, MULTIPLYING_WARPS * this_cluster().size);
@@ -184,4 +189,3 @@ extern "C" __global__ void __launch_bounds__(GT_FUSED_THREADS, 1)
     gt_fused_22(const __grid_constant__ gt_fused_arguments args) {
     fused<2, 2>(args);
 }
-

@@ -30,7 +30,7 @@ typedef struct {
     gt_product_arguments product;
     gt_sliced a, b;
     int steps;
-    int strip_warps;  // the warps of a block that share one strip: a power of two
+    int strip_warps;              // the warps of a block that share one strip: a power of two
     unsigned tasks, whole_tasks;  // see Schedule
     long long mask_words;
     unsigned *any_held;  // whether the mask has a bit set

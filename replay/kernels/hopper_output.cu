@@ -33,16 +33,18 @@ GT_INLINE void fill_sheet(Sheet &sheet, const gt_fused_arguments &args, Work wor
     const gt_problem &p = args.product.problem;
     gt_numerics numerics = args.product.numerics;
     int lane = threadIdx.x % 32, top = work.row * GT_FUSED_TILE, left = work.column * GT_FUSED_TILE;
-    int shift = read_scales(numerics, args.a.lines + work.a_tile * (long long)GT_FUSED_TILE, sheet.rows,
-                            sheet.row_factors) +
-                read_scales(numerics, args.b.lines + work.b_tile * (long long)GT_FUSED_TILE, sheet.columns,
-                            sheet.column_factors);
+    int shift = read_scales(numerics, args.a.lines + work.a_tile * (long long)GT_FUSED_TILE,
+                            sheet.rows, sheet.row_factors) +
+                read_scales(numerics, args.b.lines + work.b_tile * (long long)GT_FUSED_TILE,
+                            sheet.columns, sheet.column_factors);
     for (int i = lane; i < GT_FUSED_TILE; i += 32) {
         bool has = p.bias && top + i < p.a.lines;
         sheet.bias[i] = has ? p.bias[work.member * p.bias_stride + top + i] : 0;
     }
     float *d = gt_member(p.d, p.indirect, p.d_stride, work.member) + left * p.d_ld + top;
-    const float *c = p.beta == 0 ? nullptr : gt_member(p.c, p.indirect, p.c_stride, work.member) + left * p.c_ld + top;
+    const float *c =
+        p.beta == 0 ? nullptr
+                    : gt_member(p.c, p.indirect, p.c_stride, work.member) + left * p.c_ld + top;
     bool inside = top + GT_FUSED_TILE <= p.a.lines && left + GT_FUSED_TILE <= p.b.lines;
     if (c && inside) {
         for (int j = lane / 4; j < GT_FUSED_TILE; j += 8) prefetch(c + j * p.c_ld + lane % 4 * 32);
@@ -80,14 +82,15 @@ GT_INLINE void walk_columns(Float *at, long long ld, Visit visit) {
 }
 
 // `row` and `column` are the thread's first in the tile.
-GT_INLINE void write_out(const gt_fused_arguments &args, const Sheet &sheet, Fragment &sums, int row,
-                         int column) {
+GT_INLINE void write_out(const gt_fused_arguments &args, const Sheet &sheet, Fragment &sums,
+                         int row, int column) {
     const gt_problem &p = args.product.problem;
     unsigned held[2] = {};
     if (sheet.ordinary) {
 #pragma unroll
         for (int e = 0; e < 64; e++)
-            sums[e] = sums[e] * sheet.row_factors[row + row_of(e)] * sheet.column_factors[column + column_of(e)];
+            sums[e] = sums[e] * sheet.row_factors[row + row_of(e)] *
+                      sheet.column_factors[column + column_of(e)];
     } else {
 #pragma unroll
         for (int e = 0; e < 64; e++) {
@@ -120,7 +123,9 @@ GT_INLINE void write_out(const gt_fused_arguments &args, const Sheet &sheet, Fra
     }
     activate(sums, p.activation);
     if (sheet.whole && !(held[0] | held[1])) {
-        walk_columns(d, p.d_ld, [&](int e, float *at) { __stwb((float2 *)at, make_float2(sums[e], sums[e + 2])); });
+        walk_columns(d, p.d_ld, [&](int e, float *at) {
+            __stwb((float2 *)at, make_float2(sums[e], sums[e + 2]));
+        });
         return;
     }
     walk_columns(d, p.d_ld, [&](int e, float *at) {

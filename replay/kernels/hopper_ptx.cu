@@ -63,8 +63,8 @@ GT_INLINE void barrier_init(unsigned barrier, int arrivals) {
 }
 
 GT_INLINE void publish_barriers() {
-    asm volatile("fence.mbarrier_init.release.cluster; fence.proxy.async.shared::cta;" :::
-                     "memory");
+    asm volatile("fence.mbarrier_init.release.cluster; fence.proxy.async.shared::cta;" ::
+                     : "memory");
 }
 
 GT_INLINE void barrier_arrive(unsigned barrier) {

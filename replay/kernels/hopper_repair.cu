@@ -2,7 +2,8 @@
 
 constexpr int FEW = 32;  // up to this many outputs of a tile are recomputed one by one
 
-GT_INLINE float entry_of(const gt_factor &factor, const float *member, long long line, long long k) {
+GT_INLINE float entry_of(const gt_factor &factor, const float *member, long long line,
+                         long long k) {
     return member[factor.along_k ? line * factor.ld + k : k * factor.ld + line];
 }
 

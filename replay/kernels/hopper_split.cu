@@ -110,7 +110,10 @@ extern "C" __global__ void __launch_bounds__(32 * GT_SLICER_WARPS, 2)
     await_previous_kernel();
     Strip strip{gt_member(factor.data, factor.indirect, factor.stride, member) +
                     (factor.along_k ? line * factor.ld : line),
-                factor.ld, int(factor.lines) - line, int(p.k), bool(factor.along_k),
+                factor.ld,
+                int(factor.lines) - line,
+                int(p.k),
+                bool(factor.along_k),
                 bool(sliced.aligned)};
     Patch patches[GT_SLICER_DEPTH];
     auto load_round = [&](int step) __attribute__((always_inline)) {
@@ -124,7 +127,8 @@ extern "C" __global__ void __launch_bounds__(32 * GT_SLICER_WARPS, 2)
         load_round(step);
 #pragma unroll
         for (int e = 0; e < 32 * GT_SLICER_DEPTH; e++)
-            largest[e / 8 % 4] = max(largest[e / 8 % 4], gt_magnitude(patches[e / 32][e / 8 % 4][e % 8]));
+            largest[e / 8 % 4] =
+                max(largest[e / 8 % 4], gt_magnitude(patches[e / 32][e / 8 % 4][e % 8]));
         if (step + GT_SLICER_DEPTH * stride >= args.steps) break;
     }
 
@@ -137,7 +141,8 @@ extern "C" __global__ void __launch_bounds__(32 * GT_SLICER_WARPS, 2)
         __syncthreads();
     }
     for (unsigned i = lane; i < stride; i += 8) {
-        uint4 x = load_from_block(&maxima[first_warp + (i & (sharing - 1))][quad], i >> (__ffs(sharing) - 1));
+        uint4 x = load_from_block(&maxima[first_warp + (i & (sharing - 1))][quad],
+                                  i >> (__ffs(sharing) - 1));
         largest[0] = max(largest[0], x.x), largest[1] = max(largest[1], x.y);
         largest[2] = max(largest[2], x.z), largest[3] = max(largest[3], x.w);
     }
@@ -153,8 +158,10 @@ extern "C" __global__ void __launch_bounds__(32 * GT_SLICER_WARPS, 2)
         for (int i = 0; i < GT_SLICER_DEPTH; i++) {
             long long at = step + i * stride;
             if (at >= args.steps) continue;
-            char *to = sliced.slices + ((long long)tile * args.steps + at) * sliced.count * GT_SLICE_BYTES;
-            store_patch(patches[i], args.product.numerics, largest, sliced.count, to, within, found);
+            char *to =
+                sliced.slices + ((long long)tile * args.steps + at) * sliced.count * GT_SLICE_BYTES;
+            store_patch(patches[i], args.product.numerics, largest, sliced.count, to, within,
+                        found);
         }
         if ((step -= GT_SLICER_DEPTH * stride) < 0) break;
     }

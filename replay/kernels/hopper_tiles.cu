@@ -15,7 +15,9 @@ struct Schedule {
 
     GT_INLINE bool has_work(const gt_fused_arguments &args) const { return task < args.tasks; }
     GT_INLINE void advance() { task += this_cluster().count; }
-    GT_INLINE bool is_half(const gt_fused_arguments &args) const { return task >= args.whole_tasks; }
+    GT_INLINE bool is_half(const gt_fused_arguments &args) const {
+        return task >= args.whole_tasks;
+    }
 
     // Of the rows of a task that was cut, the 64 that this block takes.
     GT_INLINE int part(const gt_fused_arguments &args) const {
@@ -27,12 +29,14 @@ struct Schedule {
         const gt_problem &p = args.product.problem;
         Cluster cluster = this_cluster();
         unsigned index = is_half(args) ? (task + args.whole_tasks) / 2 : task;
-        unsigned band = BAND / cluster.size, rows = args.a.tiles / cluster.size, columns = args.b.tiles;
+        unsigned band = BAND / cluster.size, rows = args.a.tiles / cluster.size,
+                 columns = args.b.tiles;
         unsigned within = index % (rows * columns), top = within / (band * columns) * band;
         unsigned height = min(rows - top, band);
         within -= top * columns;
         int member = index / (rows * columns), column = within / height;
-        int row = (top + within % height) * cluster.size + (is_half(args) ? part(args) / 2 : cluster.rank);
+        int row = (top + within % height) * cluster.size +
+                  (is_half(args) ? part(args) / 2 : cluster.rank);
         return {member, row, column, (p.a.members > 1) * member * args.a.tiles + row,
                 (p.b.members > 1) * member * args.b.tiles + column};
     }

@@ -26,11 +26,13 @@ struct gt_hopper {
 };
 
 gt_hopper *gt_hopper_load(const gt_gpu *gpu, void *module) {
-    static const char *const names[KERNELS] = {"gt_hopper_split", "gt_hopper_repair", "gt_fused_11",
-                                               "gt_fused_12",     "gt_fused_21",      "gt_fused_22"};
+    static const char *const names[KERNELS] = {"gt_hopper_split", "gt_hopper_repair",
+                                               "gt_fused_11",     "gt_fused_12",
+                                               "gt_fused_21",     "gt_fused_22"};
     enum { MAX_DYNAMIC_SHARED_BYTES = 8 };
     gt_hopper *hopper = calloc(1, sizeof *hopper);
-    bool ok = hopper && (hopper->launch = dlsym(dlopen(gpu->vendor->runtime, RTLD_LAZY), "cuLaunchKernelEx"));
+    bool ok = hopper &&
+              (hopper->launch = dlsym(dlopen(gpu->vendor->runtime, RTLD_LAZY), "cuLaunchKernelEx"));
     for (int i = 0; ok && i < KERNELS; i++) {
         ok = !gpu->module_function(&hopper->kernels[i], module, names[i]) &&
              (i < PRODUCTS || !gpu->function_attribute(hopper->kernels[i], MAX_DYNAMIC_SHARED_BYTES,
@@ -43,7 +45,8 @@ gt_hopper *gt_hopper_load(const gt_gpu *gpu, void *module) {
 
 // The kernel has one accumulator for the leading product and one for those of the next size.
 bool gt_hopper_takes(const gt_recipe *recipe) {
-    return recipe->format == GT_FORMAT_FP16 && recipe->accumulate == GT_ACCUMULATE_CHUNKED && recipe->pairs[0].a + recipe->pairs[0].b <= 1;
+    return recipe->format == GT_FORMAT_FP16 && recipe->accumulate == GT_ACCUMULATE_CHUNKED &&
+           recipe->pairs[0].a + recipe->pairs[0].b <= 1;
 }
 
 typedef struct {
@@ -64,7 +67,8 @@ static gt_sliced sliced_of(layout *l, char *base, gt_factor factor, int count) {
         .lines = carve(l, base, all * GT_FUSED_TILE * sizeof(gt_line)),
         .count = count,
         .tiles = tiles,
-        .aligned = !factor.indirect && !((uintptr_t)factor.data % 16) && !((factor.ld | factor.stride) % 4),
+        .aligned = !factor.indirect && !((uintptr_t)factor.data % 16) &&
+                   !((factor.ld | factor.stride) % 4),
     };
 }
 
@@ -98,7 +102,8 @@ static int64_t at_most(int64_t value, int64_t limit) { return value < limit ? va
 
 static grid split_grid(const gt_fused_arguments *x) {
     const gt_problem *p = &x->product.problem;
-    int64_t strips = (p->a.members * x->a.tiles + p->b.members * x->b.tiles) * (GT_FUSED_TILE / GT_STRIP);
+    int64_t strips =
+        (p->a.members * x->a.tiles + p->b.members * x->b.tiles) * (GT_FUSED_TILE / GT_STRIP);
     return (grid){strips * x->strip_warps / GT_SLICER_WARPS,
                   at_most(gt_tiles(x->steps, GT_SLICER_WARPS * GT_SLICER_DEPTH), GT_MAX_CLUSTER),
                   32 * GT_SLICER_WARPS, 0};
@@ -118,16 +123,22 @@ static bool launch(const gt_hopper *hopper, int kernel, grid g, void *stream,
                    gt_fused_arguments *arguments) {
     attribute attributes[] = {{CLUSTER_DIMENSION, {g.cluster, 1, 1}}, {MAY_START_EARLY, {true}}};
     bool single = g.cluster == 1;
-    configuration c = {{g.clusters * g.cluster, 1, 1}, {g.threads, 1, 1}, g.shared_bytes, stream,
-                       attributes + single, 2 - single};
+    configuration c = {{g.clusters * g.cluster, 1, 1},
+                       {g.threads, 1, 1},
+                       g.shared_bytes,
+                       stream,
+                       attributes + single,
+                       2 - single};
     return !hopper->launch(&c, hopper->kernels[kernel], (void *[]){arguments}, NULL);
 }
 
 static gt_reason refine(const gt_job *job, const gt_context *context, gt_fused_arguments *x) {
     void *stream = job->call->queue.stream;
-    int blocks = context->image->fused_blocks, product = PRODUCTS + 2 * (x->a.count - 1) + x->b.count - 1;
+    int blocks = context->image->fused_blocks,
+        product = PRODUCTS + 2 * (x->a.count - 1) + x->b.count - 1;
     if (!launch(context->hopper, SPLIT, split_grid(x), stream, x)) return GT_REASON_DEVICE_ERROR;
-    if (!launch(context->hopper, product, product_grid(x, blocks), stream, x)) return GT_REASON_DEVICE_ERROR;
+    if (!launch(context->hopper, product, product_grid(x, blocks), stream, x))
+        return GT_REASON_DEVICE_ERROR;
     grid repair = {at_most(x->mask_words / GT_MASK_WORDS, 2 * blocks), 1, GT_THREADS, 0};
     if (!job->recipe.guarded || launch(context->hopper, REPAIR, repair, stream, x))
         return GT_REASON_REWRITTEN;
