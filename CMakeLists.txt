@@ -14,13 +14,14 @@ link_libraries(Threads::Threads ${CMAKE_DL_LIBS})
 
 set(GENERATED ${CMAKE_CURRENT_BINARY_DIR})
 function(generate output template package)
+  string(REPLACE . / folder ${package})
   add_custom_command(
     OUTPUT ${output}
     COMMAND ${Python_EXECUTABLE} -B -m tracer.native.generate
             tracer/native/${template} ${GENERATED}/${output} ${package}.abi
     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
     DEPENDS tracer/native/${template} tracer/native/generate.py
-            ${package}/abi.py tracer/entry_points.py tracer/vendors.py)
+            ${folder}/abi.py tracer/entry_points.py tracer/vendors.py)
 endfunction()
 generate(abi.h abi.h.j2 tracer)
 generate(vendors.c vendors.c.j2 tracer)
@@ -51,3 +52,10 @@ target_link_libraries(gemmtrace_executor PRIVATE core)
 file(GLOB sources CONFIGURE_DEPENDS replay/native/undo/*.c)
 add_library(gemmtrace_undo MODULE ${sources})
 install(TARGETS gemmtrace_executor gemmtrace_undo DESTINATION replay)
+
+generate(probe_abi.h abi.h.j2 replay.probing)
+file(GLOB sources CONFIGURE_DEPENDS replay/native/probe/*.c)
+add_library(gemmtrace_probe MODULE ${sources} ${GENERATED}/probe_abi.h)
+target_include_directories(gemmtrace_probe SYSTEM PRIVATE third_party/xxhash)
+target_link_libraries(gemmtrace_probe PRIVATE core)
+install(TARGETS gemmtrace_probe DESTINATION replay)

@@ -49,7 +49,7 @@ LAUNCHERS = (
         "SLURM_JOB_ID SLURM_STEP_ID",
     ),
 )
-"""Those that others may start come first. native/process.c mirrors this."""
+"""Those that others may start come first. native/core/process.c mirrors this."""
 
 _ABANDONED_SECONDS = 600
 _CLAIM = "writer"

@@ -60,7 +60,7 @@ def leftover_spools(folder: Path, since_ns: int = 0) -> list[Path]:
 
 
 def this_host() -> str:
-    """As native/process.c spells it."""
+    """As native/core/process.c spells it."""
     return re.sub(r"[\s/]", "_", socket.gethostname()) or "unknown"
 
 

@@ -25,7 +25,7 @@ class Streams:
         self.cut_short = False
         """Whether a stream that was looked at holds less than its header says."""
         born, pid, host = calls_file.stem.split("-", 2)
-        # native/process.h gives the line. A full disk may have had no room for it.
+        # native/core/process.h gives the line. A full disk may have had no room for it.
         line = self.read("process", np.dtype("u1")).tobytes().split()
         rank, offset, *ancestry = map(int, line[1:]) if len(line) > 4 else (-1, 0, 0, int(pid))
         self.process = Process(host, int(pid), rank)

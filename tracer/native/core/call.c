@@ -103,7 +103,7 @@ static bool set_shapes(gt_call *call) {
            (call->c.data != call->d.data || call->c.ld == call->d.ld);
 }
 
-static float half_to_float(uint16_t half) {
+float gt_half_to_float(uint16_t half) {
     int exponent = half >> 10 & 31, fraction = half & 1023;
     float magnitude = exponent == 31 ? (fraction ? NAN : INFINITY)
                       : exponent     ? ldexpf(1024 + fraction, exponent - 25)
@@ -126,7 +126,7 @@ static bool read_scalar(const gt_call *call, const void *at, double complex *val
     }
     switch (call->scalar_type) {
         case GT_DTYPE_FP16:
-            *value = half_to_float(raw.half);
+            *value = gt_half_to_float(raw.half);
             return true;
         case GT_DTYPE_INT32:
             *value = raw.integer;

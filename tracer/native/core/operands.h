@@ -1,4 +1,4 @@
-// Finds an operand's elements, on the host or a device, and copies them out without padding.
+// Finds an operand's elements, on the host or a device, and copies them without padding.
 #pragma once
 #include "call.h"
 
@@ -20,3 +20,7 @@ const void *gt_operand_packed_in_place(const gt_call *call, const gt_located *op
 // Outside `fill` lies nothing of the call's, so that part becomes the mirror image for a symmetric
 // call and zeros for any other.
 bool gt_operand_pack(const gt_call *call, const gt_located *operand, gt_fill fill, char *to);
+
+// The inverse: writes only the elements within `fill`, and on a device waits until they are there.
+bool gt_operand_unpack(const gt_call *call, const gt_located *operand, gt_fill fill,
+                       const char *from);

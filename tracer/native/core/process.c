@@ -37,6 +37,8 @@ void gt_process_start(void) {
 
 const char *gt_process_host(void) { return host; }
 
+int gt_process_rank(void) { return rank; }
+
 static bool read_status(int pid, int *parent, long long *started) {
     char text[512];
     snprintf(text, sizeof text, "/proc/%d/stat", pid);

@@ -87,12 +87,17 @@ static bool copy_out(const gt_queue *queue, char *to, const gt_operand *x) {
     return true;
 }
 
+// Whether a triangle's lines run from their start to the diagonal, and not from there to their end.
+static bool ends_at_diagonal(const gt_operand *x, gt_fill fill) {
+    return (fill == GT_FILL_UPPER) != x->by_rows;
+}
+
 static void complete_triangle(char *values, const gt_operand *x, gt_fill fill, bool symmetric) {
     int64_t element = gt_dtype_size(x->type), n = x->run;
-    bool ends_at_diagonal = (fill == GT_FILL_UPPER) != x->by_rows;
+    bool after = ends_at_diagonal(x, fill);
     for (int64_t member = 0; member < x->members; member++, values += n * n * element) {
         for (int64_t line = 0; line < n; line++) {
-            for (int64_t i = ends_at_diagonal ? line + 1 : 0; i < (ends_at_diagonal ? n : line);
+            for (int64_t i = after ? line + 1 : 0; i < (after ? n : line);
                  i++) {
                 char *to = values + (line * n + i) * element;
                 symmetric ? memcpy(to, values + (i * n + line) * element, element)
@@ -113,4 +118,41 @@ bool gt_operand_pack(const gt_call *call, const gt_located *operand, gt_fill fil
     }
     if (ok && fill != GT_FILL_FULL) complete_triangle(to, x, fill, call->entry->symmetric);
     return ok;
+}
+
+static bool write_bytes(const gt_queue *queue, void *to, const void *from, size_t size) {
+    if (!queue->gpu) return memcpy(to, from, size) != NULL;
+    return gt_gpu_ok(queue->gpu, queue->gpu->copy_to_device(to, from, size, queue->stream));
+}
+
+// Line by line, as what lies between them may be another stream's or thread's.
+static bool scatter(const gt_queue *queue, char *to, const gt_operand *x, gt_fill fill,
+                    const char *from) {
+    int64_t element = gt_dtype_size(x->type);
+    if (fill == GT_FILL_FULL && x->ld == x->run) {
+        return write_bytes(queue, to, from, x->lines * x->run * element);
+    }
+    for (int64_t line = 0; line < x->lines; line++) {
+        int64_t start = 0, stop = x->run;
+        if (fill != GT_FILL_FULL && ends_at_diagonal(x, fill)) stop = line + 1;
+        if (fill != GT_FILL_FULL && !ends_at_diagonal(x, fill)) start = line;
+        if (!write_bytes(queue, to + (line * x->ld + start) * element,
+                         from + (line * x->run + start) * element, (stop - start) * element)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool gt_operand_unpack(const gt_call *call, const gt_located *operand, gt_fill fill,
+                       const char *from) {
+    const gt_operand *x = &operand->x;
+    const gt_gpu *gpu = call->queue.gpu;
+    int64_t element = gt_dtype_size(x->type);
+    bool ok = x->data || operand->members;
+    for (int64_t i = 0; ok && i < x->members; i++) {
+        char *to = x->data ? (char *)x->data + i * x->stride * element : operand->members[i];
+        ok = scatter(&call->queue, to, x, fill, from + i * x->lines * x->run * element);
+    }
+    return ok && (!gpu || gt_gpu_ok(gpu, gpu->synchronize(call->queue.stream)));
 }
