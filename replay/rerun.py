@@ -57,6 +57,8 @@ class Rerunner:
     images: list[Image] = field(default_factory=list)
     timeout: float | None = None
     """In seconds, for each run."""
+    recorded: Trace | None = None
+    """A re-run that is given edges takes this trace's probed ones too."""
 
     @contextmanager
     def run(
@@ -94,7 +96,7 @@ class Rerunner:
         for file in spool.folder.iterdir():
             file.unlink()
         if edges:
-            add_edges(path)
+            add_edges(path, self.recorded)
         with Trace(path) as trace:
             yield Rerun(trace, notes, results, outputs, _tail(home / "stderr"), timed_out)
         path.unlink()

@@ -26,16 +26,18 @@ def chain_ids(trace: Trace) -> Array:
     return np.where(starts_chain[first], starts_chain.cumsum()[first] - 1, -1)
 
 
-def sinks(trace: Trace) -> Array:
+def sinks(trace: Trace, exact_only: bool = False) -> Array:
     """The ids of the calls whose output, or a part of it, is not known to feed another call.
 
-    `exact` edges consume the elements that they share, `probed` edges the whole output, and
-    `address` edges nothing.
+    `exact` edges consume the elements that they share, `probed` edges the whole output unless
+    `exact_only`, and `address` edges nothing.
     """
     edges = trace.edges
     unread = trace.calls["d_used"] != 0
     exact = edges["evidence"] == Evidence.EXACT
-    whole = (edges["evidence"] == Evidence.PROBED) | (exact & (edges["copied"] != 0))
+    whole = exact & (edges["copied"] != 0)
+    if not exact_only:
+        whole |= edges["evidence"] == Evidence.PROBED
     unread[edges["source"][whole]] = False
 
     readers: dict[int, set[Footprint]] = defaultdict(set)
@@ -52,6 +54,15 @@ def sinks(trace: Trace) -> Array:
     for source, row in zip(ids.tolist(), footprints(trace, "d", ids).tolist(), strict=True):
         unread[source] = not _covered(Footprint(*row), readers[source])
     return np.flatnonzero(unread)
+
+
+def leaks(trace: Trace) -> Array:
+    """The ids of the calls whose output may reach a later call otherwise than by `exact` edges."""
+    leaking = np.zeros(len(trace), bool)
+    leaking[sinks(trace, exact_only=True)] = True
+    leaking &= ~trace.probed
+    leaking[trace.edges["source"][trace.edges["evidence"] != Evidence.EXACT]] = True
+    return np.flatnonzero(leaking[: np.flatnonzero(trace.calls["d_used"]).max(initial=0)])
 
 
 def _covered(output: Footprint, readers: set[Footprint]) -> bool:

@@ -36,14 +36,14 @@ class Matching:
 
 def match(run: Trace, reference: Trace) -> Matching:
     size = len(run)
-    pools, shared = _pools(run, reference)
+    pool, shared = pools(run, reference)
 
     def column(name: str) -> Array:
         return np.concatenate([run.calls[name], reference.calls[name]])
 
-    forms = _number(*map(column, _FORM), *(column(name) * shared for name in _READING))
+    forms = number_rows(*map(column, _FORM), *(column(name) * shared for name in _READING))
     # Work is shared out in any order, so there a shape out of turn is no sign of another path.
-    kinds = _number(pools, forms * shared)
+    kinds = number_rows(pool, forms * shared)
     places = np.full(size, -1)
     for ours, theirs in _groups(kinds, size, shared):
         for call, partner in pair_by_inputs(run, ours, reference, theirs).items():
@@ -63,12 +63,20 @@ def match(run: Trace, reference: Trace) -> Matching:
     return Matching(np.where(unsure, -1, places), unsure, places, first, difference)
 
 
+def first_other_output(run: Trace, reference: Trace, matching: Matching) -> str:
+    """Names the first call whose output is not its partner's, among those that were captured."""
+    ours, theirs = run.calls["d_value"], reference.calls["d_value"][matching.partners]
+    ids = np.flatnonzero((ours >= 0) & (theirs >= 0) & (matching.partners >= 0))
+    differs = run.values["hash_low"][ours[ids]] != reference.values["hash_low"][theirs[ids]]
+    return f"call {ids[differs][0]} gives other values" if differs.any() else ""
+
+
 def needs_inputs(trace: Trace) -> bool:
     """Whether another run of this program can be matched only if its inputs are captured."""
-    return bool(_pools(trace)[1].any())
+    return bool(pools(trace)[1].any())
 
 
-def _pools(*traces: Trace) -> tuple[Array, Array]:
+def pools(*traces: Trace) -> tuple[Array, Array]:
     """For the calls of each trace in turn: their rank and site as a number, and if it is shared."""
     names: dict[object, int] = {}
     ranks, sites, users = [], [], []
@@ -78,15 +86,15 @@ def _pools(*traces: Trace) -> tuple[Array, Array]:
         sites.append(rows[calls["site"]])
         known = np.array([process.rank for process in trace.processes], int)
         ranks.append(known[calls["process"]] if len(known) else np.full(len(calls), -1))
-        users.append(_number(calls["process"], calls["thread"]))
-    pools = _number(np.concatenate(ranks), np.concatenate(sites))
-    shared = np.zeros(len(pools), bool)
+        users.append(number_rows(calls["process"], calls["thread"]))
+    pool = number_rows(np.concatenate(ranks), np.concatenate(sites))
+    shared = np.zeros(len(pool), bool)
     ends = np.cumsum([len(trace) for trace in traces])
-    for own, user in zip(np.split(pools, ends[:-1]), users, strict=True):
-        someone = np.zeros(len(pools), int)
+    for own, user in zip(np.split(pool, ends[:-1]), users, strict=True):
+        someone = np.zeros(len(pool), int)
         someone[own] = user
         shared[own[someone[own] != user]] = True
-    return pools, shared[pools]
+    return pool, shared[pool]
 
 
 def _work(site: Site) -> object:
@@ -97,7 +105,7 @@ def _work(site: Site) -> object:
     return tuple(map(str, body))
 
 
-def _number(*columns: Array) -> Array:
+def number_rows(*columns: Array) -> Array:
     """A small number for each row, the same for equal rows."""
     numbers = np.zeros(len(columns[0]), np.int64)
     for column in columns:
@@ -132,7 +140,7 @@ def _first_difference(run: Trace, expected: int, places: Array, shared: Array) -
     # Processes interleave anew in each run, so a call past a missed one may have a lower id.
     overtaking = np.flatnonzero(places > missed[0]) if len(missed) else missed
     ids = np.flatnonzero((places >= 0) & ~shared)
-    threads = _number(run.calls["process"], run.calls["thread"])
+    threads = number_rows(run.calls["process"], run.calls["thread"])
     ids = ids[np.argsort(threads[ids], kind="stable")]
     reordered = ids[:-1][(np.diff(threads[ids]) == 0) & (np.diff(places[ids]) < 0)]
     differing = np.concatenate([np.flatnonzero(places < 0), missed, overtaking, reordered])

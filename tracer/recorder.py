@@ -20,6 +20,7 @@ from tracer.errors import GemmtraceError
 from tracer.job import Job, claim, current_job, whole_run
 from tracer.manifest import Manifest, read_manifests, start_ticks, this_host
 from tracer.model import Command, Run
+from tracer.proven import inherited_edges
 from tracer.show import caveats
 from tracer.signature import sign
 from tracer.spool import SYMBOLS, Spool
@@ -182,9 +183,11 @@ def new_run(command: Command, capture: Capture) -> Run:
     return Run(command, "", capture.name.lower(), started, wall_ns=0, exit_status=0)
 
 
-def add_edges(path: Path) -> None:
+def add_edges(path: Path, recorded: Trace | None = None) -> None:
+    """Infers a trace's edges. A re-run of `recorded` also takes those that a probe proved there."""
     with Trace(path) as trace:
-        edges = infer_edges(trace)
+        trace.edges = infer_edges(trace)
+        edges = trace.edges if recorded is None else inherited_edges(trace, recorded)
     write_edges(path, edges)
 
 

@@ -89,6 +89,17 @@ class Trace:
         site, label = self.sites[row["site"]], self.labels[row["label"]]
         return Call.from_row(row, site, label, self.symbols[row["symbol"]])
 
+    @property
+    def heap_offset(self) -> int:
+        """Where in the file the values start, for code that maps it."""
+        offset = self._heap.id.get_offset() if len(self._heap) else 0
+        if offset is None or self._heap.dtype != np.uint8:
+            raise GemmtraceError(
+                f"the values of {self.path} were repacked, and cannot be mapped: undo that with "
+                "`h5repack -l value_heap:CONTI`"
+            )
+        return int(offset)
+
     def digest(self, operand: Operand) -> int:
         """The hash of a captured operand's bytes, by which traces can be compared."""
         high, low, _, _ = self.values[operand.value].item()

@@ -1,0 +1,86 @@
+"""`replay probe`."""
+
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import click
+
+from replay.commands import WithProgram
+from tracer import terminal
+from tracer.commands import HELP_SETTINGS, PATH, max_size_option, trace_argument
+from tracer.errors import GemmtraceError
+
+_INTERRUPTED = 130
+
+
+def _check_seconds(_context: click.Context, _option: click.Parameter, value: float | None) -> float | None:
+    if value is not None and not 0 < value <= 1e9:
+        raise click.BadParameter("it must be a positive number of seconds")
+    return value
+
+
+@click.command(cls=WithProgram, context_settings=HELP_SETTINGS)
+@trace_argument
+@click.option(
+    "--select", metavar="SEL", help="Probe only these calls' outputs, as in 'occurrence: 0..2'."
+)
+@click.option(
+    "--max-runs",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Run the program at most N times. Another probe goes on from there.",
+)
+@click.option(
+    "--timeout",
+    type=float,
+    metavar="SECONDS",
+    callback=_check_seconds,
+    help="End a run after this long. [default: 10 times the control run, and 30 s]",
+)
+@max_size_option
+@click.option(
+    "--json", "json_path", type=PATH, metavar="FILE", help="Write JSON too; with -, only."
+)
+def command(
+    path: Path | None,
+    select: str | None,
+    max_runs: int | None,
+    timeout: float | None,
+    max_size: int | None,
+    json_path: Path | None,
+    program: tuple[str, ...],
+) -> None:
+    """Prove which GEMM feeds which, through any code between them.
+
+    The program is run again with every output pinned to its recording and some perturbed. The
+    operands that change give the edges, which are stored in TRACE: with none named, the newest in
+    ./traces.
+    """
+    from replay import request
+    from replay.probing.probe import Limits, probe
+    from tracer import files
+    from tracer.selector import EVERY_CALL, parse_selector
+    from tracer.trace import Trace
+
+    selector = EVERY_CALL if select is None else parse_selector(select)
+    with ExitStack() as stack:
+        trace = request.open_trace(stack, path, required=True)
+        assert trace is not None
+        if json_path:
+            files.check_not_input(json_path, trace.path)
+            files.check_writable(json_path)
+        if not (selected := selector.mask(trace)).any():
+            problem = f"--select {selector} matches no call of" if select else "there is no call in"
+            raise GemmtraceError(f"{problem} {trace.path}")
+        if not (recorded := request.live_command(trace, program)):
+            raise GemmtraceError(
+                f"{trace.path} was not recorded by you on this machine, so its command is not "
+                "run: give the command after `--`"
+            )
+        outcome = probe(trace, recorded, selected, Limits(max_runs, timeout, max_size))
+        if json_path:
+            files.write_json(json_path, outcome.to_json())
+        if json_path != files.STDOUT:
+            terminal.show(outcome.describe(stack.enter_context(Trace(trace.path))))
+    sys.exit(_INTERRUPTED if outcome.interrupted else 0)

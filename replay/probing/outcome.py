@@ -1,0 +1,105 @@
+"""What a probe found, as text and as JSON."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tracer import terminal
+from tracer.chains import sinks
+from tracer.proven import edge_keys
+from tracer.schema import Array, Evidence, Input
+from tracer.text import counted
+from tracer.trace import Trace
+
+_GAINS_SHOWN = 5
+_CALLS_SHOWN = 3
+
+
+@dataclass
+class Outcome:
+    edges: Array
+    probed: Array
+    edges_before: Array
+    selected: Array
+    reasons: dict[int, str] = field(default_factory=dict)
+    """Why each selected call that is not probed is not."""
+    late_failures: int = 0
+    unpinned: int = 0
+    """Calls that ran as they would, like the code between GEMMs."""
+    runs: int = 0
+    interrupted: bool = False
+
+    def counts(self) -> dict[str, int]:
+        before, now = (edge_keys(each, len(self.probed)) for each in (self.edges_before, self.edges))
+        kinds = np.bincount(self.edges["evidence"], minlength=len(Evidence))
+        return {
+            **{kind.name.lower(): int(kinds[kind]) for kind in Evidence},
+            "new": int(np.count_nonzero(~np.isin(now, before))),
+            "retired": int(np.count_nonzero(~np.isin(before, now))),
+        }
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "runs": self.runs,
+            "calls": len(self.probed),
+            "probed": int(self.probed.sum()),
+            "edges": self.counts(),
+            "unprobed": [{"id": call, "reason": reason} for call, reason in self.reasons.items()],
+        }
+
+    def describe(self, trace: Trace) -> Iterator[str]:
+        """`trace` is the one that now holds it."""
+        counts, done = self.counts(), int(self.probed.sum())
+        how = f"after {counted(self.runs, 're-run')}" if self.runs else "and nothing was run"
+        yield f"{done:,} of {counted(len(trace), 'call')} in {trace.path} are probed, {how}."
+        kinds = ", ".join(f"{counts[x]:,} {x}" for x in ("exact", "probed", "address") if counts[x])
+        yield (
+            f"{counted(len(self.edges), 'edge')}{f' ({kinds})' * bool(kinds)}: "
+            f"{counts['new']:,} new, and {counts['retired']:,} disproved and removed. "
+            f"{counted(len(sinks(trace)), 'sink')}."
+        )
+        yield from _largest_gains(trace)
+        if notes := list(self._notes(trace)):
+            yield from ("", *notes)
+
+    def _notes(self, trace: Trace) -> Iterator[str]:
+        by_reason = defaultdict(list)
+        for call, reason in self.reasons.items():
+            by_reason[reason].append(call)
+        for reason, calls in by_reason.items():
+            names = [f"{i} ({trace.call(i).site.source})" for i in calls[:_CALLS_SHOWN]]
+            more = f" and {len(calls) - len(names):,} more" if calls[len(names) :] else ""
+            yield f"Not probed: call {', '.join(names)}{more}: {reason}."
+        if left := np.count_nonzero(~self.selected & ~self.probed):
+            yield f"Not probed: {counted(left, 'call')} that --select leaves out."
+        if not self.probed.all():
+            yield "Those keep their passive edges, and may feed calls that the graph does not show."
+        if self.unpinned:
+            yield (
+                f"{counted(self.unpinned, 'call')} could not be pinned, and count as code between "
+                "GEMMs: edges pass through them."
+            )
+        if self.late_failures:
+            yield (
+                f"In {counted(self.late_failures, 'run')} the program made every recorded call and "
+                "then failed, as one does that checks its result. Those runs count."
+            )
+
+
+def _largest_gains(trace: Trace) -> Iterator[str]:
+    """The edges along which the code between GEMMs amplifies most, one for each pair of sites."""
+    edges = trace.edges[trace.edges["gain"] > 0]
+    rows: dict[tuple[int, int, int], tuple[str, ...]] = {}
+    sites = trace.calls["site"]
+    for edge in edges[np.argsort(-edges["gain"], kind="stable")]:
+        ends = [f"{i} ({trace.sites[sites[i]].source})" for i in (edge["source"], edge["target"])]
+        row = (f"{edge['gain']:.3g}", *ends, Input(edge["operand"]).name)
+        rows.setdefault((sites[edge["source"]], sites[edge["target"]], edge["operand"]), row)
+        if len(rows) == _GAINS_SHOWN:
+            break
+    if rows:
+        yield from ("", "Largest gains (the operand's relative change over the output's):")
+        yield from terminal.table((">gain", "from call", "to call", "operand"), rows.values())

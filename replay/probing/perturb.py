@@ -1,0 +1,52 @@
+"""The perturbed output of a call."""
+
+import numpy as np
+
+from tracer.abi import DType, Fill
+from tracer.metrics import compare, widen
+from tracer.model import Call
+from tracer.schema import Array
+
+STRONG = 2.0**-4
+"""Large enough that rounding in the code between two GEMMs does not absorb it."""
+GENTLE = 2.0**-12
+"""For a program that the strong one throws off its path."""
+_LEAST = {DType.FP16: 2.0**-9, DType.BF16: 2.0**-6}
+
+
+def perturb(call: Call, output: Array, strength: float) -> tuple[Array, float]:
+    """`output`, in `Trace.stored` form, with noise; and the relative change that this makes.
+
+    Each finite element x moves by up to `strength` × (|x| + rms), the same way in every run. The
+    change is 0 if nothing could move, and NaN if the output is all zeros.
+    """
+    rng, wide = np.random.default_rng(call.id), widen(output)
+    moving = np.isfinite(wide) & _written(call)
+    size = np.abs(np.where(moving, wide, 0))
+    largest = size.max()
+    rms = largest * np.sqrt(np.mean((size[moving] / largest) ** 2)) if largest else 1.0
+    strength = max(strength, _LEAST.get(call.d.dtype, 0))
+
+    def noise() -> Array:
+        # Of uneven sizes, so that no sum cancels it.
+        uniform = rng.random(output.shape, np.float32) - 0.5
+        return (uniform + np.copysign(0.5, uniform)) * (strength * size + strength * rms)
+
+    step = noise() + 1j * noise() if output.dtype.kind == "c" else noise()
+    with np.errstate(over="ignore", invalid="ignore"):
+        if output.dtype.kind == "i":
+            moved = wide + (step := np.copysign(np.ceil(np.abs(step)), step))
+            fits = (moved >= np.iinfo(output.dtype).min) & (moved <= np.iinfo(output.dtype).max)
+        else:
+            fits = np.isfinite((wide + step).astype(output.dtype))
+        changed = (wide + np.where(fits, step, -step)).astype(output.dtype)
+    changed = np.where(moving, changed, output)
+    change = compare(changed[moving], output[moving]).rel_fro
+    return changed, change if largest or not change else np.nan
+
+
+def _written(call: Call) -> Array:
+    if call.fill == Fill.FULL:
+        return np.array(True)
+    lower = np.tri(call.d.run, dtype=bool)
+    return lower if (call.fill == Fill.UPPER) != call.d.by_rows else lower.T

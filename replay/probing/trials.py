@@ -1,0 +1,107 @@
+"""Runs the program with its outputs pinned, and judges whether a run can be believed."""
+
+import shutil
+from collections.abc import Sequence
+from typing import NoReturn
+
+import numpy as np
+
+from replay.probing.board import Board, Reading
+from replay.probing.perturb import GENTLE, STRONG
+from replay.probing.search import Seen
+from replay.rerun import Rerun, Rerunner
+from tracer.abi import Capture
+from tracer.errors import GemmtraceError
+from tracer.launch import describe_status
+from tracer.matching import match
+from tracer.schema import Array, Input
+from tracer.trace import Trace
+
+_ROUNDING = 1e-3
+"""A change under this is taken for another order of summation."""
+_ONE_THREAD = "record it with one thread (OMP_NUM_THREADS=1)"
+
+
+class Trials:
+    """The re-runs that are pinned to `reference`."""
+
+    def __init__(self, reference: Trace, rerunner: Rerunner) -> None:
+        self.board = Board(reference, rerunner.folder / "board")
+        self.runs = 0
+        self.late_failures = 0
+        """Runs that made every recorded call, and then ended otherwise than the reference."""
+        self._reference, self._rerunner = reference, rerunner
+
+    def control(self) -> int:
+        """Refuses a program that does not repeat its recording. Returns the run's nanoseconds."""
+        _, reading, problem, details, wall_ns = self._run((), STRONG)
+        if reading.changes.any():
+            self._refuse(reading.changes, "though nothing was perturbed")
+        if problem:
+            raise GemmtraceError(
+                f"the program is not repeatable: with nothing perturbed, {problem}{details}\n"
+                + _advice(self._reference, "the trace is stale, or the program unseeded")
+            )
+        return wall_ns
+
+    def __call__(self, group: Sequence[int], gently: bool) -> Seen | str:
+        sizes, reading, problem, _, _ = self._run(group, GENTLE if gently else STRONG)
+        if problem:
+            return f"when it was perturbed, {problem}"
+        # A twin's change is also laid to the twins before it.
+        early = reading.changes * ~self.board.anonymous[:, None]
+        if (early := early[: min(group) + 1]).any():
+            self._refuse(early, "though only later outputs were perturbed")
+        return Seen(reading.changes, sizes)
+
+    def _run(
+        self, group: Sequence[int], strength: float
+    ) -> tuple[dict[int, float], Reading, str, str, int]:
+        sizes = self.board.write(group, strength)
+        self.runs += 1
+        with self._rerunner.run("probe", None, Capture.META, variables=self.board.variables) as run:
+            reading = self.board.read()
+            problem, details = self._problem(run, reading)
+            failed = run.trace.run.exit_status != self._reference.run.exit_status
+            self.late_failures += bool(group and failed and not problem)
+            wall_ns = run.trace.run.wall_ns
+        shutil.rmtree(self._rerunner.folder / "probe")
+        return sizes, reading, problem, details, wall_ns
+
+    def _problem(self, run: Rerun, reading: Reading) -> tuple[str, str]:
+        """Why the run's calls are not the recorded ones, if they are not; and more on that."""
+        status = run.trace.run.exit_status
+        if run.timed_out:
+            return "the program ran out of time", f" ({self._rerunner.timeout:.3g} s): see --timeout"
+        matching = match(run.trace, self._reference)
+        if matching.difference and status != self._reference.run.exit_status:
+            return f"the program {describe_status(status)}", run.stderr
+        if matching.difference:
+            return "the program took another path", f": {matching.difference}"
+        newly_shared = matching.unsure & ~self.board.shared[matching.places]
+        if newly_shared.any() or (reading.strays and self.board.shared.any()):
+            return "calls of several threads or processes could not be told apart", ""
+        if reading.strays or not reading.made.all():
+            return "a call could not be pinned", run.stderr
+        return "", ""
+
+    def _refuse(self, changes: Array, although: str) -> NoReturn:
+        call_id, operand = np.argwhere(changes)[0].tolist()
+        change, source = changes[call_id, operand], self._reference.call(call_id).site.source
+        cause = (
+            f"its sums may run in another order each time: {_ONE_THREAD}, or with deterministic "
+            "algorithms"
+            if change < _ROUNDING
+            else "it is unseeded, or its input has changed since it was recorded"
+        )
+        by = f" by {change:.1e}" if np.isfinite(change) else ""
+        raise GemmtraceError(
+            f"the program is not repeatable: operand {Input(operand).name} of call {call_id} "
+            f"({source}) differs from its recording{by}, {although}\n"
+            + _advice(self._reference, cause)
+        )
+
+
+def _advice(reference: Trace, cause: str) -> str:
+    piped = reference.run.command.stdin_piped
+    return cause + "; or it needs the pipe that was its stdin" * piped
