@@ -14,7 +14,9 @@ from tracer.errors import GemmtraceError
 _INTERRUPTED = 130
 
 
-def _check_seconds(_context: click.Context, _option: click.Parameter, value: float | None) -> float | None:
+def _check_seconds(
+    _context: click.Context, _option: click.Parameter, value: float | None
+) -> float | None:
     if value is not None and not 0 < value <= 1e9:
         raise click.BadParameter("it must be a positive number of seconds")
     return value

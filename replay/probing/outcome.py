@@ -33,7 +33,9 @@ class Outcome:
     interrupted: bool = False
 
     def counts(self) -> dict[str, int]:
-        before, now = (edge_keys(each, len(self.probed)) for each in (self.edges_before, self.edges))
+        before, now = (
+            edge_keys(each, len(self.probed)) for each in (self.edges_before, self.edges)
+        )
         kinds = np.bincount(self.edges["evidence"], minlength=len(Evidence))
         return {
             **{kind.name.lower(): int(kinds[kind]) for kind in Evidence},

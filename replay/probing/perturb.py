@@ -26,11 +26,12 @@ def perturb(call: Call, output: Array, strength: float) -> tuple[Array, float]:
     largest = size.max()
     rms = largest * np.sqrt(np.mean((size[moving] / largest) ** 2)) if largest else 1.0
     strength = max(strength, _LEAST.get(call.d.dtype, 0))
+    reach: Array = strength * size + strength * rms
 
     def noise() -> Array:
         # Of uneven sizes, so that no sum cancels it.
         uniform = rng.random(output.shape, np.float32) - 0.5
-        return (uniform + np.copysign(0.5, uniform)) * (strength * size + strength * rms)
+        return np.asarray((uniform + np.copysign(0.5, uniform)) * reach)
 
     step = noise() + 1j * noise() if output.dtype.kind == "c" else noise()
     with np.errstate(over="ignore", invalid="ignore"):

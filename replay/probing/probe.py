@@ -148,7 +148,9 @@ def _run(search: Search, trials: Trials, rerunner: Rerunner, timeout: float | No
     try:
         groups = search.screen()
         if search.runs and groups:
-            terminal.say(f"after {search.runs:,} runs of random groups, {len(groups):,} will finish")
+            terminal.say(
+                f"after {search.runs:,} runs of random groups, {len(groups):,} will finish"
+            )
         search.run(groups)
         trials.control()
     except KeyboardInterrupt:
@@ -184,4 +186,6 @@ def _outcome(trace: Trace, selected: Array, ids: Array, search: Search, trials: 
     unpinned = np.count_nonzero(unfollowed) + np.count_nonzero(
         trace.calls["d_used"][ids[(ids >= 0) & ~trials.board.pinned]]
     )
-    return Outcome(edges, probed, trace.edges, selected, reasons, trials.late_failures, int(unpinned))
+    return Outcome(
+        edges, probed, trace.edges, selected, reasons, trials.late_failures, int(unpinned)
+    )

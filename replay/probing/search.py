@@ -34,7 +34,9 @@ Trial = Callable[[Sequence[int], bool], Seen | str]
 
 def most_runs(sources: int) -> int:
     """The most that a search takes, if the program keeps to its path."""
-    return sources if sources <= _WORTH * _FIRST_ROUND else sources + max(sources // 4, _FIRST_ROUND)
+    return (
+        sources if sources <= _WORTH * _FIRST_ROUND else sources + max(sources // 4, _FIRST_ROUND)
+    )
 
 
 class Search:
@@ -126,7 +128,9 @@ class Search:
         unproven: list[int] = []
         for source in self._open(self._suspects):
             mine, wanted = self._suspects[source], self._unproven[source]
-            free = (i for i, taken in enumerate(suspects) if not (taken & wanted or unproven[i] & mine))
+            free = (
+                i for i, taken in enumerate(suspects) if not (taken & wanted or unproven[i] & mine)
+            )
             if (at := next(free, len(groups))) == len(groups):
                 groups.append([])
                 suspects.append(0)

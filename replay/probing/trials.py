@@ -72,7 +72,10 @@ class Trials:
         """Why the run's calls are not the recorded ones, if they are not; and more on that."""
         status = run.trace.run.exit_status
         if run.timed_out:
-            return "the program ran out of time", f" ({self._rerunner.timeout:.3g} s): see --timeout"
+            return (
+                "the program ran out of time",
+                f" ({self._rerunner.timeout:.3g} s): see --timeout",
+            )
         matching = match(run.trace, self._reference)
         if matching.difference and status != self._reference.run.exit_status:
             return f"the program {describe_status(status)}", run.stderr

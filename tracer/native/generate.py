@@ -14,7 +14,13 @@ from tracer import vendors
 from tracer.abi import Backend, DType
 from tracer.entry_points import ENTRY_POINTS, Api, EntryPoint
 
-_RECORD_TYPES = {"i4": "int32_t", "i8": "int64_t", "u8": "uint64_t", "f8": "double", "c16": "double _Complex"}
+_RECORD_TYPES = {
+    "i4": "int32_t",
+    "i8": "int64_t",
+    "u8": "uint64_t",
+    "f8": "double",
+    "c16": "double _Complex",
+}
 _BY_VALUE = {DType.FP32: "float", DType.FP64: "double"}
 
 

@@ -97,8 +97,7 @@ static void complete_triangle(char *values, const gt_operand *x, gt_fill fill, b
     bool after = ends_at_diagonal(x, fill);
     for (int64_t member = 0; member < x->members; member++, values += n * n * element) {
         for (int64_t line = 0; line < n; line++) {
-            for (int64_t i = after ? line + 1 : 0; i < (after ? n : line);
-                 i++) {
+            for (int64_t i = after ? line + 1 : 0; i < (after ? n : line); i++) {
                 char *to = values + (line * n + i) * element;
                 symmetric ? memcpy(to, values + (i * n + line) * element, element)
                           : memset(to, 0, element);
