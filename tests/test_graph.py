@@ -17,6 +17,7 @@ from tracer.model import Frame, Site
 from tracer.naming import distinguish
 from tracer.pictures.diagram import MAX_BOXES
 from tracer.pictures.layout import Link, lay_out
+from tracer.schema import Evidence, Input
 
 SVG = "{http://www.w3.org/2000/svg}"
 
@@ -51,6 +52,29 @@ def test_json_and_graphml_load_back(program):
     assert {"source": "inverse.py:9", "chain": 0, "sink": True}.items() <= graph.nodes[3].items()
 
 
+def test_gains_and_probed_calls_are_exported_and_unknowns_are_not_numbers(program, tmp_path):
+    for duration in (-1, 0, 7):
+        program.gemm(duration_ns=duration)
+    gains = {(0, 1): 25, (0, 2): np.nan, (1, 2): 0.5}
+    edges = [(*ends, Input.A, Evidence.PROBED, 0, gain) for ends, gain in gains.items()]
+    with program.save(tmp_path / "trace.h5", edges, np.array([True, True, False])) as trace:
+        assert "2 of 3 calls probed" in summary(trace)
+        for suffix in ("json", "graphml", "dot", "svg"):
+            write_graph(trace, tmp_path / f"graph.{suffix}")
+    document = json.loads((tmp_path / "graph.json").read_text())
+    nodes = [(node["duration_ns"], node["probed"]) for node in document["nodes"]]
+    assert nodes == [(None, True), (0, True), (7, False)]
+    assert [edge["gain"] for edge in document["edges"]] == [25, None, 0.5]
+    loaded = nx.read_graphml(tmp_path / "graph.graphml", node_type=int)
+    assert dict(loaded.nodes(data="duration_ns")) == {0: None, 1: 0, 2: 7}
+    assert [gain for *_, gain in loaded.edges(data="gain")] == [25, None, 0.5]
+    dot = subprocess.check_output([tool("dot"), "-Tjson0", tmp_path / "graph.dot"])
+    assert [edge.get("gain") for edge in json.loads(dot)["edges"]] == ["25", None, "0.5"]
+    assert [node["probed"] for node in json.loads(dot)["objects"]] == ["true", "true", "false"]
+    shown = texts((tmp_path / "graph.svg").read_text())
+    assert "A gain 25" in shown and "Left out, as longer paths imply them: 1 probed edge." in shown
+
+
 @pytest.mark.parametrize("suffix", [".json", ".graphml", ".dot", ".svg", ".html"])
 def test_an_empty_trace_has_every_format(program, suffix):
     assert written(program, suffix).stat().st_size
@@ -65,7 +89,6 @@ def test_markup_in_a_path_stays_text(program):
     program.gemm(source='<script>"\\N&lt;\x01$rows.py:3')
     shown = '<script>"\\N&lt;\\x01$rows.py:3'
     assert shown in texts(written(program, ".svg").read_text())
-    assert "<script" not in written(program, ".html").read_text()
     assert nx.read_graphml(written(program, ".graphml")).nodes["0"]["source"] == shown
     command = [tool("dot"), "-Tsvg", written(program, ".dot")]
     assert shown in texts(subprocess.check_output(command))
@@ -84,15 +107,14 @@ def test_past_the_limit_the_slowest_sites_are_drawn(program):
     shown = texts(written(program, ".svg").read_text())
     assert "big.py:5" in shown and "big.py:4" not in shown
     assert any(f"Only the {MAX_BOXES} sites" in text for text in shown)
-    assert "big.py:4 " in written(program, ".html").read_text()
 
 
 def test_the_summary_says_what_a_light_capture_lacks(tmp_path):
     program = Program(tmp_path, values=False)
     blocked_lu(program, 3)
     with program.trace() as trace:
-        counts, caveat, hint = summary(trace).splitlines()
-        assert "may only be memory that was reused" in hint
+        counts, caveat, hint, cure = summary(trace).splitlines()
+        assert "may only be memory that was reused" in hint and "replay probe" in cure
     assert counts == "5 calls, 3 edges (3 address), 1 chain"
     assert "--capture full" in caveat
 

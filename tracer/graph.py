@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import shlex
 from collections.abc import Callable
 from pathlib import Path
@@ -16,18 +17,23 @@ from tracer.chains import chain_ids, sinks
 from tracer.errors import GemmtraceError, unknown
 from tracer.logs.limits import edge_caveat
 from tracer.model import format_shape
-from tracer.pictures.diagram import diagram, make_boxes, site_groups
+from tracer.pictures.diagram import diagram
+from tracer.pictures.overlay import Overlay
 from tracer.pictures.page import page
 from tracer.pictures.svg import draw
 from tracer.schema import Evidence, Input
 from tracer.text import counted, printable
 from tracer.trace import Trace
 
-_NUMBERS = ("process", "occurrence", "m", "n", "k", "batch", "duration_ns")
+_NUMBERS = ("process", "occurrence", "m", "n", "k", "batch")
+_UNPROBED = ', probed=false, style="rounded,dashed"'
 
 
 def build_graph(trace: Trace) -> nx.MultiDiGraph[int]:
-    """A node for each call id, and an edge for each row of `trace.edges`, keyed by its number."""
+    """A node for each call id, and an edge for each row of `trace.edges`, keyed by its number.
+
+    A duration or a gain that is not known is None.
+    """
     calls = trace.calls
 
     def named(column: str, names: list[str]) -> list[str]:
@@ -39,13 +45,16 @@ def build_graph(trace: Trace) -> nx.MultiDiGraph[int]:
         "symbol": named("symbol", [printable(symbol) for symbol in trace.symbols]),
         "dtype": named("a_type", [dtype.name.lower() for dtype in DType]),
         **{name: calls[name].tolist() for name in _NUMBERS},
+        "duration_ns": [None if ns < 0 else ns for ns in calls["duration_ns"].tolist()],
         "chain": chain_ids(trace).tolist(),
         "sink": np.isin(calls["id"], sinks(trace)).tolist(),
+        "probed": trace.probed.tolist(),
     }
     graph: nx.MultiDiGraph[int] = nx.MultiDiGraph()
     for call_id, row in enumerate(zip(*columns.values(), strict=True)):
         graph.add_node(call_id, **dict(zip(columns, row, strict=True)))
-    for key, (source, target, operand, evidence, copied, *_) in enumerate(trace.edges.tolist()):
+    edges = trace.edges[["source", "target", "operand", "evidence", "copied", "gain"]]
+    for key, (source, target, operand, evidence, copied, gain) in enumerate(edges.tolist()):
         graph.add_edge(
             source,
             target,
@@ -53,6 +62,7 @@ def build_graph(trace: Trace) -> nx.MultiDiGraph[int]:
             operand=Input(operand).name,
             evidence=Evidence(evidence).name.lower(),
             copied=bool(copied),
+            gain=gain if math.isfinite(gain) else None,
         )
     return graph
 
@@ -62,6 +72,7 @@ def write_graph(trace: Trace, path: Path) -> None:
     suffix = path.suffix.lower()
     if suffix not in _FORMATS:
         raise GemmtraceError(f"cannot write {path}: {unknown('graph format', suffix, _FORMATS)}")
+    files.check_not_input(path, trace.path)
     files.check_writable(path)
     files.write_text(path, _FORMATS[suffix](trace))
 
@@ -74,7 +85,10 @@ def summary(trace: Trace) -> str:
     edges = counted(len(trace.edges), "edge") + (f" ({kinds})" if kinds else "")
     chains = counted(int(chain_ids(trace).max(initial=-1)) + 1, "chain")
     lines = [f"{counted(len(trace), 'call')}, {edges}, {chains}"]
-    if trace.run.imported_from:
+    if probed := np.count_nonzero(trace.probed):
+        rest = "" if probed == len(trace) else " The others may feed more than is shown."
+        lines.append(f"{probed:,} of {counted(len(trace), 'call')} probed.{rest}")
+    elif trace.run.imported_from:
         lines.append(edge_caveat(trace.run))
     elif trace.run.capture != "full":
         lines.append("Inputs were not captured: exact edges need `tracer run --capture full`.")
@@ -84,7 +98,14 @@ def summary(trace: Trace) -> str:
         lines.append("No output reached another GEMM unchanged; other work may lie between them.")
     if counts[Evidence.ADDRESS]:
         lines.append("Address edges, and the chains they join, may only be memory that was reused.")
+    if len(trace) > 1 and not probed and not trace.run.imported_from:
+        lines.append("`replay probe` finds the edges that pass through other code.")
     return "\n".join(lines)
+
+
+def html_page(trace: Trace, overlay: Overlay | None = None) -> str:
+    """The interactive page, coloured by error if there is an overlay."""
+    return page(trace, _title(trace), summary(trace).splitlines(), overlay)
 
 
 def _json(trace: Trace) -> str:
@@ -92,20 +113,30 @@ def _json(trace: Trace) -> str:
 
 
 def _graphml(trace: Trace) -> str:
-    return "\n".join(nx.generate_graphml(build_graph(trace))) + "\n"
+    graph = build_graph(trace)
+    # GraphML has no null: what is not known is left out.
+    for attributes in (*graph.nodes.values(), *graph.edges.values()):
+        for name in [name for name, value in attributes.items() if value is None]:
+            del attributes[name]
+    return "\n".join(nx.generate_graphml(graph)) + "\n"
 
 
 def _dot(trace: Trace) -> str:
-    graph = build_graph(trace)
+    graph, was_probed = build_graph(trace), trace.probed.any()
     lines = ["digraph gemms {", "  node [shape=box, style=rounded, fontname=monospace];"]
     for call_id, call in graph.nodes(data=True):
         # Graphviz expands both backslash escapes and HTML entities in a label.
         source = call["source"].replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
         shape = format_shape(call["m"], call["n"], call["k"], call["batch"])
-        lines.append(f'  {call_id} [label="call {call_id}\\n{source}\\n{shape}"];')
+        attributes = f'label="call {call_id}\\n{source}\\n{shape}"'
+        if was_probed:
+            attributes += ", probed=true" if call["probed"] else _UNPROBED
+        lines.append(f"  {call_id} [{attributes}];")
     for source, target, edge in graph.edges(data=True):
         style = "dashed" if edge["evidence"] == "address" else "solid"
         attributes = f"label={edge['operand']}, evidence={edge['evidence']}, style={style}"
+        if edge["gain"] is not None:
+            attributes += f', gain="{edge["gain"]:.6g}"'
         lines.append(f"  {source} -> {target} [{attributes}];")
     return "\n".join([*lines, "}\n"])
 
@@ -119,12 +150,8 @@ def _svg(trace: Trace) -> str:
     return draw(diagram(trace), _title(trace), summary(trace).splitlines())
 
 
-def _html(trace: Trace) -> str:
-    return page(_title(trace), _svg(trace), make_boxes(trace, site_groups(trace), folded=True))
-
-
 _FORMATS: dict[str, Callable[[Trace], str]] = {
-    ".html": _html,
+    ".html": html_page,
     ".svg": _svg,
     ".dot": _dot,
     ".graphml": _graphml,

@@ -45,6 +45,13 @@ from tracer.errors import GemmtraceError
     "--json", "json_path", type=PATH, metavar="FILE", help="Write JSON too; with -, only."
 )
 @click.option(
+    "--html",
+    "html_path",
+    type=PATH,
+    metavar="FILE",
+    help="Write the trace's graph, coloured by error, as a page.",
+)
+@click.option(
     "-o",
     "--output",
     type=PATH,
@@ -53,7 +60,12 @@ from tracer.errors import GemmtraceError
 )
 @click.version_option(package_name="gemmtrace")
 def command(
-    path: Path | None, every_site: bool, json_path: Path | None, output: Path | None, **options: Any
+    path: Path | None,
+    every_site: bool,
+    json_path: Path | None,
+    html_path: Path | None,
+    output: Path | None,
+    **options: Any,
 ) -> None:
     """Measure what a pipeline of passes does to a program's result.
 
@@ -62,16 +74,19 @@ def command(
     """
     from passes.lower import lower
     from replay import request
+    from replay.picture import error_page
     from replay.summary import summarise
     from tracer import files
 
     chosen = request.Options(**options)
+    outputs = [each for each in (json_path, html_path, output) if each]
+    _check_apart(outputs)
     with ExitStack() as stack:
         trace = request.open_trace(
-            stack, path, required=bool(output or chosen.offline or not chosen.program)
+            stack, path, required=bool(output or html_path or chosen.offline or not chosen.program)
         )
         plan = request.load(chosen, trace)
-        for each in filter(None, (json_path, output)):
+        for each in outputs:
             files.check_not_input(
                 each, Path(chosen.pipeline), *([] if trace is None else [trace.path])
             )
@@ -79,10 +94,19 @@ def command(
         report = request.measure(chosen, plan, trace)
         if json_path:
             files.write_json(json_path, report.to_json())
-        if files.STDOUT not in (json_path, output):
+        if files.STDOUT not in outputs:
             terminal.show(summarise(report, Path(chosen.pipeline).name, every_site))
+        if html_path and trace is not None:
+            files.write_text(html_path, error_page(report, trace, Path(chosen.pipeline).name))
         if output and trace is not None:
             files.write_text(output, lower(plan, trace).to_yaml(trace))
     if report.refusal:
         raise GemmtraceError(report.refusal)
     sys.exit(1 if report.failures or report.within_budget is False else 0)
+
+
+def _check_apart(outputs: list[Path]) -> None:
+    resolved = [each.resolve() for each in outputs]
+    for each in outputs:
+        if resolved.count(each.resolve()) > 1 and not each.is_char_device():
+            raise GemmtraceError(f"cannot write two outputs to {each}: give each its own file")

@@ -7,6 +7,7 @@ import numpy as np
 
 from tracer.model import Site
 from tracer.naming import distinguish, shapes
+from tracer.pictures.implied import HIGH_GAIN, implied
 from tracer.schema import Array, Evidence, Input
 from tracer.text import counted
 from tracer.trace import Trace
@@ -52,17 +53,20 @@ class Diagram:
 def diagram(trace: Trace) -> Diagram:
     """A trace's graph within the size limits. The slowest sites and the firmest arrows stay."""
     folded = len(trace) > MAX_CALLS
-    groups = site_groups(trace) if folded else list(np.arange(len(trace))[:, None])
-    boxes = make_boxes(trace, groups, folded)
+    groups = _site_groups(trace) if folded else list(np.arange(len(trace))[:, None])
+    boxes = _boxes(trace, groups, folded)
     kept = sorted(sorted(range(len(boxes)), key=lambda i: -(boxes[i].share or 0))[:MAX_BOXES])
     box_of = np.full(len(trace), -1)
     for box, index in enumerate(kept):
         box_of[groups[index]] = box
-    arrows = _arrows(trace.edges, box_of)
+    hidden = implied(trace.edges)
+    arrows = _arrows(trace.edges[~hidden], box_of)
 
     notes = []
     if folded:
         notes.append("A box is a site. ×N counts edges; upward ones feed a later round of a loop.")
+    if count := np.count_nonzero(hidden):
+        notes.append(f"Left out, as longer paths imply them: {counted(count, 'probed edge')}.")
     if len(boxes) > MAX_BOXES:
         which = "that come first" if boxes[0].share is None else "with most GEMM time"
         notes.append(f"Only the {MAX_BOXES} sites {which} are drawn, of {len(boxes):,}.")
@@ -71,7 +75,7 @@ def diagram(trace: Trace) -> Diagram:
     return Diagram([boxes[index] for index in kept], arrows[:MAX_ARROWS], notes)
 
 
-def site_groups(trace: Trace) -> list[Array]:
+def _site_groups(trace: Trace) -> list[Array]:
     """The ids of each site's calls, for the sites in the order of their first calls."""
     sites = trace.calls["site"]
     order = sites.argsort(kind="stable")
@@ -79,7 +83,7 @@ def site_groups(trace: Trace) -> list[Array]:
     return sorted((ids for ids in groups if len(ids)), key=lambda ids: int(ids[0]))
 
 
-def make_boxes(trace: Trace, groups: list[Array], folded: bool) -> list[Box]:
+def _boxes(trace: Trace, groups: list[Array], folded: bool) -> list[Box]:
     """A box for each group of call ids."""
     calls, vias = trace.calls, distinguish(trace.sites)
     durations = np.maximum(calls["duration_ns"], 0).astype(float)
@@ -104,16 +108,22 @@ def _arrows(edges: Array, box_of: Array) -> list[Arrow]:
     drawn = (columns[0] >= 0) & (columns[1] >= 0)
     extents = (MAX_BOXES, MAX_BOXES, len(Evidence), len(Input))
     keys = np.ravel_multi_index([column[drawn] for column in columns], extents)
-    keys, counts = np.unique(keys, return_counts=True)
-    bundles: dict[tuple[int, int, Evidence], dict[str, int]] = defaultdict(dict)
+    keys, index, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    gains = np.zeros(len(keys))
+    np.fmax.at(gains, index, edges["gain"][drawn])
+    bundles: dict[tuple[int, int, Evidence], dict[str, tuple[int, float]]] = defaultdict(dict)
     rows = np.column_stack((*np.unravel_index(keys, extents), counts)).tolist()
-    for source, target, evidence, operand, count in rows:
-        bundles[source, target, Evidence(evidence)][Input(operand).name] = count
+    for (source, target, evidence, operand, count), gain in zip(rows, gains.tolist(), strict=True):
+        bundles[source, target, Evidence(evidence)][Input(operand).name] = count, gain
 
-    def label(operands: dict[str, int]) -> str:
-        return ", ".join(x if n == 1 else f"{x} ×{n:,}" for x, n in operands.items())
+    def label(operands: dict[str, tuple[int, float]]) -> str:
+        return ", ".join(
+            name + f" ×{count:,}" * (count > 1) + f" gain {gain:.3g}" * (gain >= HIGH_GAIN)
+            for name, (count, gain) in operands.items()
+        )
 
     ranked = sorted(
-        bundles, key=lambda key: (key[2] == Evidence.ADDRESS, -sum(bundles[key].values()))
+        bundles,
+        key=lambda key: (key[2] == Evidence.ADDRESS, -sum(n for n, _ in bundles[key].values())),
     )
     return [Arrow(*key, label(bundles[key])) for key in ranked]

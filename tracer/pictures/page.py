@@ -1,51 +1,53 @@
-"""A self-contained HTML page: the picture, and a table of all sites."""
+"""One HTML file that holds the data, the layout library and our program, and needs nothing else."""
 
-from collections.abc import Sequence
+import base64
+import hashlib
+import json
+import re
+from pathlib import Path
 from string import Template
 
-from tracer.pictures.diagram import Box
+from tracer.pictures.document import columns, describe
+from tracer.pictures.overlay import Overlay
+from tracer.pictures.packing import pack
 from tracer.text import markup
+from tracer.trace import Trace
 
-_PAGE = Template("""\
-<!DOCTYPE html>
-<html lang="en">
-<head>
-<meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>$title</title>
-<style>
-body { margin: 0; background: white; color: #1c2430; font: 13px/1.5 ui-monospace, monospace }
-figure { margin: 0; overflow-x: auto }
-table { margin: 8px 24px 32px; border-collapse: collapse }
-th, td { padding: 4px 20px 4px 0; border-bottom: 1px solid #e1e6ee; vertical-align: top }
-th { text-align: left }
-td:nth-child(n+4), th:nth-child(n+4) { text-align: right }
-summary { cursor: pointer }
-ol { margin: 4px 0; color: #5b6675 }
-</style>
-</head>
-<body>
-<figure>$picture</figure>
-<table>
-<tr><th>Site</th><th>Source</th><th>m×n×k</th><th>Calls</th><th>GEMM time</th></tr>
-$rows
-</table>
-</body>
-</html>
-""")
+_WEB = Path(__file__).with_name("web")
+_SCRIPTS = (
+    *("dom", "format", "colour", "data", "fold", "reach", "search", "curves", "layout", "viewport"),
+    *("boxes", "graph", "legend", "plot", "cards", "details", "operands", "sites", "main"),
+)
+"""Joined in this order into one module: a file cannot import another from within a page."""
 
 
-def page(title: str, picture: str, sites: Sequence[Box]) -> str:
-    """The page for an SVG element. Sites are listed by falling share of time."""
-    rows = "\n".join(map(_row, sorted(sites, key=lambda box: -(box.share or 0))))
-    return _PAGE.substitute(title=markup(title), picture=picture, rows=rows)
+def page(trace: Trace, title: str, summary: list[str], overlay: Overlay | None = None) -> str:
+    """The interactive page, coloured by error if there is an overlay."""
+    directory, packed = pack(columns(trace, overlay))
+    document = describe(trace, title, summary, overlay) | {"columns": directory}
+    dagre = re.sub(r"(?m)^//# sourceMappingURL=.*", "", _read("dagre.min.js"))
+    library = f"/* dagre and graphlib\n\n{_read('dagre.LICENSE')}*/\n{dagre}"
+    program = "\n".join(_read(f"{name}.js") for name in _SCRIPTS)
+    style = _read("page.css")
+    # Only these very texts may run, and nothing may be fetched, framed or sent.
+    policy = (
+        f"default-src 'none'; script-src {_hash(library)} {_hash(program)}; "
+        f"style-src {_hash(style)}; img-src data:; base-uri 'none'; form-action 'none'"
+    )
+    return Template(_read("page.html")).substitute(
+        policy=policy,
+        title=markup(title),
+        style=style,
+        document=json.dumps(document, allow_nan=False).replace("<", "\\u003c"),
+        packed=packed,
+        library=library,
+        program=program,
+    )
 
 
-def _row(box: Box) -> str:
-    stack = "".join(f"<li>{markup(f'{frame} {frame.function}')}</li>" for frame in box.site.frames)
-    name = markup(f"{box.site.source} {box.via}")
-    source = f"<details><summary>{name}</summary><ol>{stack}</ol></details>"
-    share = "unknown" if box.share is None else f"{box.share:.1%}"
-    cells = (box.site.id, source, box.shapes, box.calls, share)
-    return f"<tr>{''.join(f'<td>{cell}</td>' for cell in cells)}</tr>"
+def _read(name: str) -> str:
+    return (_WEB / name).read_text(encoding="utf-8")
+
+
+def _hash(text: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"

@@ -1,0 +1,106 @@
+"""A report as the page of `replay --html`: the trace's graph with the errors laid over it."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from replay.growth import Errors, amplifying, entering, failing, growth
+from replay.report import FP64, CallResult, Report
+from replay.summary import heading, remarks, verdict
+from tracer.graph import html_page
+from tracer.metrics import Metrics
+from tracer.pictures.captions import places
+from tracer.pictures.overlay import Overlay
+from tracer.schema import Array, Evidence
+from tracer.trace import Trace
+
+
+def error_page(report: Report, trace: Trace, pipeline: str) -> str:
+    return html_page(trace, overlay(report, trace, pipeline))
+
+
+def overlay(report: Report, trace: Trace, pipeline: str) -> Overlay:
+    """The verdict and its caveats are the text report's own words."""
+    calls = _matching(report, trace)
+    errors = _errors(calls, trace)
+    # Offline, error travels by the exact edges and no others.
+    offline = report.mode == "offline"
+    evidence = trace.edges["evidence"]
+    edges = trace.edges[evidence == Evidence.EXACT if offline else evidence != Evidence.ADDRESS]
+    # A re-run that has left the recorded path need not keep to the recorded edges.
+    followed = (trace.probed & (len(calls) == len(trace) == len(report.calls))) | offline
+    factors = growth(errors, edges, followed)
+    if len(calls) < len(report.calls):
+        callouts = [entering(errors) if calls else None, failing(errors)]
+    else:
+        amplified = amplifying(errors, factors, report, bool(followed[:-1].all()))
+        callouts = [entering(errors), failing(errors) or amplified]
+
+    notes = remarks(report)
+    if not len(calls) == len(trace) == len(report.calls):
+        notes.append(
+            f"Note: the graph is the recording's, and the replay's calls match it only before call "
+            f"{len(calls):,}. Later errors are not drawn, and no amplifier is sought."
+        )
+    first, *lines = verdict(report)
+    subject, _, headline = first.rpartition("): ")
+    names = [call.recipe.name if call.recipe else f"native ({call.reason.text})" for call in calls]
+    recipes, recipe = np.unique([*names, *["unknown"] * (len(trace) - len(calls))], False, True)
+    missed = report.failures or report.within_budget is False
+    return Overlay(
+        heading=heading(report, pipeline),
+        subject=f"{subject})",
+        headline=headline,
+        lines=[*(line.strip() for line in lines), *filter(None, [report.refusal])],
+        notes=notes,
+        status="failed" if missed else "met" if report.within_budget and report.observed else "",
+        marks=_marks(report),
+        callouts=[callout for callout in callouts if callout],
+        recipes=recipes.tolist(),
+        recipe=recipe,
+        local=errors.local,
+        native=errors.native,
+        total=errors.total,
+        growth=factors if report.repeatable and not report.varies else factors * np.nan,
+        cut=np.isin(trace.calls["id"], report.cuts),
+        compared=len(calls),
+    )
+
+
+def _matching(report: Report, trace: Trace) -> Sequence[CallResult]:
+    """The report's calls as far as they are the trace's, and were compared with the native run."""
+    count = len(report.calls) if report.diverged_at is None else report.diverged_at
+    for index, (call, site) in enumerate(zip(report.calls, trace.calls["site"], strict=False)):
+        if index == count or call.site.id != trace.sites[site].id:
+            return report.calls[:index]
+    return report.calls[: len(trace)]
+
+
+def _errors(calls: Sequence[CallResult], trace: Trace) -> Errors:
+    def column(figures: Iterable[Metrics | None]) -> Array:
+        known = [each.rel_fro if each else np.nan for each in figures]
+        return np.array(known + [np.nan] * (len(trace) - len(calls)), float)
+
+    local, native, total = (
+        column(getattr(call, name) for call in calls) for name in ("local", "native", "total")
+    )
+    rewritten = np.isin(trace.calls["id"], [call.id for call in calls if call.recipe])
+    double = np.isin(trace.calls["a_type"], FP64)
+    own = np.maximum(np.maximum(local, native), np.where(double, 2.0**-53, 2.0**-24))
+    # An fp64 product is no judge of a native fp64 call.
+    local[double & ~rewritten] = native[double] = np.nan
+    return Errors(trace.calls["site"], rewritten, local, native, total, own, places(trace.sites))
+
+
+def _marks(report: Report) -> dict[str, float]:
+    marks = {}
+    if error := report.end_to_end:
+        if error.rel_fro < report.resolution:
+            marks["result <"] = report.resolution
+        else:
+            marks["result" if report.observed else "sinks"] = error.rel_fro
+    if report.floor:
+        marks["floor"] = report.floor.rel_fro
+    if report.budget is not None:
+        marks["budget"] = report.budget
+    return marks

@@ -1,0 +1,74 @@
+"""Names a site by the line of code that sets it apart."""
+
+import re
+import stat
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+
+from tracer.errors import GemmtraceError
+from tracer.model import Frame, Run, Site
+from tracer.naming import site_labels
+from tracer.signature import is_ours
+from tracer.text import printable, shorten
+
+_SOURCE = re.compile(r"\.(pyx?|c|cc|cpp|cxx|cu|hip|h|hpp|f|for|f\d\d|rs|jl)", re.IGNORECASE)
+_MAX_FILE_BYTES = 8 << 20
+
+
+def telling_frames(sites: Sequence[Site]) -> list[Frame | None]:
+    """Each site's source frame. If others share it, the innermost line that they lack, if any."""
+    sharing = Counter(site.source for site in sites)
+    uses = Counter((site.source, frame) for site in sites for frame in set(site.frames))
+
+    def telling(site: Site) -> Frame | None:
+        source = site.source
+        if sharing[source] == 1:
+            return site.source_frame
+        own = [frame for frame in site.frames if frame.file and uses[source, frame] == 1]
+        return min(own, key=lambda frame: not frame.own, default=None)
+
+    return [telling(site) for site in sites]
+
+
+def places(sites: Sequence[Site]) -> list[str]:
+    """A short name for each site: its telling frame, or else the name that `tracer show` gives."""
+    named = zip(telling_frames(sites), site_labels(sites), strict=True)
+    return [str(frame) if frame else label for frame, label in named]
+
+
+class SourceLines:
+    """Reads lines of a program's source, where they are surely the ones that ran.
+
+    A stranger's trace may name any file, so it gets none. Nor does a file changed since the run.
+    """
+
+    def __init__(self, run: Run) -> None:
+        self._folder = Path(run.command.cwd)
+        self._files: dict[str, list[bytes]] = {}
+        self._started = 0.0
+        with suppress(GemmtraceError, ValueError):
+            if run.signature and is_ours(run):
+                self._started = datetime.fromisoformat(run.started).timestamp()
+
+    def at(self, frame: Frame) -> str:
+        """The frame's line, or nothing."""
+        if frame.file not in self._files:
+            self._files[frame.file] = self._read(self._folder / frame.file)
+        lines = self._files[frame.file]
+        if not 0 < frame.line <= len(lines):
+            return ""
+        text = lines[frame.line - 1].decode("utf-8-sig", "replace")
+        return printable(shorten(" ".join(text.split()), 200))
+
+    def _read(self, path: Path) -> list[bytes]:
+        with suppress(OSError, ValueError, RuntimeError):
+            if self._started and _SOURCE.fullmatch(path.resolve().suffix):
+                status = path.stat()
+                is_file = stat.S_ISREG(status.st_mode) and status.st_size <= _MAX_FILE_BYTES
+                # The start is recorded in whole seconds.
+                if is_file and int(status.st_ctime) <= self._started:
+                    return path.read_bytes().splitlines()
+        return []

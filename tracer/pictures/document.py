@@ -1,0 +1,134 @@
+"""All that a page knows of a trace: a little JSON, and columns of numbers."""
+
+import math
+from dataclasses import asdict
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+
+from tracer import abi
+from tracer.chains import sinks
+from tracer.model import Frame, Site
+from tracer.naming import distinguish
+from tracer.pictures.captions import SourceLines, places, telling_frames
+from tracer.pictures.implied import HIGH_GAIN, implied
+from tracer.pictures.overlay import Overlay
+from tracer.pictures.packing import rounded
+from tracer.pictures.ranges import value_ranges
+from tracer.schema import Array, Evidence, Input
+from tracer.show import caveats
+from tracer.text import printable
+from tracer.trace import Trace
+
+MAX_CALLS = 2_000_000
+"""A browser cannot be relied on to hold more."""
+
+_COLUMNS = (
+    *("site", "occurrence", "label", "symbol", "backend", "state", "process", "thread"),
+    *("m", "n", "k", "batch", "trans_a", "trans_b", "row_major", "epilogue", "duration_ns"),
+    *(f"{x}_{name}" for x in abi.OPERANDS for name in ("type", "used", "address", "ld", "stride")),
+)
+_ENUMS: tuple[type[IntEnum], ...] = (*abi.ENUMS, Evidence, Input)
+_ERRORS = ("local", "native", "total", "growth")
+_FLAGS = ("recipe", "cut")
+
+
+def describe(
+    trace: Trace, title: str, summary: list[str], overlay: Overlay | None
+) -> dict[str, Any]:
+    """The part that is JSON. Its text is safe to show, but is not markup."""
+    notes = overlay.notes if overlay else [f"Note: {note}." for note in caveats(trace)]
+    if len(trace) > MAX_CALLS:
+        notes = [f"Only the first {MAX_CALLS:,} calls are on this page.", *notes]
+    blind = [note for note in notes if any(spot in note for spot in trace.run.blind_spots)]
+    return {
+        "title": printable(title),
+        "summary": summary,
+        "notes": [printable(note) for note in notes if note not in blind],
+        "blindSpots": [printable(note) for note in blind],
+        "highGain": HIGH_GAIN,
+        "names": {
+            "symbol": [printable(symbol) for symbol in trace.symbols],
+            "label": [printable(label) for label in trace.labels],
+            **{enum.__name__: [member.name.lower() for member in enum] for enum in _ENUMS},
+        },
+        **_sites(trace),
+        "errors": overlay and _errors(overlay),
+    }
+
+
+def columns(trace: Trace, overlay: Overlay | None) -> dict[str, Array]:
+    """The numbers, named TABLE.COLUMN. Edges are in the order of their targets."""
+    calls, ranges = trace.calls, value_ranges(trace)
+    by_call = {name: calls[name] for name in _COLUMNS}
+    for name in ("alpha", "beta"):
+        by_call[f"{name}_re"] = rounded(calls[name].real)
+        by_call[f"{name}_im"] = rounded(calls[name].imag)
+    by_call |= {f"{name}_range": rows for name, rows in ranges.rows.items()}
+    by_call["start_ns"] = calls["start_ns"] - calls["start_ns"][:1].sum()
+    by_call["sink"] = np.isin(calls["id"], sinks(trace))
+    by_call["probed"] = trace.probed
+    if overlay:
+        by_call |= {name: rounded(getattr(overlay, name)) for name in _ERRORS}
+        by_call |= {name: getattr(overlay, name) for name in _FLAGS}
+
+    edges = trace.edges[trace.edges["target"] < MAX_CALLS]
+    edges = edges[edges["target"].argsort(kind="stable")]
+    by_edge = {name: edges[name] for name in ("source", "target", "operand", "evidence", "copied")}
+    by_edge |= {"gain": rounded(edges["gain"]), "implied": implied(edges)}
+    return {
+        **{f"calls.{name}": column[:MAX_CALLS] for name, column in by_call.items()},
+        **{f"edges.{name}": column for name, column in by_edge.items()},
+        **{f"ranges.{name}": rounded(getattr(ranges, name)) for name in ("low", "high", "least")},
+        "ranges.non_finite": ranges.non_finite,
+    }
+
+
+def _sites(trace: Trace) -> dict[str, Any]:
+    """Stacks share most of their frames, so they index one list."""
+    numbers: dict[Frame, int] = {}
+    source = SourceLines(trace.run)
+    quoted: set[Frame] = set()
+
+    def site_json(site: Site, via: str, place: str, telling: Frame | None) -> dict[str, Any]:
+        quoted.update((telling or site.source_frame, site.source_frame))
+        return {
+            "id": site.id,
+            "source": printable(site.source),
+            "via": printable(via),
+            "place": printable(place),
+            "code": source.at(telling or site.source_frame),
+            "stack": [numbers.setdefault(frame, len(numbers)) for frame in site.frames],
+        }
+
+    names = (each(trace.sites) for each in (distinguish, places, telling_frames))
+    sites = list(map(site_json, trace.sites, *names))
+    frames = [
+        {
+            "place": printable(str(frame)),
+            "function": printable(frame.function) if frame.file else "",
+            "path": printable(frame.file or frame.module),
+            "own": frame.own,
+            "native": not frame.file and not frame.is_backward,
+            "code": source.at(frame) if frame in quoted else "",
+        }
+        for frame in numbers
+    ]
+    return {"sites": sites, "frames": frames}
+
+
+def _errors(overlay: Overlay) -> dict[str, Any]:
+    def shown(value: Any) -> Any:
+        if isinstance(value, list):
+            return [shown(each) for each in value]
+        if isinstance(value, dict):
+            return {name: shown(each) for name, each in value.items()}
+        return printable(value) if isinstance(value, str) else value
+
+    words = ("heading", "subject", "headline", "lines", "status", "recipes", "compared")
+    return {
+        **{name: shown(getattr(overlay, name)) for name in words},
+        "marks": {name: level for name, level in overlay.marks.items() if math.isfinite(level)},
+        "callouts": [shown(asdict(callout)) for callout in overlay.callouts],
+    }

@@ -1,0 +1,97 @@
+// Folds calls into boxes and edges into arrows, within limits that keep the picture readable.
+
+const PAGE_CALLS = 60;
+const MAX_SITES = 120;
+const MAX_ARROWS = 600;
+
+/** The calls of the open sites, ascending. PAGE_CALLS of them at a time have a box each. */
+function openCalls(run, open) {
+  const calls = [];
+  if (open.size) run.calls.site.forEach((site, call) => open.has(site) && calls.push(call));
+  return calls;
+}
+
+/**
+ * The view of a run: `boxes` by their first calls, `arrows`, and `notes` on what is left out.
+ * `boxOf` and `arrowOf` give the index for each call and edge, or -1.
+ */
+function fold(run, { open, first, focus }) {
+  const opened = openCalls(run, open);
+  const folded = run.ranked.filter((site) => !open.has(site.index));
+  const kept = folded.length > MAX_SITES ? worthDrawing(run, folded, focus) : folded;
+  const boxes = [
+    ...kept.map((site) => ({ kind: "site", site, calls: site.calls })),
+    ...opened.slice(first, first + PAGE_CALLS)
+      .map((call) => ({ kind: "call", site: siteOf(run, call), calls: [call] })),
+    { kind: "earlier", calls: opened.slice(0, first) },
+    { kind: "later", calls: opened.slice(first + PAGE_CALLS) },
+  ].filter((box) => box.calls.length).sort((a, b) => a.calls[0] - b.calls[0]);
+  const boxOf = new Int32Array(run.count).fill(-1);
+  boxes.forEach((box, index) => box.calls.forEach((call) => (boxOf[call] = index)));
+
+  const { arrows, arrowOf } = bundle(run, boxes, boxOf);
+  const notes = [];
+  if (kept.length < folded.length) {
+    const which = focus ? `nearest to ${focus.place}` : run.errors ? "with most error"
+      : run.totalTime ? "with most time" : "that come first";
+    notes.push(`Only the ${MAX_SITES} sites ${which} are drawn, of ${whole(folded.length)}. ` +
+      "Select another in the list to draw it.");
+  }
+  if (arrows.length > MAX_ARROWS) {
+    notes.push(`Only the ${MAX_ARROWS} firmest arrows are drawn, of ${whole(arrows.length)}.`);
+  }
+  const firmest = [...arrows].sort((a, b) =>
+    a.implied - b.implied || a.hint - b.hint || b.count - a.count || a.span - b.span);
+  return { boxes, boxOf, arrows: firmest.slice(0, MAX_ARROWS), arrowOf, opened, notes };
+}
+
+/** The sites that callouts name, then those nearest to `focus` by edges, then by rank. */
+function worthDrawing(run, folded, focus) {
+  const pointed = (run.errors?.callouts ?? []).filter((callout) => callout.call !== null);
+  const found = new Set(focus ? [focus] : []);
+  if (focus) {
+    const { source, target } = run.edges;
+    const neighbours = run.sites.map(() => new Set());
+    source.forEach((call, edge) => {
+      const [a, b] = [siteOf(run, call), siteOf(run, target[edge])];
+      neighbours[a.index].add(b);
+      neighbours[b.index].add(a);
+    });
+    for (const site of found) neighbours[site.index].forEach((other) => found.add(other));
+  }
+  const eligible = new Set(folded);
+  const ordered = new Set([...pointed.map(({ call }) => siteOf(run, call)), ...found, ...folded]);
+  return [...ordered].filter((site) => eligible.has(site)).slice(0, MAX_SITES);
+}
+
+/** An arrow for the edges of each evidence between two boxes. Its gain is their largest. */
+function bundle(run, boxes, boxOf) {
+  const { source, target, operand, evidence, gain, implied } = run.edges;
+  const arrowOf = new Int32Array(source.length).fill(-1);
+  const found = new Map();
+  for (let edge = 0; edge < source.length; edge++) {
+    const from = boxOf[source[edge]];
+    const to = boxOf[target[edge]];
+    if (from < 0 || to < 0 || (from === to && !boxes[from].site)) continue;
+    const key = (from * boxes.length + to) * run.names.Evidence.length + evidence[edge];
+    let arrow = found.get(key);
+    if (!arrow) {
+      arrow = {
+        index: found.size, from, to, span: Math.abs(to - from), count: 0, operands: 0, gain: NaN,
+        evidence: run.names.Evidence[evidence[edge]], implied: true,
+        hint: evidence[edge] === run.evidence.address,
+      };
+      found.set(key, arrow);
+    }
+    arrow.count++;
+    arrow.operands |= 1 << operand[edge];
+    arrow.implied &&= implied[edge] === 1;
+    if (gain[edge] >= 0 && !(gain[edge] <= arrow.gain)) arrow.gain = gain[edge];
+    arrowOf[edge] = arrow.index;
+  }
+  return { arrows: [...found.values()], arrowOf };
+}
+
+function operandsText(run, mask) {
+  return run.names.Input.filter((_, i) => (mask >> i) & 1).join(",").toUpperCase();
+}

@@ -1,0 +1,86 @@
+// Draws a view as SVG, and lights it for a selection or a search.
+
+const MAX_LABELS = 36;
+const LOW_GAIN = 0.1;
+
+/** Lays a view out in the room given, and returns its bounds. */
+function placeView(run, view, room, paint) {
+  view.boxes.forEach((box) => measureBox(run, box, paint));
+  for (const kind of ["site", "call"]) {
+    const alike = view.boxes.filter((box) => box.kind === kind);
+    const width = Math.max(...alike.map((box) => box.width));
+    alike.forEach((box) => (box.width = width));
+  }
+  view.labelled = view.arrows.filter((arrow) => !arrow.implied).length <= MAX_LABELS;
+  for (const arrow of view.arrows) {
+    const gain = arrow.gain >= 0 ? ` gain ${numberText(arrow.gain, 2)}` : "";
+    arrow.label = operandsText(run, arrow.operands) + gain;
+    arrow.labelWidth = textWidth(arrow.label, 10.5) + 6;
+  }
+  return layOut(view, room, view.labelled);
+}
+
+function drawView(run, view, paint) {
+  view.boxes.forEach((box, index) => (box.element = drawBox(run, box, index, paint)));
+  view.arrows.forEach((arrow) => (arrow.element = drawArrow(run, arrow, view.labelled)));
+  // Arrows are sorted firmest first, and the firmest belong on top.
+  put(byId("scene"), [...view.arrows].reverse().concat(view.boxes).map((each) => each.element));
+}
+
+function drawArrow(run, arrow, labelled) {
+  const { evidence, implied, gain, count, at } = arrow;
+  const weight = gain >= run.highGain ? "high" : gain < LOW_GAIN ? "low" : "";
+  const most = count > 1 ? "largest " : "";
+  const about = [
+    `${counted(count, `${evidence} edge`)} into ${operandsText(run, arrow.operands)}`,
+    `${gain >= 0 ? most : ""}gain ${numberText(gain)}`,
+    implied && "implied by a longer path",
+  ];
+  return svg("g", { class: `arrow ${evidence} ${weight} ${implied ? "implied" : ""}` },
+    svg("title", {}, about.filter(Boolean).join(", ")),
+    svg("path", { class: "target", d: arrow.path }),
+    svg("path", { class: "line", d: arrow.path }),
+    svg("path", { class: "head", d: arrow.head }),
+    svg("text", {
+      x: at[0], y: at[1] + 3.5, class: (implied || !(labelled || weight === "high")) && "on-hover",
+    }, arrow.label));
+}
+
+/** Marks what is selected, upstream, downstream or found, and dims the rest. */
+function lightView(run, view, lit, found) {
+  for (const box of view.boxes) {
+    const { calls, element } = box;
+    const chosen = lit ? countWhere(calls, (call) => lit.chosen[call]) : 0;
+    const matches = found && calls.some((call) => found[call]);
+    const badges = [];
+    let reached = chosen > 0;
+    for (const [way, sign] of lit ? [["down", "↓"], ["up", "↑"]] : []) {
+      const { proven, hinted } = tally(lit[way], calls);
+      const of = (count) => (calls.length > 1 ? ` ${whole(count)} of ${whole(calls.length)}` : "");
+      const others = chosen < calls.length;
+      element.classList.toggle(way, others && proven > 0);
+      if (others && proven && calls.length > 1) badges.push([sign + of(proven), way]);
+      else if (others && !proven && hinted) badges.push([`${sign}${of(hinted)}?`, `${way} hinted`]);
+      reached ||= proven + hinted > 0;
+    }
+    if (!lit) element.classList.remove("up", "down");
+    for (const { call, flag, kind } of run.errors?.callouts ?? []) {
+      if (call !== null && view.boxes[view.boxOf[call]] === box) badges.push([flag, kind]);
+    }
+    setBadges(box, badges);
+    element.classList.toggle("selected", chosen > 0 && Boolean(box.site));
+    element.classList.toggle("found", Boolean(matches));
+    element.classList.toggle("dim", found ? !matches : Boolean(lit) && !reached);
+  }
+  const [up, down] = [lit?.upEdges, lit?.downEdges].map((used) => {
+    const arrows = new Set();
+    used?.forEach((isUsed, edge) => isUsed && arrows.add(view.arrowOf[edge]));
+    return arrows;
+  });
+  for (const { element, index, from, to } of view.arrows) {
+    const onPath = up.has(index) || down.has(index);
+    const touches = [from, to].some((box) => view.boxes[box].element.matches(".selected"));
+    element.classList.toggle("dim", Boolean(found || lit) && !onPath);
+    element.classList.toggle("near", onPath && touches);
+  }
+}

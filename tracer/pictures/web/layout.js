@@ -1,0 +1,114 @@
+// Places boxes. dagre lays out each connected part, and the parts are then shelved.
+// All is worked out flowing down the page, and turned at the end if it fits better across.
+
+const GAP = 24;
+/** dagre's time grows with the rows that arrows cross. Past this many, arrows are plain arcs. */
+const MAX_CROSSINGS = 900;
+
+/** Gives boxes `x` and `y` (their centres), and arrows `path`, `head` and `at`. Returns bounds. */
+function layOut({ boxes, arrows }, room, labelled) {
+  const routed = worthRouting(boxes, arrows);
+  const scale = ({ width, height }) => Math.min(room.width / width, room.height / height);
+  let plan = arrange(boxes, routed, room, labelled, false);
+  if (scale(plan) < 0.8 && plan.width / room.width > plan.height / room.height) {
+    const across = arrange(boxes, routed, room, labelled, true);
+    if (scale(across) > 1.15 * scale(plan)) plan = across;
+  }
+  const { places, routes, turn } = plan;
+  const bounds = { left: 0, top: 0, right: plan.width, bottom: plan.height };
+  boxes.forEach((box, index) => ([box.x, box.y] = turn([places[index].x, places[index].y])));
+  const curves = curvesThrough(places, routes);
+  for (const arrow of arrows) {
+    const { curve, at } = curves.get(arrow) ?? arc(places[arrow.from], places[arrow.to], arrow);
+    const [start, ...rest] = curve.map(turn);
+    arrow.path = `M${start}C${rest.join(" ")}`;
+    arrow.head = arrowHead(...rest.slice(-2));
+    const [x, y] = (arrow.at = turn(at));
+    Object.assign(bounds, {
+      left: Math.min(bounds.left, x - 12), right: Math.max(bounds.right, x + 12),
+      top: Math.min(bounds.top, y - 8), bottom: Math.max(bounds.bottom, y + 8),
+    });
+  }
+  return bounds;
+}
+
+/** The arrows that shape the layout: not loops or implied ones, and the shortest first. */
+function worthRouting(boxes, arrows) {
+  const ends = ({ from, to }) => [Math.min(from, to), Math.max(from, to)];
+  const shaping = arrows.filter((arrow) => arrow.span && !arrow.implied);
+  const rows = boxes.map(() => 0);
+  for (const [upper, lower] of shaping.map(ends).sort((a, b) => a[1] - b[1])) {
+    rows[lower] = Math.max(rows[lower], rows[upper] + 1);
+  }
+  const length = ({ from, to }) => Math.abs(rows[to] - rows[from]);
+  let crossings = 0;
+  return shaping.sort((a, b) => length(a) - length(b))
+    .filter((arrow) => (crossings += length(arrow)) <= MAX_CROSSINGS)
+    .sort((a, b) => a.from - b.from || a.to - b.to);
+}
+
+function arrange(boxes, arrows, room, labelled, across) {
+  const turn = ([x, y]) => (across ? [y, x] : [x, y]);
+  const sized = (...size) => {
+    const [width, height] = turn(size);
+    return { width, height };
+  };
+  const graph = new dagre.graphlib.Graph({ multigraph: true });
+  const places = boxes.map((box) => sized(box.width, box.height));
+  places.forEach((place, index) => graph.setNode(`${index}`, place));
+  const routes = new Map();
+  for (const arrow of arrows) {
+    const { from, to } = arrow;
+    const label = labelled && from < to ? sized(arrow.labelWidth, 14) : sized(1, 1);
+    routes.set(arrow, { ...label, labelpos: "c", weight: from < to && !arrow.hint ? 4 : 1 });
+    graph.setEdge(`${Math.min(from, to)}`, `${Math.max(from, to)}`, routes.get(arrow), `${arrow.index}`);
+  }
+
+  const parts = dagre.graphlib.alg.components(graph).map((members) => {
+    const inside = new Set(members);
+    const part = graph.filterNodes((node) => inside.has(node));
+    const ranksep = across ? (labelled ? 50 : 80) : labelled ? 32 : 44;
+    part.setGraph({ nodesep: across ? 14 : GAP, edgesep: across ? 6 : 14, ranksep });
+    if (members.length > 1) dagre.layout(part);
+    else {
+      const place = part.node(members[0]);
+      part.setGraph({ ...place });
+      Object.assign(place, { x: place.width / 2, y: place.height / 2 });
+    }
+    const points = [
+      ...members.map((node) => part.node(node)),
+      ...part.edges().flatMap((edge) => part.edge(edge).points),
+    ];
+    mirrorIfBackwards(part, members, points);
+    return { ...part.graph(), points, alone: members.length === 1 };
+  });
+  const shelved = shelve(parts.sort((a, b) => a.alone - b.alone), sized(room.width, room.height));
+  return { places, routes, turn, ...sized(shelved.width, shelved.height) };
+}
+
+/** Moves the parts into rows, so that the whole has about the room's shape. Returns its size. */
+function shelve(parts, room) {
+  const gap = 1.5 * GAP;
+  const area = parts.reduce((sum, part) => sum + (part.width + gap) * (part.height + gap), 0);
+  const limit = Math.max(room.width, Math.sqrt((area * room.width) / room.height));
+  let [x, y, width, height] = [0, 0, 1, 1];
+  for (const part of parts) {
+    if (x && x + part.width > Math.max(limit, width)) [x, y] = [0, height + gap];
+    for (const point of part.points) Object.assign(point, { x: point.x + x, y: point.y + y });
+    width = Math.max(width, x + part.width);
+    height = Math.max(height, y + part.height);
+    x += part.width + gap;
+  }
+  return { width, height };
+}
+
+/** Of a layout and its mirror image, keeps the one whose rows read more in the order of the run. */
+function mirrorIfBackwards(part, members, points) {
+  const lastInRow = new Map();
+  let order = 0;
+  for (const place of members.sort((a, b) => a - b).map((node) => part.node(node))) {
+    order += Math.sign(place.x - (lastInRow.get(place.y) ?? place.x));
+    lastInRow.set(place.y, place.x);
+  }
+  if (order < 0) points.forEach((point) => (point.x = part.graph().width - point.x));
+}

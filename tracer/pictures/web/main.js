@@ -1,0 +1,205 @@
+// The page's state, what the user can do to it, and what must then be drawn again.
+
+class Page {
+  constructor(run) {
+    this.run = run;
+    /** `open` holds site indices, and `first` is where among their calls the boxes begin. */
+    this.state = { open: new Set(), first: 0, focus: null, paint: "total", selection: null, lit: null, found: null };
+    this.viewport = new Viewport(byId("graph"), byId("scene"));
+    this.plot = new Plot(run, (call) => this.selectCall(call));
+    drawCards(run, this);
+    this.listen();
+    this.refold();
+    this.followAddress();
+  }
+
+  /** Lays the graph out anew. */
+  refold() {
+    const { run, state, viewport } = this;
+    const view = (this.view = fold(run, state));
+    this.bounds = placeView(run, view, viewport.room, state.paint);
+    drawView(run, view, state.paint);
+    const [count, last] = [view.opened.length, Math.min(state.first + PAGE_CALLS, view.opened.length)];
+    byId("pager").hidden = count <= PAGE_CALLS;
+    put(byId("page"), `${whole(state.first + 1)}–${whole(last)} of ${whole(count)} open calls`);
+    byId("earlier").disabled = !state.first;
+    byId("later").disabled = last === count;
+    byId("fold-all").ariaPressed = !count;
+    byId("open-all").ariaPressed = count > 0 && count === run.count;
+    this.relight();
+    viewport.fit(this.bounds, READABLE);
+    if (view.boxes.length) viewport.reveal(this.selectedBox() ?? view.boxes[0]);
+  }
+
+  relight() {
+    const { run, state, view } = this;
+    lightView(run, view, state.lit, state.found);
+    drawLegend(run, view, state);
+    drawDetails(run, state, this);
+    drawSites(run, state, this);
+    this.plot.light(state.lit?.chosen, state.found, state.selection?.call);
+    for (const button of byId("paint").children) button.ariaPressed = button.dataset.paint === state.paint;
+  }
+
+  selectedBox() {
+    const { view, state: { selection } } = this;
+    return selection?.calls.map((call) => view.boxes[view.boxOf[call]]).find((box) => box?.site);
+  }
+
+  /** Selects some calls of a site, and draws and shows their box if it was not in sight. */
+  select(selection) {
+    const { run, state } = this;
+    Object.assign(state, { selection, lit: selection && reach(run, selection.calls) });
+    const name = !selection ? "" : selection.call === undefined ? `site=${selection.site.id}` : `call=${selection.call}`;
+    try {
+      history.replaceState(null, "", `#${name}`);
+    } catch {
+      // A sandboxed frame, as in a notebook, has no address to keep the selection in.
+    }
+    if (selection && !this.selectedBox()) {
+      if (state.open.has(selection.site.index)) this.pageTo(selection.calls[0]);
+      else state.focus = selection.site;
+      return this.refold();
+    }
+    this.relight();
+    if (selection) this.viewport.reveal(this.selectedBox());
+  }
+
+  selectSite = (site) =>
+    site.calls.length > 1 ? this.select({ site, calls: site.calls }) : this.selectCall(site.calls[0]);
+
+  selectCall = (call) => this.select({ site: siteOf(this.run, call), calls: [call], call });
+
+  selectBox = ({ kind, site, calls }) => {
+    if (site) return kind === "site" ? this.selectSite(site) : this.selectCall(calls[0]);
+    this.turnPage(kind === "later" ? 1 : -1);
+  };
+
+  clear = () => this.select(null);
+
+  stepBox(step) {
+    const boxes = this.view.boxes.filter((box) => box.site);
+    const index = boxes.indexOf(this.selectedBox());
+    if (boxes.length) this.selectBox(boxes[index < 0 ? 0 : clamp(index + step, 0, boxes.length - 1)]);
+  }
+
+  stepCall(step) {
+    if (!this.state.selection) return;
+    const { site: { calls }, call } = this.state.selection;
+    this.selectCall(calls[call === undefined ? 0 : clamp(lowerBound(calls, call) + step, 0, calls.length - 1)]);
+  }
+
+  /** Moves the page of open calls to hold this one. */
+  pageTo(call) {
+    const opened = openCalls(this.run, this.state.open);
+    const first = lowerBound(opened, call) - PAGE_CALLS / 2;
+    this.state.first = clamp(first, 0, opened.length - PAGE_CALLS);
+  }
+
+  turnPage(step) {
+    const first = Math.max(this.state.first + step * PAGE_CALLS, 0);
+    if (first === this.state.first || first >= this.view.opened.length) return;
+    this.state.first = first;
+    this.refold();
+  }
+
+  setOpen(indices) {
+    this.state.open = new Set(indices);
+    this.pageTo(this.state.selection?.calls[0] ?? 0);
+    this.refold();
+  }
+
+  toggle(site) {
+    const open = new Set(this.state.open);
+    if (!open.delete(site.index)) open.add(site.index);
+    this.state.focus &&= site;
+    this.setOpen(open);
+  }
+
+  find(query) {
+    this.state.found = search(this.run, query);
+    this.clear();
+  }
+
+  /** Goes to the next box with a match, or to the one call that matches. */
+  findNext() {
+    const { run, state: { found, selection } } = this;
+    const first = found?.indexOf(1) ?? -1;
+    if (first < 0) return;
+    if (first === found.lastIndexOf(1)) return this.selectCall(first);
+    const sites = run.ranked.filter((site) => site.calls.some((call) => found[call]));
+    this.selectSite(sites[(sites.indexOf(selection?.site) + 1) % sites.length]);
+  }
+
+  followAddress() {
+    const address = new URLSearchParams(location.hash.slice(1));
+    const site = this.run.ranked.find(({ id }) => id === address.get("site"));
+    const call = /^\d+$/.test(address.get("call")) ? Number(address.get("call")) : Infinity;
+    if (call < this.run.count) this.selectCall(call);
+    else if (site) this.selectSite(site);
+  }
+
+  listen() {
+    const { run, state, viewport } = this;
+    const [graph, query] = [byId("graph"), byId("search")];
+    const openAll = () => this.setOpen(run.sites.keys());
+    const buttons = {
+      "fold-all": () => this.setOpen([]), "open-all": openAll, fit: () => viewport.fit(this.bounds),
+      "zoom-in": () => viewport.zoom(1.3), "zoom-out": () => viewport.zoom(1 / 1.3),
+      earlier: () => this.turnPage(-1), later: () => this.turnPage(1),
+    };
+    for (const [id, action] of Object.entries(buttons)) byId(id).addEventListener("click", action);
+    byId("paint").addEventListener("click", ({ target }) => {
+      state.paint = target.dataset.paint ?? state.paint;
+      this.refold();
+    });
+    graph.addEventListener("click", ({ target, detail }) => {
+      const box = this.view.boxes[target.closest(".box")?.dataset.box];
+      const opens = target.matches(".opener");
+      if (detail > 1 && this.justOpened) return;
+      this.justOpened = opens;
+      if (!box) return this.clear();
+      if (box.site && (opens || detail > 1)) this.toggle(box.site);
+      else this.selectBox(box);
+    });
+    query.addEventListener("input", () => this.find(query.value));
+    addEventListener("hashchange", () => this.followAddress());
+    addEventListener("resize", () => viewport.fit(this.bounds, READABLE));
+
+    const keys = {
+      "/": () => query.select(), "?": () => byId("help").togglePopover(),
+      j: () => this.stepBox(1), k: () => this.stepBox(-1),
+      n: () => this.stepCall(1), p: () => this.stepCall(-1),
+      o: () => state.selection && this.toggle(state.selection.site),
+      a: () => (state.open.size ? this.setOpen([]) : openAll()),
+      "[": buttons.earlier, "]": buttons.later, f: buttons.fit,
+      "+": buttons["zoom-in"], "=": buttons["zoom-in"], "-": buttons["zoom-out"],
+      arrowleft: () => viewport.pan(80, 0), arrowright: () => viewport.pan(-80, 0),
+      arrowup: () => viewport.pan(0, 80), arrowdown: () => viewport.pan(0, -80),
+    };
+    addEventListener("keydown", (event) => {
+      const key = event.key.toLowerCase();
+      if (key === "escape") {
+        query.blur();
+        this.find((query.value = ""));
+      } else if (event.target === query) {
+        if (key === "enter") this.findNext();
+      } else if (Object.hasOwn(keys, key) && !event.ctrlKey && !event.metaKey && !event.altKey) {
+        event.preventDefault();
+        keys[key]();
+      }
+    });
+  }
+}
+
+try {
+  const run = await loadRun();
+  document.body.classList.toggle("errors", Boolean(run.errors));
+  byId("paint").hidden = !run.errors;
+  put(byId("status"), "No GEMM was recorded.").hidden = run.count > 0;
+  new Page(run);
+  document.body.dataset.ready = performance.now().toFixed(0);
+} catch (error) {
+  put(byId("status"), `This page cannot be shown: it is damaged, or the browser is older than 2023. ${error}`).hidden = false;
+  throw error;
+}
