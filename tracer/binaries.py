@@ -8,8 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from elftools.common.exceptions import ELFError
-from elftools.elf.elffile import ELFFile
 
 _SYMBOL = np.dtype([("name", "u4"), ("info", "u2"), ("section", "u2"), ("rest", "V16")])
 
@@ -28,6 +26,9 @@ class Binary:
 
 def read_binary(path: Path, names: re.Pattern[bytes]) -> Binary | None:
     """None unless the file is a readable 64-bit ELF. Only symbols with `names` in them are kept."""
+    from elftools.common.exceptions import ELFError  # slow, and most commands read no binary
+    from elftools.elf.elffile import ELFFile
+
     try:
         if not path.is_file():
             return None

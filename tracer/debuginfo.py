@@ -9,8 +9,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from elftools.elf.elffile import ELFFile
-
 from tracer.model import Frame, Site
 
 
@@ -23,6 +21,8 @@ def with_source_lines(sites: Sequence[Site]) -> list[Site]:
                 by_module[frame.module].add(frame)
     better: dict[Frame, Frame] = {}
     for module, frames in by_module.items():
+        from elftools.elf.elffile import ELFFile  # slow, and a Python program has no such frame
+
         # Names are a courtesy: no fault in a binary, or in its parser, may cost the trace.
         with suppress(Exception), Path(module).open("rb") as file:
             better |= _look_up(ELFFile(file), frames)

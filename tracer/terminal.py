@@ -1,5 +1,7 @@
 """What the commands print: tables, figures and messages. Text from a trace is never markup."""
 
+import atexit
+import gc
 import io
 import sys
 from collections.abc import Iterable, Sequence
@@ -9,6 +11,8 @@ import click
 
 from tracer.errors import GemmtraceError
 from tracer.text import columns, printable
+
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 def say(message: str) -> None:
@@ -54,6 +58,10 @@ def percent(share: float) -> str:
 
 def run_command(command: click.Command, arguments: Sequence[str], name: str) -> NoReturn:
     """Runs a command line. Bad input ends it with a message and no traceback."""
+    # Imports make a great many objects that all live on, and looking for garbage among them, as
+    # they come and again at exit, is a fifth of a short command's time.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     try:
