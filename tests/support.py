@@ -13,9 +13,11 @@ from subprocess import DEVNULL, PIPE
 
 import pytest
 
+from tests import forkserver
 from tracer.trace import Trace
 
 ROOT = Path(__file__).parent.parent
+_TIMEOUT = 300
 
 
 def require(present, what):
@@ -77,17 +79,28 @@ class Workspace:
         if program in ("tracer", "replay"):
             program = str(Path(sysconfig.get_path("scripts"), program))
         options = {"stdin": DEVNULL, "stdout": PIPE, "stderr": PIPE, "cwd": self.path} | options
-        environment = os.environ | self.variables
-        return subprocess.Popen([program, *arguments], env=environment, text=True, **options)
+        return subprocess.Popen([program, *arguments], env=self._environment, text=True, **options)
 
     def run(self, *command, status=0, **options):
+        """With no options for Popen, one of our commands may run in a fork (forkserver.py)."""
+        done = None
+        if command[0] in ("tracer", "replay") and not options:
+            done = forkserver.run([*map(str, command)], self.path, self._environment, _TIMEOUT)
+        returned, stdout, stderr = done or self._run_afresh(command, options)
+        assert returned == status, stdout + stderr
+        return subprocess.CompletedProcess(command, status, stdout, stderr)
+
+    def _run_afresh(self, command, options):
         with self.start(*command, **options) as process:
             try:
-                stdout, stderr = process.communicate(timeout=300)
+                stdout, stderr = process.communicate(timeout=_TIMEOUT)
             finally:
                 process.kill()
-        assert process.returncode == status, stdout + stderr
-        return subprocess.CompletedProcess(command, status, stdout, stderr)
+        return process.returncode, stdout, stderr
+
+    @property
+    def _environment(self):
+        return {name: os.fspath(value) for name, value in (os.environ | self.variables).items()}
 
     def refuse(self, *command, status=2):
         """The message of a command that must refuse its input."""
