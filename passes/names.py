@@ -43,7 +43,7 @@ def _plan(text: str) -> Plan:
     if stock := stock_pipelines().get(text.lower().removesuffix(".yaml") + ".yaml"):
         return load_plan(str(stock))
     entry = yamltext.compose(_as_entry(text), "recipe")
-    return run_pass(entry, "recipe", Plan(), None) if entry else Plan()
+    return run_pass(entry, "recipe", Plan(), None)[1] if entry else Plan()
 
 
 def _as_entry(text: str) -> str:

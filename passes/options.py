@@ -1,7 +1,10 @@
 """Reads a pass's YAML options by the types of its fields."""
 
-from enum import StrEnum
-from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
+import re
+from dataclasses import fields, is_dataclass
+from enum import EnumType, StrEnum
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from yaml import Node
 
@@ -15,25 +18,35 @@ _BOOLEANS = {"true": True, "false": False, "yes": True, "no": False, "on": True,
 def read_options(cls: type[Pass], node: Node) -> dict[str, Any]:
     """The arguments for `cls` in a mapping of options.
 
-    A field may be a Selector, a bool, a StrEnum, a Literal of strings or `Annotated[int, range]`.
+    A field may be a Selector, a bool, int, float or str, a StrEnum, a Literal of strings or
+    `Annotated[int, range]`; or one of these or None, where None is the default alone.
     """
+    assert is_dataclass(cls)
     types = get_type_hints(cls, include_extras=True)
-    given = yamltext.mapping(node, "option", types)
+    given = yamltext.mapping(node, "option", (field.name for field in fields(cls) if field.init))
     return {name: _read(value, name, types[name]) for name, value in given.items()}
 
 
 def _read(node: Node, name: str, kind: Any) -> object:
+    if get_origin(kind) in (Union, UnionType) and get_args(kind)[1:] == (NoneType,):
+        kind = get_args(kind)[0]
     if kind is Selector:
         return read_selector(node)
-    if kind in (bool, bool | None):
+    if kind is bool:
         return yamltext.choice(node, f"{name} setting", _BOOLEANS)
-    if get_origin(kind) is Annotated:
-        valid = get_args(kind)[1]
+    if kind in (int, float, str):
         written = yamltext.text(node, name)
-        if written not in map(str, valid):
+        try:
+            return kind(written)
+        except ValueError as error:
+            cause = f"{name} must be a {'whole ' * (kind is int)}number, not {written!r}"
+            raise yamltext.error(node, cause) from error
+    if get_origin(kind) is Annotated and isinstance(valid := get_args(kind)[1], range):
+        written = yamltext.text(node, name)
+        if not (re.fullmatch("-?[0-9]{1,30}", written) and int(written) in valid):
             cause = f"{name} must be a whole number from {valid[0]} to {valid[-1]}, not {written!r}"
             raise yamltext.error(node, cause)
         return int(written)
-    if get_origin(kind) is Literal or issubclass(kind, StrEnum):
+    if get_origin(kind) is Literal or (isinstance(kind, EnumType) and issubclass(kind, StrEnum)):
         return yamltext.choice(node, name, {str(value): value for value in get_args(kind) or kind})
-    raise TypeError(f"the option {name} has the type {kind}, which cannot be read from YAML")
+    raise yamltext.error(node, f"the option {name} has the type {kind}, which YAML cannot give")

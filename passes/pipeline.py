@@ -1,14 +1,18 @@
 """Finds a pipeline, reads it and runs its passes."""
 
 import math
+import traceback
+from collections import deque
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 from yaml import MappingNode, Node
 
 from passes.options import read_options
 from passes.plan import Plan
-from passes.registry import PASSES
+from passes.registry import PASSES, find_pass, pass_names
 from tracer import yamltext
 from tracer.errors import GemmtraceError, unknown
 from tracer.trace import Trace
@@ -23,6 +27,23 @@ def stock_pipelines() -> dict[str, Path]:
 
 def load_plan(name: str, trace: Trace | None = None) -> Plan:
     """The plan made by the pipeline in the file `name`, else by the stock pipeline of that name."""
+    return deque(_stages(name, trace), maxlen=1)[0][1]
+
+
+def dump_plans(name: str, trace: Trace | None = None) -> Iterator[str]:
+    """Lines that give the plan after each pass, as YAML documents that are pipelines themselves.
+
+    With a trace, a comment counts the calls that each recipe is chosen for.
+    """
+    for origin, plan in islice(_stages(name, trace), 1, None):
+        yield f"--- # after {origin}"
+        if trace is not None:
+            yield f"# {plan.census(trace)}"
+        yield from plan.to_yaml(trace).splitlines()
+
+
+def _stages(name: str, trace: Trace | None) -> Iterator[tuple[str, Plan]]:
+    """The empty plan, and then the plan after each pass, with that pass's place and name."""
     path = _find(name)
     root = yamltext.read(path)
     if root is None or yamltext.is_null(root):
@@ -35,9 +56,10 @@ def load_plan(name: str, trace: Trace | None = None) -> Plan:
         observe=tuple(yamltext.text(node, "observe") for node in observed),
         budget=_read_budget(given["budget"]) if "budget" in given else None,
     )
+    yield "", plan
     for entry in yamltext.items(given["passes"]):
-        plan = run_pass(entry, path.name, plan, trace)
-    return plan
+        origin, plan = run_pass(entry, path.name, plan, trace)
+        yield origin, plan
 
 
 def _find(name: str) -> Path:
@@ -65,26 +87,43 @@ def _read_budget(node: Node) -> float:
     return budget
 
 
-def run_pass(entry: Node, file: str, plan: Plan, trace: Trace | None) -> Plan:
-    """The plan after one entry of the list of passes in `file`."""
+def run_pass(entry: Node, file: str, plan: Plan, trace: Trace | None) -> tuple[str, Plan]:
+    """Runs one entry of the list of passes in `file`. Returns its place and name, and the plan."""
     name, options = _name_and_options(entry)
-    arguments = read_options(PASSES[name], options) if options else {}
     try:
-        plan = PASSES[name](**arguments).apply(plan, trace)
+        cls = find_pass(name)
+        plan = _checked(cls(**read_options(cls, options) if options else {}).apply(plan, trace))
+    except yamltext.YamlError:
+        raise
     except GemmtraceError as error:
         raise yamltext.error(entry, f"{name}: {error}") from error
+    except Exception as error:  # a fault in a user's pass
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        place = "" if frame.filename == __file__ else f" ({frame.filename}:{frame.lineno})"
+        raise yamltext.error(entry, f"{name}: {type(error).__name__}: {error}{place}") from error
     origin = f"{file}:{yamltext.line_of(entry)} ({name})"
     rules = (rule if rule.origin else replace(rule, origin=origin) for rule in plan.rules)
-    return replace(plan, rules=tuple(rules))
+    return origin, replace(plan, rules=tuple(rules))
+
+
+def _checked(plan: object) -> Plan:
+    """Refuses what a user's pass returns unless it can be run, and written as a pipeline."""
+    if not isinstance(plan, Plan):
+        raise GemmtraceError(f"`apply` must return a Plan, not {type(plan).__name__}")
+    for recipe in {rule.recipe for rule in plan.rules if rule.recipe and not rule.origin}:
+        try:
+            recipe.as_pass()
+        except ValueError as error:
+            raise GemmtraceError(f"{error}: take a recipe from one of the stock passes") from error
+    return plan
 
 
 def _name_and_options(entry: Node) -> tuple[str, Node | None]:
     """Reads `refine`, `refine:` or `refine: {...}`."""
-    names = {name: name for name in PASSES}
     if not isinstance(entry, MappingNode) or not entry.value:
-        return yamltext.choice(entry, "pass", names), None
+        return _pass_name(entry), None
     (key, options), *others = entry.value
-    name = yamltext.choice(key, "pass", names)
+    name = _pass_name(key)
     if others:
         stray = others[0][0]
         raise yamltext.error(
@@ -93,3 +132,11 @@ def _name_and_options(entry: Node) -> tuple[str, Node | None]:
             "than its pass, and start another pass with `- `",
         )
     return name, None if yamltext.is_null(options) else options
+
+
+def _pass_name(node: Node) -> str:
+    """Looks through the installed packages, which is slow, only for a name that is not ours."""
+    try:
+        return yamltext.choice(node, "pass", {name: name for name in PASSES})
+    except yamltext.YamlError:
+        return yamltext.choice(node, "pass", {name: name for name in pass_names()})

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from passes.recipe import Recipe
+from passes.recipe import FLOOR, Recipe
 from tracer import yamltext
 from tracer.abi import DType
 from tracer.errors import GemmtraceError
 from tracer.schema import Array
 from tracer.selector import EVERY_CALL, Selector
-from tracer.text import printable
+from tracer.text import counted, printable
 from tracer.trace import Trace
+
+SINGLE = (DType.FP32, DType.COMPLEX64)
+DOUBLE = (DType.FP64, DType.COMPLEX128)
+"""Calls of these types are rewritten only by a rule whose `dtype` names them."""
 
 
 @dataclass(frozen=True)
@@ -27,8 +32,17 @@ class Rule:
     """What made the rule, for messages: `refine.yaml:3 (keep-native)`."""
 
     def __post_init__(self) -> None:
-        if self.recipe and self.where.dtype and DType.FP32 not in self.where.dtype:
-            raise GemmtraceError("only fp32 calls can be rewritten, and `dtype` leaves them out")
+        if self.recipe and not self.dtypes:
+            raise GemmtraceError(
+                "only fp32, complex64, fp64 and complex128 calls can be rewritten, and `dtype` "
+                "leaves them out"
+            )
+
+    @property
+    def dtypes(self) -> tuple[DType, ...]:
+        """The types of call that it rewrites. It leaves the others that it selects native."""
+        asked = self.where.dtype or SINGLE
+        return tuple(each for each in SINGLE + DOUBLE if self.recipe and each in asked)
 
 
 @dataclass(frozen=True)
@@ -54,6 +68,19 @@ class Plan:
             indices[rule.where.mask(trace)] = index
         return indices
 
+    def census(self, trace: Trace) -> str:
+        """How many calls of the trace each recipe is chosen for, in words."""
+        indices, types = self.rule_indices(trace), trace.calls["a_type"]
+        counts: Counter[str] = Counter()
+        for index, rule in enumerate(self.rules):
+            if rule.recipe:
+                counts[rule.recipe.name] += int(np.isin(types[indices == index], rule.dtypes).sum())
+        counts["native"] = len(trace) - counts.total()
+        return (
+            "; ".join(f"{name}: {counted(n, 'call')}" for name, n in (+counts).items())
+            or "no calls"
+        )
+
     def to_yaml(self, trace: Trace | None = None) -> str:
         """A pipeline that gives this plan. With a trace, comments say where each site is."""
         places = {site.id: site.source for site in trace.sites} if trace is not None else {}
@@ -71,6 +98,18 @@ class Plan:
                 "back: select by source or shape, and not call by call"
             )
         return text
+
+
+def floor_plan(plan: Plan) -> Plan:
+    """Rounds differently every call of the precisions that `plan` rewrites, to measure its floor.
+
+    Single precision's rounding would hide all that a plan for fp64 calls alone does.
+    """
+    rewritten = {dtype for rule in plan.rules for dtype in rule.dtypes}
+    if rewritten.isdisjoint(DOUBLE):
+        return Plan((Rule(EVERY_CALL, FLOOR),))
+    dtypes = DOUBLE if rewritten.isdisjoint(SINGLE) else SINGLE + DOUBLE
+    return Plan((Rule(Selector(dtype=dtypes), FLOOR),))
 
 
 def _rule_lines(rule: Rule, places: dict[str, str]) -> Iterator[str]:

@@ -74,6 +74,16 @@ class Format(IntEnum):
     FP32 = 4
 
 
+class Integers(IntEnum):
+    """The operands whose slices are integers. A and B are bits."""
+
+    NONE = 0
+    A = 1
+    B = 2
+    BOTH = 3
+    AUTO = 4
+
+
 TALLY: Fields = (
     ("entries", "i8"),  # outputs that passed under the guard
     ("guarded", "i8"),  # those that it sent to the safe path
@@ -81,5 +91,5 @@ TALLY: Fields = (
 )
 """Counters that a run's processes share. One for each reason follows, then one for each rule."""
 
-ENUMS: tuple[type[IntEnum], ...] = (Reason, Accumulate, Format)
+ENUMS: tuple[type[IntEnum], ...] = (Reason, Accumulate, Format, Integers)
 RECORDS = {"tally": TALLY}

@@ -11,18 +11,21 @@ from typing import Any, Self
 
 import numpy as np
 
-from passes.plan import Plan, Rule
+from passes.plan import DOUBLE, SINGLE, Plan, Rule
 from passes.recipe import Recipe
 from replay.abi import Reason
+from replay.arithmetic import IEEE, check_backend, cpu_name, emulated_images
 from replay.devices import bindings, devices, open_blas
-from replay.images import image_for
+from replay.images import Image, image_for
 from replay.planfile import executor_library, write_plan
 from tracer import schema
 from tracer.abi import Backend, DType, Op
 from tracer.entry_points import ENTRY_POINTS, Api
 from tracer.errors import GemmtraceError
-from tracer.schema import Array
-from tracer.selector import EVERY_CALL
+from tracer.schema import Array, element_type
+from tracer.selector import Selector
+
+_DTYPES = {element_type(dtype): dtype for dtype in SINGLE + DOUBLE}
 
 
 @dataclass(frozen=True)
@@ -44,26 +47,41 @@ class _Library(ctypes.Structure):
         ("symbol", ctypes.c_char_p),
         ("sgemm", ctypes.c_void_p),
         ("handle", ctypes.c_void_p),
+        ("typed", ctypes.c_void_p),
+        ("tf32", ctypes.c_int),
     )
 
 
 class _Host:
     """NumPy's own BLAS, on the arrays where they lie."""
 
-    def __init__(self) -> None:
+    def __init__(self, arithmetic: str) -> None:
+        self.description = cpu_name(arithmetic)
         numpy = ctypes.CDLL(np._core._multiarray_umath.__file__)  # type: ignore[attr-defined]
+        symbols: dict[DType | None, str] = {}
         for entry in ENTRY_POINTS:
-            is_sgemm = entry.api is Api.CBLAS and entry.is_plain and entry.dtype == DType.FP32
-            if is_sgemm and hasattr(numpy, entry.symbol):
-                sgemm = ctypes.cast(numpy[entry.symbol], ctypes.c_void_p)
-                self.library = _Library(Backend.CPU, False, entry.symbol.encode(), sgemm)
-                self.description = "the CPU"
-                return
-        raise GemmtraceError("offline replay on the CPU needs a NumPy that is built with a BLAS")
+            if entry.api is Api.CBLAS and entry.is_plain and hasattr(numpy, entry.symbol):
+                symbols.setdefault(entry.dtype, entry.symbol)
+        if DType.FP32 not in symbols:
+            raise GemmtraceError(
+                "offline replay on the CPU needs a NumPy that is built with a BLAS"
+            )
+        self.gemms = {
+            key: ctypes.cast(numpy[name], ctypes.c_void_p) for key, name in symbols.items()
+        }
+        self.library = _Library(
+            Backend.CPU, False, symbols[DType.FP32].encode(), self.gemms[DType.FP32]
+        )
 
     @contextmanager
-    def placed(self, array: Array, read_back: bool) -> Iterator[int]:
+    def placed(self, array: Array) -> Iterator[int]:
         yield array.ctypes.data
+
+    def upload(self, address: int, array: Array) -> None:
+        ctypes.memmove(address, array.ctypes.data, array.nbytes)
+
+    def download(self, array: Array, address: int) -> None:
+        ctypes.memmove(array.ctypes.data, address, array.nbytes)
 
     def timed(self, work: Callable[[], Reason]) -> tuple[Reason, int]:
         started = time.perf_counter_ns()
@@ -78,6 +96,7 @@ class _Gpu:
 
     def __init__(self, backend: Backend) -> None:
         self.description = devices(backend)[0].name
+        self.gemms: dict[DType | None, ctypes.c_void_p] = {}  # one function takes every type
         self._vendor = bindings(backend)
         sgemm, create, self._destroy = open_blas(backend)
         self._handle = ctypes.c_void_p()
@@ -89,15 +108,19 @@ class _Gpu:
         self._events = [self._vendor("event_create", 0) for _ in range(2)]
 
     @contextmanager
-    def placed(self, array: Array, read_back: bool) -> Iterator[int]:
+    def placed(self, array: Array) -> Iterator[int]:
         address = int(self._vendor("allocate", max(1, array.nbytes)))
         try:
-            self._vendor("upload", address, array.ctypes.data, array.nbytes)
+            self.upload(address, array)
             yield address
-            if read_back:
-                self._vendor("download", array.ctypes.data, address, array.nbytes)
         finally:
             self._vendor("release", address)
+
+    def upload(self, address: int, array: Array) -> None:
+        self._vendor("upload", address, array.ctypes.data, array.nbytes)
+
+    def download(self, array: Array, address: int) -> None:
+        self._vendor("download", array.ctypes.data, address, array.nbytes)
 
     def timed(self, work: Callable[[], Reason]) -> tuple[Reason, int]:
         start, stop = self._events
@@ -112,22 +135,35 @@ class _Gpu:
 
 
 class Executor:
-    """Multiplies fp32 arrays natively or by any of `recipes`, on one back end."""
+    """Multiplies arrays natively or by any of `recipes`, on one back end.
+
+    `arithmetic` names a GPU for the CPU to emulate. `image` replaces a GPU's usual kernels.
+    """
 
     def __init__(
-        self, recipes: Iterable[Recipe], backend: Backend = Backend.CPU, fused: bool = True
+        self,
+        recipes: Iterable[Recipe],
+        backend: Backend = Backend.CPU,
+        fused: bool = True,
+        arithmetic: str = IEEE,
+        *,
+        image: Image | None = None,
     ) -> None:
+        check_backend(arithmetic, backend)
         self._rules = {recipe: index for index, recipe in enumerate(dict.fromkeys(recipes))}
         self._on_gpu = backend != Backend.CPU
-        images = [image_for(devices(backend)[0], fused)] if self._on_gpu else []
-        self._place = _Gpu(backend) if self._on_gpu else _Host()
+        images = emulated_images(arithmetic, fused)
+        if self._on_gpu:
+            images = [image or image_for(devices(backend)[0], fused)]
+        self._place = _Gpu(backend) if self._on_gpu else _Host(arithmetic)
         self.description = self._place.description
         self._native = ctypes.CDLL(str(executor_library()))
         self._native.gemmtrace_open.restype = ctypes.c_void_p
         self._native.gemmtrace_guarded.restype = ctypes.c_int64
         with tempfile.TemporaryDirectory(prefix="gemmtrace-") as folder:
             path = Path(folder, "plan")
-            write_plan(path, Plan(tuple(Rule(EVERY_CALL, each) for each in self._rules)), images)
+            where = Selector(dtype=SINGLE + DOUBLE)
+            write_plan(path, Plan(tuple(Rule(where, each) for each in self._rules)), images)
             self._plan = ctypes.c_void_p(self._native.gemmtrace_open(bytes(path)))
         if not self._plan:
             raise GemmtraceError("the executor could not load the plan")
@@ -144,51 +180,108 @@ class Executor:
         a: Array,
         b: Array,
         c: Array,
-        alpha: float = 1.0,
-        beta: float = 0.0,
+        alpha: complex = 1.0,
+        beta: complex = 0.0,
+        repeats: int = 1,
     ) -> Product:
-        """alpha·a·b + beta·c, laid out as `c` is. It is native where the recipe cannot be had.
+        """alpha·a·b + beta·c, of arrays as `resident` takes them.
+
+        It is native where the recipe cannot be had. The duration is the shortest of `repeats`.
+        """
+        with self.resident(a, b, c, alpha, beta) as problem:
+            return problem.product(recipe, repeats)
+
+    @contextmanager
+    def resident(
+        self, a: Array, b: Array, c: Array, alpha: complex = 1.0, beta: complex = 0.0
+    ) -> Iterator["Resident"]:
+        """One call, whose operands stay on the back end for as many products as are wanted.
 
         Arrays are (members, rows, cols), and `a` or `b` may have one member for the whole batch.
+        The call has the layout of `c`, and its type: fp32, complex64, fp64 or complex128.
         """
         record = np.zeros((), schema.CALL)
         record["batch"], record["m"], record["n"] = c.shape
         record["k"], record["alpha"], record["beta"] = a.shape[2], alpha, beta
-        record["row_major"] = row_major = _by_rows(c)
-        output = np.array(c if row_major else c.mT, np.float32, order="C")
+        record["row_major"] = row_major = _is_row_major(c)
+        record["d_type"] = _DTYPES[c.dtype]
+        initial = np.ascontiguousarray(c if row_major else c.mT)
+        factors = [np.ascontiguousarray(x if _by_rows(x) else x.mT, c.dtype) for x in (a, b)]
+        for name, array in (("a", a), ("b", b)):
+            record[f"trans_{name}"] = Op.N if _by_rows(array) == row_major else Op.T
+        arrays = dict(zip("abd", (*factors, initial.copy()), strict=True))
         with ExitStack() as stack:
-            for name, array in (("a", a), ("b", b), ("d", output)):
-                stored = np.ascontiguousarray(array if _by_rows(array) else array.mT, np.float32)
-                record[f"{name}_address"] = stack.enter_context(
-                    self._place.placed(stored, name == "d")
-                )
+            for name, stored in arrays.items():
+                record[f"{name}_address"] = stack.enter_context(self._place.placed(stored))
                 record[f"{name}_ld"] = max(1, stored.shape[2])
                 record[f"{name}_stride"] = stored[0].size if len(stored) > 1 else 0
-                if name != "d":
-                    record[f"trans_{name}"] = Op.N if _by_rows(array) == row_major else Op.T
-            reason, guarded, duration_ns = self._run(recipe, record)
-            if reason not in (Reason.REWRITTEN, Reason.KEPT):
-                native, guarded, duration_ns = self._run(None, record)
-                if native != Reason.KEPT or reason == Reason.SPOILED:
-                    raise GemmtraceError(f"cannot multiply on {self.description}: {reason.text}")
-        return Product(output if row_major else output.mT, reason, guarded, duration_ns)
+            yield Resident(self, record, initial)
 
-    def _run(self, recipe: Recipe | None, record: Array) -> tuple[Reason, int, int]:
+    @contextmanager
+    def vendor_tf32(self) -> Iterator[None]:
+        """While it lasts, a GPU's native product is the vendor's own TF32 on the fp32 operands."""
+        self._place.library.tf32 = True
+        try:
+            yield
+        finally:
+            self._place.library.tf32 = False
+
+    def _run(self, recipe: Recipe | None, record: Array, calls: int) -> tuple[Reason, int, int]:
+        """Runs the call back to back. Returns the reason, the guard's count and the nanoseconds."""
+        self._place.library.typed = self._place.gemms.get(DType(int(record["d_type"])))
         library, guarded = ctypes.byref(self._place.library), ctypes.c_int64()
         rule = self._rules[recipe] if recipe else -1
-        arguments: tuple[Any, ...] = (
-            self._plan,
-            rule,
-            library,
-            record.ctypes,
-            ctypes.byref(guarded),
-        )
-        reason, duration_ns = self._place.timed(
-            lambda: Reason(self._native.gemmtrace_multiply(*arguments))
-        )
+        pointer = ctypes.c_void_p(record.ctypes.data)
+        arguments: tuple[Any, ...] = (self._plan, rule, library, pointer, ctypes.byref(guarded))
+
+        def work() -> Reason:
+            for _ in range(calls):
+                code = self._native.gemmtrace_multiply(*arguments)
+            return Reason(code)
+
+        reason, duration_ns = self._place.timed(work)
         if self._on_gpu and reason == Reason.REWRITTEN:
             guarded.value = self._native.gemmtrace_guarded(self._plan, library)
         return reason, guarded.value, duration_ns
+
+
+class Resident:
+    """A call whose operands are on an executor's back end."""
+
+    def __init__(self, executor: Executor, record: Array, initial: Array) -> None:
+        self._executor, self._record, self._initial = executor, record, initial
+        self._written = False
+
+    def product(self, recipe: Recipe | None, repeats: int = 1) -> Product:
+        """The result, from C as it was given. The duration is the shortest of `repeats`."""
+        runs = [self._run_afresh(recipe) for _ in range(repeats)]
+        reason, guarded, duration_ns = min(runs, key=lambda run: run[2])
+        if reason not in (Reason.REWRITTEN, Reason.KEPT):
+            native, guarded, duration_ns = self._run_afresh(None)
+            if native != Reason.KEPT or reason == Reason.SPOILED:
+                where = self._executor.description
+                raise GemmtraceError(f"cannot multiply on {where}: {reason.text}")
+        output = np.empty_like(self._initial)
+        self._executor._place.download(output, int(self._record["d_address"]))
+        return Product(
+            output if self._record["row_major"] else output.mT, reason, guarded, duration_ns
+        )
+
+    def time(self, recipe: Recipe | None, calls: int) -> int:
+        """The nanoseconds that so many calls take back to back, each on the last one's output."""
+        self._written = True
+        return self._executor._run(recipe, self._record, calls)[2]
+
+    def _run_afresh(self, recipe: Recipe | None) -> tuple[Reason, int, int]:
+        if self._written and self._record["beta"]:
+            self._executor._place.upload(int(self._record["d_address"]), self._initial)
+        self._written = True
+        return self._executor._run(recipe, self._record, 1)
+
+
+def _is_row_major(c: Array) -> bool:
+    """A single row or column is contiguous both ways, but its strides tell how it was made."""
+    return c.strides[1] >= c.strides[2] if 1 in c.shape[1:] else _by_rows(c)
 
 
 def _by_rows(array: Array) -> bool:

@@ -15,7 +15,7 @@ from tracer.errors import GemmtraceError
 from tracer.paths import cache_folder
 
 _KERNELS = Path(__file__).parent / "kernels"
-_PORTABLE = ("arithmetic.h", "arguments.h", "split.cu", "finish.cu")
+_PORTABLE = ("arithmetic.h", "arguments.h", "general.h", "split.cu", "finish.cu", "general.cu")
 _HOPPER = (
     "hopper.h",
     "hopper_ptx.cu",

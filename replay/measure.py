@@ -4,6 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from passes.plan import DOUBLE
+from replay import precise
 from tracer.abi import Epilogue, Fill, State
 from tracer.metrics import ZERO, Metrics, compare, widen
 from tracer.model import Call
@@ -12,15 +14,21 @@ from tracer.trace import Trace
 
 
 def gemm(call: Call, inputs: Mapping[str, Array]) -> Array:
-    """The call's result in fp64, from the matrices that it reads, by name."""
+    """The call's result in fp64, from the matrices that it reads, by name.
+
+    For a call that is in fp64 itself, it is worked out more precisely and rounded once.
+    """
     alpha, beta = (x if x.imag else x.real for x in (call.alpha, call.beta))
+    multiply, lift = (
+        (precise.product, precise.extend) if call.d.dtype in DOUBLE else (np.matmul, widen)
+    )
     with np.errstate(all="ignore"):
-        result = widen(inputs["A"]) @ widen(inputs["B"]) if "A" in inputs else np.zeros(())
+        result = multiply(widen(inputs["A"]), widen(inputs["B"])) if "A" in inputs else np.zeros(())
         if "A" in inputs and alpha != 1:
             result = alpha * result
         if "C" in inputs:
-            result = result + beta * widen(inputs["C"])
-    return finish(call, np.broadcast_to(result, (call.batch, call.m, call.n)), inputs)
+            result = result + beta * lift(inputs["C"])
+        return widen(finish(call, np.broadcast_to(result, (call.batch, call.m, call.n)), inputs))
 
 
 def finish(call: Call, sums: Array, inputs: Mapping[str, Array]) -> Array:

@@ -1,15 +1,16 @@
 """Offline replay: recomputes a trace's calls from their recorded operands, along `exact` edges."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from passes.plan import Plan
+from passes.plan import DOUBLE, SINGLE, Plan, Rule, floor_plan
 from passes.recipe import FLOOR, Recipe
 from replay import measure
 from replay.abi import Reason
+from replay.arithmetic import IEEE
 from replay.executor import Executor, Product
 from replay.report import CallResult, Parts, Report, sink_name, worst_by_name
 from tracer.abi import Backend, DType, Epilogue, State
@@ -17,7 +18,7 @@ from tracer.chains import sinks
 from tracer.edges import carry
 from tracer.errors import GemmtraceError
 from tracer.metrics import ZERO, compare
-from tracer.model import Call, Operand
+from tracer.model import Call
 from tracer.progress import track
 from tracer.schema import Array, Evidence, Input, element_type
 from tracer.show import caveats
@@ -47,24 +48,24 @@ def replay_offline(
     backend: Backend = Backend.CPU,
     quick: bool = False,
     fused: bool = True,
+    arithmetic: str = IEEE,
 ) -> Report:
     if trace.run.capture != "full":
         raise GemmtraceError(
             f"{trace.path} was recorded with --capture {trace.run.capture}, and offline replay "
             "needs a full trace. Record it again, or give the command after `--` for a live replay"
         )
-    chosen = [plan.rules[rule] if rule >= 0 else None for rule in plan.rule_indices(trace).tolist()]
-    reasons = [
-        Reason.NOT_SELECTED if not rule else _obstacle(call) if rule.recipe else Reason.KEPT
-        for call, rule in zip(trace, chosen, strict=True)
-    ]
-    recipes = [
-        rule.recipe if rule and reason == Reason.REWRITTEN else None
-        for rule, reason in zip(chosen, reasons, strict=True)
-    ]
+    recipes, reasons = _choices(trace, plan)
     ends = sinks(trace).tolist()
-    with Executor([FLOOR, *filter(None, recipes)], backend, fused) as executor:
-        report = Report("offline", "sinks", executor.description, [], notes=caveats(trace))
+    with Executor([FLOOR, *filter(None, recipes)], backend, fused, arithmetic) as executor:
+        report = Report(
+            "offline",
+            "sinks",
+            executor.description,
+            [],
+            notes=caveats(trace),
+            arithmetic=arithmetic,
+        )
         errors = measure.LocalErrors()
         for step in _propagate(trace, executor, recipes):
             call = step.call
@@ -77,19 +78,34 @@ def replay_offline(
         ending = [report.calls[call_id] for call_id in ends]
         if all(call.total for call in ending) and not trace.run.lost_calls:
             report.parts = worst_by_name((sink_name(c.site), c.total) for c in ending if c.total)
-            report.floors = None if quick else _floors(trace, executor, set(ends))
+            report.floors = None if quick else _floors(trace, plan, executor, set(ends))
     report.cuts = _cuts(trace, report.calls, ends)
     report.notes += _notes(trace, report, backend)
     return report
 
 
-def _obstacle(call: Call) -> Reason:
-    """What the executor would say of the call, as far as the trace shows it."""
+def _choices(trace: Trace, plan: Plan) -> tuple[list[Recipe | None], list[Reason]]:
+    """For each call, the recipe that it can take, and the reason."""
+    chosen: list[Rule | None] = [*plan.rules, None]
+    recipes, reasons = [], []
+    for call, index in zip(trace, plan.rule_indices(trace).tolist(), strict=True):
+        rule = chosen[index]
+        reason = Reason.KEPT if rule else Reason.NOT_SELECTED
+        if rule and rule.recipe:
+            reason = obstacle(call, rule.dtypes)
+        recipes.append(rule.recipe if rule and reason == Reason.REWRITTEN else None)
+        reasons.append(reason)
+    return recipes, reasons
+
+
+def obstacle(call: Call, dtypes: Collection[DType] = SINGLE) -> Reason:
+    """What the executor would say of the call under a rule for `dtypes`, as the trace shows it."""
     if call.state in _STATES:
         return _STATES[call.state]
-    if not _is_fp32(call):
+    if not _is_one_of(call, dtypes):
         return Reason.NOT_FP32
-    if call.epilogue == Epilogue.OTHER:
+    is_complex = element_type(call.d.dtype).kind == "c"
+    if call.epilogue == Epilogue.OTHER or (is_complex and (call.epilogue or call.bias.used)):
         return Reason.FORM
     if measure.is_empty(call):
         return Reason.REWRITTEN
@@ -98,10 +114,10 @@ def _obstacle(call: Call) -> Reason:
     return Reason.REWRITTEN if measure.has_values(call) else Reason.NO_VALUES
 
 
-def _is_fp32(call: Call) -> bool:
-    return all(
-        x.dtype == DType.FP32 for x in (call.a, call.b, call.c, call.d, *call.inputs.values())
-    )
+def _is_one_of(call: Call, dtypes: Collection[DType]) -> bool:
+    """Whether all its operands have one type, which is among these."""
+    found = {x.dtype for x in (call.a, call.b, call.c, call.d, *call.inputs.values())}
+    return len(found) == 1 and call.d.dtype in dtypes
 
 
 def _propagate(
@@ -137,23 +153,24 @@ def _propagate(
 def _compute(
     executor: Executor, call: Call, recipe: Recipe | None, inputs: dict[str, Array]
 ) -> Product:
-    if not _is_fp32(call):  # NumPy stands in for the native call
+    if not _is_one_of(call, SINGLE + DOUBLE):  # NumPy stands in for the native call
         with np.errstate(all="ignore"):
             output = measure.gemm(call, inputs).astype(element_type(call.d.dtype))
         return Product(output, Reason.KEPT, 0, -1)
-    k = call.k if "A" in inputs else 0
-    a = inputs.get("A", np.empty((1, call.m, k), np.float32))
-    b = inputs.get("B", np.empty((1, k, call.n), np.float32))
-    c = _blank(call.d)
-    if "C" in inputs:
-        c[...] = inputs["C"]
-    product = executor.multiply(recipe, a, b, c, call.alpha.real, call.beta.real)
+    product = executor.multiply(recipe, *operands(call, inputs), call.alpha, call.beta)
     guarded = min(product.guarded, measure.entries(call))
     return replace(product, output=measure.finish(call, product.output, inputs), guarded=guarded)
 
 
-def _blank(operand: Operand) -> Array:
-    return as_matrix(operand, np.zeros((operand.members, operand.lines, operand.run), np.float32))
+def operands(call: Call, inputs: Mapping[str, Array]) -> tuple[Array, Array, Array]:
+    """A, B and C as an executor takes them, from the matrices that the call reads, by name."""
+    dtype, k = element_type(call.d.dtype), call.k if "A" in inputs else 0
+    a = inputs.get("A", np.empty((1, call.m, k), dtype))
+    b = inputs.get("B", np.empty((1, k, call.n), dtype))
+    c = as_matrix(call.d, np.zeros((call.d.members, call.d.lines, call.d.run), dtype))
+    if "C" in inputs:
+        c[...] = inputs["C"]
+    return a, b, c
 
 
 def _call_result(
@@ -196,8 +213,8 @@ def _call_result(
     )
 
 
-def _floors(trace: Trace, executor: Executor, ends: set[int]) -> Parts:
-    recipes = [FLOOR if _obstacle(call) == Reason.REWRITTEN else None for call in trace]
+def _floors(trace: Trace, plan: Plan, executor: Executor, ends: set[int]) -> Parts:
+    recipes, _ = _choices(trace, floor_plan(plan))
     return worst_by_name(
         (sink_name(step.call.site), compare(step.product.output, trace.matrix(step.call.d)))
         for step in _propagate(trace, executor, recipes)

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import replay
-from passes.plan import Plan
+from passes.plan import DOUBLE, Plan
 from passes.recipe import Recipe, Scaling
-from replay.abi import Accumulate, Format
+from replay.abi import Accumulate, Format, Integers
+from replay.formats import formats_of
 from replay.images import Image
 from tracer.paths import native_library
 from tracer.wire import Item, encode, selector_items
@@ -22,20 +23,22 @@ def write_plan(path: Path, plan: Plan, images: Sequence[Image]) -> dict[str, str
         raise ValueError("the plan must be lowered first")
     items: list[Item] = [len(plan.rules)]
     for rule in plan.rules:
-        items += (*_recipe(rule.recipe), *selector_items(rule.where))
+        takes_fp64 = any(dtype in DOUBLE for dtype in rule.dtypes)
+        items += (*_recipe(rule.recipe, takes_fp64), *selector_items(rule.where))
     items.append(len(images))
     for image in images:
         blocks = image.device.multiprocessors if image.fused else 0
         items += (image.device.backend, image.chunk, image.flush, blocks, image.code)
+        items.append(sum(1 << Format[each.name] for each in formats_of(image.device.architecture)))
     path.write_bytes(encode(items))
     return {"GEMMTRACE_EXECUTOR": str(executor_library()), "GEMMTRACE_PLAN": str(path)}
 
 
-def _recipe(recipe: Recipe | None) -> Iterator[int]:
+def _recipe(recipe: Recipe | None, takes_fp64: bool) -> Iterator[int]:
     if recipe is None:
-        yield from (0,) * 7
+        yield from (0,) * 9
         return
-    yield Format[recipe.format.name]
+    yield from (Format[recipe.format.name], Integers[recipe.integers.name], takes_fp64)
     yield from (recipe.scaling == Scaling.ROWS, recipe.guard, Accumulate[recipe.accumulate.name])
     yield from (recipe.slices_a, recipe.slices_b, len(recipe.pairs))
     for pair in sorted(recipe.pairs, key=sum, reverse=True):

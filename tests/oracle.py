@@ -1,28 +1,76 @@
 """The arithmetic of a recipe in NumPy, summed in fp64, and the inputs that it is judged on."""
 
+from fractions import Fraction
+
+import ml_dtypes
 import numpy as np
 
 
-def slices(x, count, axis, scaled):
+def _to_tf32(x):
+    fraction, exponent = np.frexp(x)
+    return np.ldexp(np.rint(fraction * 2**11), exponent - 11)
+
+
+ROUND = {
+    "fp16": lambda x: x.astype(np.float16),
+    "bf16": lambda x: x.astype(ml_dtypes.bfloat16),
+    "tf32": _to_tf32,
+}
+
+
+def slices(x, count, axis, scaled, format="fp16"):
     """`x` as a list of slices whose sum approaches it. Its lines run along `axis`."""
     rest = x.astype(np.float64)
     scale = 2.0 ** (15 - np.frexp(np.abs(rest).max(axis, keepdims=True))[1]) if scaled else 1.0
     found = []
     for _ in range(count):
-        found.append((rest * scale).astype(np.float16) / np.float64(scale))
+        found.append(ROUND[format](np.float32(rest * scale)).astype(np.float64) / scale)
         rest = rest - found[-1]
         scale = scale * 2**11 if scaled else scale
     return found
 
 
-def product(a, b, p1, p2, p3, scaled=True):
-    x, y = slices(a, max(p2, p3) + 1, -1, scaled), slices(b, max(p1, p3) + 1, -2, scaled)
-    return (
-        x[0] @ y[0]
-        + sum(x[0] @ y[i] for i in range(1, p1 + 1))
-        + sum(x[i] @ y[0] for i in range(1, p2 + 1))
-        + sum(x[i] @ y[i] for i in range(1, p3 + 1))
+def integer_slices(x, count, axis):
+    """The same, where each slice is int8 times a step for each line. One is quantize-dequantize."""
+    rest = x.astype(np.float64)
+    step = np.abs(rest).max(axis, keepdims=True) / 127
+    step[step == 0] = 1
+    if count == 1:
+        return [np.rint(rest / step) * step]
+    step = 2.0 ** np.ceil(np.log2(step))
+    found = []
+    for _ in range(count):
+        digits = np.floor(rest / step + 128 / 255)
+        assert np.array_equal(digits, digits.astype(np.int8))
+        found.append(digits * step)
+        rest, step = rest - found[-1], step / 256
+    return found
+
+
+def by_pairs(a, b, pairs, format="fp16", integers="", scaled=True):
+    """The sum of Ai·Bj over `pairs`. `integers` holds the letters of the quantized operands."""
+    if np.iscomplexobj(a):
+        left = np.concatenate([a.real, a.imag], -1)
+        rights = np.concatenate([b.real, -b.imag], -2), np.concatenate([b.imag, b.real], -2)
+        real, imaginary = (by_pairs(left, x, pairs, format, integers, scaled) for x in rights)
+        return real + 1j * imaginary
+    counts = np.max(pairs, 0) + 1
+    x, y = (
+        integer_slices(z, count, axis) if name in integers else slices(z, count, axis, scaled, format)
+        for z, name, count, axis in zip((a, b), "ab", counts, (-1, -2), strict=True)
     )
+    return sum(x[i] @ y[j] for i, j in sorted(pairs, key=sum, reverse=True))
+
+
+def product(a, b, p1, p2, p3, scaled=True):
+    pairs = [(0, 0), *((0, i + 1) for i in range(p1)), *((i + 1, 0) for i in range(p2))]
+    return by_pairs(a, b, pairs + [(i + 1, i + 1) for i in range(p3)], scaled=scaled)
+
+
+def exact_product(a, b):
+    """The product of two small real matrices in rational arithmetic, rounded once."""
+    exact = np.frompyfunc(Fraction, 1, 1)
+    return (exact(a) @ exact(b)).astype(np.float64)
 
 
 def _with_outliers(rng, *shape):

@@ -132,7 +132,7 @@ TOWER = "a0: &a0 [x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}]\n" for i in rang
 @pytest.mark.parametrize(
     ("content", "line", "message"),
     [
-        ("passes:\n- refin", 2, "Did you mean 'refine'. Valid: refine, demote, keep-native"),
+        ("passes:\n- refin", 2, "Did you mean 'refine'. Valid: refine, demote, quantize, keep-native"),
         ("passes:\n- refine:\n    p4: 1", 3, "unknown option 'p4'.*Valid: p1, p2, p3, format"),
         ("passes:\n- refine:\n  p1: 2", 3, "'p1' stands beside 'refine': indent"),
         ("passes:\n- refine: {p1: 9}", 2, "p1 must be a whole number from 0 to 8, not '9'"),
@@ -143,7 +143,7 @@ TOWER = "a0: &a0 [x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}]\n" for i in rang
         ("passes:\n- refine: {accumulate: fp64}", 2, "Valid: chunked, plain$"),
         ("passes:\n- refine: {guard: maybe}", 2, "Valid: true, false"),
         ("passes:\n- refine: {guard: true, scaling: none}", 2, "needs `scaling: rows`"),
-        ("passes:\n- demote: {where: {dtype: fp64}}", 2, "only fp32 calls"),
+        ("passes:\n- demote: {where: {dtype: fp16}}", 2, "only fp32, complex64, fp64"),
         ("passes:\n- demote:\n    where:", 3, "not nothing"),
         ("passes:\n- demote:\n    where:\n      k:\n      - 1\n      - x", 6, "k: 'x' is not"),
         ("passes:\n-\n", 2, "pass needs a value"),

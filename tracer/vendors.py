@@ -44,7 +44,13 @@ class Vendor:
     reduced_compute_types: tuple[int, ...]
     """Compute types that let the library round fp32 inputs to fewer bits."""
     reduced_math_modes: tuple[int, ...]
-    fp32_compute: int
+    computes: dict[DType, int]
+    """The compute type that sums in the output's own type."""
+    tf32_compute: int
+    tf32_math_mode: int
+    """The handle's mode that a TF32 product needs as well, or 0."""
+    rounds_to_tf32: bool
+    """Whether the library rounds fp32 inputs to the nearest TF32 value, as our own split does."""
     default_algorithm: int
     separate_d: bool
     """Whether the `_ex` forms take D apart from C, and a solution index and flags."""
@@ -55,7 +61,7 @@ class Vendor:
     lt: Lt
 
 
-OPTIONAL = frozenset({"get_math_mode", "is_size_query", "exchange_capture_mode"})
+OPTIONAL = frozenset({"get_math_mode", "set_math_mode", "is_size_query", "exchange_capture_mode"})
 """Functions that older releases lack."""
 
 _ROCBLAS_TYPES = {
@@ -101,6 +107,7 @@ ROCM = Vendor(
         "get_pointer_mode": "rocblas_get_pointer_mode",
         "set_pointer_mode": "rocblas_set_pointer_mode",
         "get_math_mode": "rocblas_get_math_mode",
+        "set_math_mode": "rocblas_set_math_mode",
         "is_size_query": "rocblas_is_device_memory_size_query",
         "gemm_ex": "rocblas_gemm_strided_batched_ex",
     },
@@ -131,7 +138,10 @@ ROCM = Vendor(
     compute_types=_ROCBLAS_TYPES,
     reduced_compute_types=(),
     reduced_math_modes=(1,),
-    fp32_compute=151,
+    computes={dtype: code for code, dtype in _ROCBLAS_TYPES.items()},
+    tf32_compute=151,
+    tf32_math_mode=1,
+    rounds_to_tf32=False,
     default_algorithm=0,
     separate_d=True,
     query_flags=8,
@@ -211,7 +221,16 @@ CUDA = Vendor(
     compute_types=_CUDA_COMPUTE_TYPES,
     reduced_compute_types=_CUDA_REDUCED_TYPES,
     reduced_math_modes=(1, 3),
-    fp32_compute=68,
+    computes={
+        DType.FP32: 68,
+        DType.COMPLEX64: 68,
+        DType.FP64: 70,
+        DType.COMPLEX128: 70,
+        DType.INT32: 72,
+    },
+    tf32_compute=77,
+    tf32_math_mode=0,
+    rounds_to_tf32=True,
     default_algorithm=-1,
     separate_d=False,
     query_flags=0,

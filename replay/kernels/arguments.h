@@ -11,15 +11,17 @@ enum {
     GT_TILE = 64,
     GT_MASK_WORDS = GT_TILE * GT_TILE / 32,  // for one tile of the output
     GT_SCAN_DEPTH = 32,                      // entries that one thread scans
+    GT_PANEL = 32,
 };
 
 typedef struct {
     gt_factor factor;
     gt_numerics numerics;
-    gt_line *lines;  // by member, then line; zeroed beforehand
+    gt_line *lines;          // by member, then line; zeroed beforehand
     unsigned short *slices;  // by slice, member, line and k
     long long k, padded_lines, padded_k;
-    int count;  // of slices
+    int count;   // of slices
+    int panels;  // whether k is cut into panels of GT_PANEL, each stored by line
 } gt_split_arguments;
 
 typedef struct {

@@ -17,7 +17,9 @@ GT_INLINE unsigned *mask_word(const gt_product_arguments &args, long long member
 GT_INLINE float relu(float x) { return x < 0 ? 0 : x; }
 
 // x·(1 + tanh(u)) / 2, in a form that keeps its accuracy where tanh(u) is near -1.
-GT_INLINE float gelu_divisor(float x) { return 1 + expf(-1.5957691216f * (x + 0.044715f * x * x * x)); }
+GT_INLINE float gelu_divisor(float x) {
+    return 1 + expf(-1.5957691216f * (x + 0.044715f * x * x * x));
+}
 GT_INLINE float gelu(float x) { return x / gelu_divisor(x); }
 
 template <typename Real>

@@ -1,4 +1,4 @@
-// Scales an fp32 factor and splits it into fp16 slices. Compiled for HIP and CUDA alike.
+// Scales an fp32 factor and splits it into slices. Compiled for HIP and CUDA alike.
 
 #ifdef __CUDA_ARCH__
 GT_INLINE unsigned short to_half(float x) {
@@ -84,22 +84,41 @@ extern "C" __global__ void __launch_bounds__(256) gt_scan(gt_split_arguments arg
     atomicMax(&args.lines[place.z * factor.lines + line].largest, largest);
 }
 
-// Eight halves, stored in one access.
+// Eight halves or four floats, stored in one access.
 struct alignas(16) Segment {
     unsigned pairs[4];
 };
 
-GT_INLINE long long slice_offset(const gt_split_arguments &args, int slice, long long member,
-                                 long long line, long long k) {
-    return ((slice * args.factor.members + member) * args.padded_lines + line) * args.padded_k + k;
+// Stores eight entries of a slice, in the format that lacks `dropped` of fp32's bits, or in fp16.
+GT_INLINE void store_floats(void *to, const float (&slice)[8], int dropped) {
+    Segment first, second;
+#pragma unroll
+    for (int i = 0; i < 4; i++) {
+        float even = slice[2 * i], odd = slice[2 * i + 1];
+        first.pairs[i] = !dropped                     ? to_half(even) | (unsigned)to_half(odd) << 16
+                         : dropped == GT_BF16_DROPPED ? gt_bits(even) >> 16 | gt_bits(odd)
+                                                      : gt_bits(slice[i]);
+        second.pairs[i] = gt_bits(slice[4 + i]);
+    }
+    ((Segment *)to)[0] = first;
+    if (dropped == GT_TF32_DROPPED) ((Segment *)to)[1] = second;
 }
 
-// Takes the next slice of `rest`, and leaves the residual there.
-GT_INLINE unsigned take_slice(gt_numerics numerics, float &rest) {
-    unsigned short half = to_half(rest);
-    if (numerics.flush && !(half & 0x7c00)) half = 0;
-    rest = (rest - from_half(half)) * gt_lift(numerics);
-    return half;
+// In entries.
+GT_INLINE long long slice_offset(const gt_split_arguments &args, int slice, long long member,
+                                 long long line, long long k) {
+    long long matrix = slice * args.factor.members + member;
+    if (args.panels)
+        return (matrix * args.padded_k + k - k % GT_PANEL) * args.padded_lines + line * GT_PANEL +
+               k % GT_PANEL;
+    return (matrix * args.padded_lines + line) * args.padded_k + k;
+}
+
+// Rounds to the format of the slices. `dropped` and `flush` are as in gt_numerics.
+GT_INLINE float round_slice(float x, int dropped, int flush) {
+    if (dropped) return gt_shorten(x, dropped);
+    unsigned short half = to_half(x);
+    return from_half(flush && !(half & 0x7c00) ? 0 : half);
 }
 
 // Writes the slices, contiguous along k and padded with zeros, and counts tiny entries.
@@ -126,14 +145,16 @@ extern "C" __global__ void __launch_bounds__(256) gt_split(gt_split_arguments ar
             tiny += gt_is_tiny(args.numerics, tile[row][column + i], rest[i]);
         }
         if (tiny) atomicAdd(&found->tiny, tiny);
-        for (int slice = 0; slice < args.count; slice++) {
-            Segment segment;
+        int dropped = args.numerics.dropped, halves = dropped == GT_TF32_DROPPED ? 2 : 1;
+        for (int s = 0; s < args.count; s++) {
+            float slice[8];
 #pragma unroll
-            for (int i = 0; i < 4; i++) {
-                segment.pairs[i] = take_slice(args.numerics, rest[2 * i]) |
-                                   take_slice(args.numerics, rest[2 * i + 1]) << 16;
+            for (int i = 0; i < 8; i++) {
+                slice[i] = round_slice(rest[i], dropped, args.numerics.flush);
+                rest[i] = (rest[i] - slice[i]) * gt_lift(args.numerics);
             }
-            *(Segment *)(args.slices + slice_offset(args, slice, place.z, line, k)) = segment;
+            store_floats(args.slices + slice_offset(args, s, place.z, line, k) * halves, slice,
+                         dropped);
         }
     }
 }

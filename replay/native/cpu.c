@@ -2,44 +2,12 @@
 
 #include <fenv.h>
 #include <math.h>
-#include <pthread.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 
+#include "general_job.h"
 #include "unit.h"
 
-enum { SAFE_TILE = 256, KEPT_WORDS = 64 << 20, HUGE_PAGE = 2 << 20 };
-
-// Each thread keeps its scratch, as fresh pages would cost as much as the splitting.
-typedef struct {
-    size_t size;
-    _Alignas(64) float words[];
-} scratch;
-
-static pthread_key_t scratch_key;
-static bool has_key;
-
-__attribute__((constructor)) static void make_key(void) {
-    has_key = !pthread_key_create(&scratch_key, free);
-}
-
-static void keep_scratch(scratch *kept) {
-    if (!has_key || kept->size > KEPT_WORDS || pthread_setspecific(scratch_key, kept)) free(kept);
-}
-
-static scratch *take_scratch(double words) {
-    scratch *taken = has_key ? pthread_getspecific(scratch_key) : NULL;
-    if (taken) pthread_setspecific(scratch_key, NULL);
-    if (taken && taken->size >= words) return taken;
-    free(taken);
-    if (words > 0x1p48) return NULL;
-    size_t bytes = sizeof *taken + (size_t)words * sizeof(float);
-    bool large = bytes >= HUGE_PAGE;
-    if (posix_memalign((void **)&taken, large ? HUGE_PAGE : _Alignof(scratch), bytes)) return NULL;
-    if (large) madvise(taken, bytes, MADV_HUGEPAGE);  // as NumPy does: sgemm strides across pages
-    taken->size = words;
-    return taken;
-}
+enum { SAFE_TILE = 256 };
 
 typedef struct {
     float *a_slices, *b_slices, *sums, *tile, *spare;
@@ -52,11 +20,11 @@ static float *carve(float **next, int64_t words) { return (*next += words) - wor
 
 static int64_t at_most(int64_t value, int64_t limit) { return value < limit ? value : limit; }
 
-static scratch *lay_out(const gt_job *job, workspace *w) {
+static gt_cpu_scratch *lay_out(const gt_job *job, workspace *w) {
     int64_t m = job->problem.a.lines, n = job->problem.b.lines, k = job->problem.k;
     int64_t tile = at_most(m, SAFE_TILE) * at_most(n, SAFE_TILE);
     double slices = ((double)job->recipe.a_slices * m + (double)job->recipe.b_slices * n) * k;
-    scratch *memory = take_scratch(slices + (double)m * n + tile + 6 * (m + n));
+    gt_cpu_scratch *memory = gt_cpu_take_scratch(slices + (double)m * n + tile + 6 * (m + n));
     if (!memory) return NULL;
     float *next = memory->words;
     w->a_slices = carve(&next, job->recipe.a_slices * m * k);
@@ -189,11 +157,12 @@ gt_reason gt_cpu_run(const gt_plan *plan, const gt_job *job, int64_t *guarded) {
     const gt_problem *problem = &job->problem;
     workspace w = {.blas = gt_cpu_blas_of(job->call)};
     if (!w.blas) return GT_REASON_NO_BLAS;
+    if (gt_is_general(job)) return gt_cpu_general(plan, job, w.blas, guarded);
     if (problem->k && job->recipe.accumulate == GT_ACCUMULATE_FP64)
         return gt_cpu_fp64(w.blas, problem);
     gt_reason reason = gt_unit_open(plan, job, w.blas, &w.unit);
     if (reason != GT_REASON_REWRITTEN) return reason;
-    scratch *memory = lay_out(job, &w);
+    gt_cpu_scratch *memory = lay_out(job, &w);
     if (!memory) {
         free(w.unit);
         return GT_REASON_NO_MEMORY;
@@ -206,7 +175,7 @@ gt_reason gt_cpu_run(const gt_plan *plan, const gt_job *job, int64_t *guarded) {
             scale_c(&p);
         }
     }
-    keep_scratch(memory);
+    gt_cpu_keep_scratch(memory);
     free(w.unit);
     return GT_REASON_REWRITTEN;
 }

@@ -27,6 +27,25 @@ void gt_cpu_native(const gt_cpu_blas *blas, const gt_problem *problem);
 // Runs it through the dgemm of the same library, and rounds once.
 gt_reason gt_cpu_fp64(const gt_cpu_blas *blas, const gt_problem *problem);
 
+// One product in place on D, where the problem's pointers are to doubles.
+void gt_cpu_dgemm(const gt_cpu_blas *blas, const gt_problem *problem);
+
+// Runs a complex or fp64 call, or one with integer slices.
+gt_reason gt_cpu_general(const gt_plan *plan, const gt_job *job, const gt_cpu_blas *blas,
+                         int64_t *guarded);
+
+typedef struct {
+    size_t size;
+    _Alignas(64) float words[];
+} gt_cpu_scratch;
+
+// Memory for this thread, or null. It is to be handed back.
+gt_cpu_scratch *gt_cpu_take_scratch(double words);
+void gt_cpu_keep_scratch(gt_cpu_scratch *kept);
+
+// Rounds to the format of the slices.
+void gt_cpu_round(gt_numerics numerics, const float *from, float *to, int count);
+
 // Splits one matrix into `count` slices, packed one after another and oriented as it is.
 // `scratch` holds three words for each line.
 void gt_cpu_split(gt_numerics numerics, gt_factor factor, int64_t k, int count, float *slices,

@@ -18,8 +18,9 @@ typedef void cblas_dgemm(int, int, int, int64_t, int64_t, int64_t, double, const
                          const void *, int64_t, double, void *, int64_t);
 
 static void find_gemms(gt_cpu_blas *blas, const gt_call *call) {
-    const gt_entry *entry = call->entry->plain ? call->entry : gt_cpu_sgemms;
-    if (call->entry->plain) blas->sgemm = call->real;
+    bool is_sgemm = call->entry->plain && call->entry->dtype == GT_DTYPE_FP32;
+    const gt_entry *entry = is_sgemm ? call->entry : gt_cpu_sgemms;
+    if (is_sgemm) blas->sgemm = call->real;
     while (!blas->sgemm && entry->symbol &&
            !(blas->sgemm = gt_symbol_near(call->real, entry->symbol)))
         entry++;
@@ -87,6 +88,10 @@ void gt_cpu_native(const gt_cpu_blas *blas, const gt_problem *problem) {
     }
 }
 
+void gt_cpu_dgemm(const gt_cpu_blas *blas, const gt_problem *problem) {
+    gemm(blas, problem, blas->dgemm);
+}
+
 static gt_factor widen(gt_factor x, int64_t k, double *to) {
     gt_factor packed = gt_factor_packed(x, k, (const float *)to);
     for (int64_t run = 0; run < (x.along_k ? x.lines : k); run++) {
@@ -108,7 +113,7 @@ gt_reason gt_cpu_fp64(const gt_cpu_blas *blas, const gt_problem *problem) {
                            .d_ld = m,
                            .k = k,
                            .alpha = p.alpha};
-        gemm(blas, &wide, blas->dgemm);
+        gt_cpu_dgemm(blas, &wide);
         for (int64_t j = 0; j < n; j++) {
             for (int64_t i = gt_first_row(&p, j); i < gt_end_row(&p, j); i++) {
                 double c = p.beta != 0 ? p.c[j * p.c_ld + i] : 0;

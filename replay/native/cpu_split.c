@@ -125,3 +125,7 @@ void gt_cpu_split(gt_numerics numerics, gt_factor factor, int64_t k, int count, 
                   gt_scale *scales, void *scratch) {
     split_either_way(numerics, factor, k, count, slices, scales, scratch);
 }
+
+void gt_cpu_round(gt_numerics numerics, const float *from, float *to, int count) {
+    round_block(numerics, from, to, count);
+}

@@ -3,7 +3,18 @@
 #include "rewrite.h"
 
 // The kernels of the library path, which each context loads.
-typedef enum { GT_SCAN, GT_SPLIT, GT_FINISH, GT_DIRECT, GT_DIRECT_FP64, GT_KERNELS } gt_kernel;
+typedef enum {
+    GT_SCAN,
+    GT_SPLIT,
+    GT_FINISH,
+    GT_DIRECT,
+    GT_DIRECT_FP64,
+    GT_GENERAL_SCAN,
+    GT_GENERAL_CUT,
+    GT_GENERAL_JOIN,
+    GT_GENERAL_FINISH,
+    GT_KERNELS
+} gt_kernel;
 extern const char *const gt_kernel_names[GT_KERNELS];
 
 // Whether the call cannot be run again once some of D is written.

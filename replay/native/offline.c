@@ -2,12 +2,15 @@
 #include "cpu.h"
 #include "device.h"
 #include "device_blas.h"
+#include "general_job.h"
 
 // The library to run on.
 typedef struct {
     int backend, fortran;
     const char *symbol;  // of its sgemm
     void *sgemm, *handle;
+    void *typed;  // on the CPU, its CBLAS GEMM for the call's type
+    int tf32;     // on a GPU, whether a native fp32 call is the vendor's own TF32
 } gt_library;
 
 GT_EXPORT const gt_plan *gemmtrace_open(const char *path) { return gt_plan_read(path); }
@@ -16,29 +19,72 @@ static gt_operand operand(uint64_t address, int64_t ld, int64_t stride) {
     return (gt_operand){.data = (void *)address, .ld = ld, .stride = stride};
 }
 
-static gt_reason run_natively(const gt_call *call) {
+// A scalar as a call of any type takes it.
+typedef union {
+    float complex single;
+    double complex twice;
+} scalar;
+
+static scalar scalar_of(gt_dtype type, double complex value) {
+    return gt_element_of(type).wide ? (scalar){.twice = value} : (scalar){.single = value};
+}
+
+typedef void cblas_dgemm(int, int, int, int64_t, int64_t, int64_t, double, const void *, int64_t,
+                         const void *, int64_t, double, void *, int64_t);
+typedef void cblas_complex_gemm(int, int, int, int64_t, int64_t, int64_t, const void *,
+                                const void *, int64_t, const void *, int64_t, const void *, void *,
+                                int64_t);
+
+static void run_typed(void *gemm, const gt_call *call, const gt_problem *p) {
+    gt_element element = gt_element_of(call->d.type);
+    int op_a = p->a.along_k ? GT_CBLAS_T : GT_CBLAS_N,
+        op_b = p->b.along_k ? GT_CBLAS_N : GT_CBLAS_T;
+    for (int64_t member = 0; member < p->batch; member++) {
+        const float *a = gt_typed_member(element, p->a.data, false, p->a.stride, member);
+        const float *b = gt_typed_member(element, p->b.data, false, p->b.stride, member);
+        float *d = gt_typed_member(element, p->d, false, p->d_stride, member);
+        if (element.is_complex) {
+            ((cblas_complex_gemm *)gemm)(GT_COLUMN_MAJOR, op_a, op_b, p->a.lines, p->b.lines, p->k,
+                                         call->alpha_at, a, p->a.ld, b, p->b.ld, call->beta_at, d,
+                                         p->d_ld);
+        } else {
+            ((cblas_dgemm *)gemm)(GT_COLUMN_MAJOR, op_a, op_b, p->a.lines, p->b.lines, p->k,
+                                  creal(call->alpha), a, p->a.ld, b, p->b.ld, creal(call->beta), d,
+                                  p->d_ld);
+        }
+    }
+}
+
+static gt_reason run_natively(const gt_library *library, const gt_call *call) {
     if (!call->accessible) return call->valid ? GT_REASON_NO_DEVICE : GT_REASON_INVALID;
     gt_problem problem = gt_job_of(&(gt_recipe){0}, call).problem;
-    if (call->queue.gpu)
-        return gt_device_gemm(call->queue.blas, call->handle, &problem, GT_DTYPE_FP32)
-                   ? GT_REASON_KEPT
-                   : GT_REASON_DEVICE_ERROR;
+    gt_dtype type = call->d.type;
+    if (call->queue.gpu) {
+        gt_gemm_types types = {type, type, library->tf32 && !gt_element_of(type).wide,
+                               call->alpha_at, call->beta_at};
+        gt_reason reason = gt_device_gemm(call->queue.blas, call->handle, &problem, types);
+        return reason == GT_REASON_REWRITTEN ? GT_REASON_KEPT : reason;
+    }
     const gt_cpu_blas *blas = gt_cpu_blas_of(call);
-    if (!blas) return GT_REASON_NO_BLAS;
-    gt_cpu_native(blas, &problem);
+    if (!blas || !library->typed) return GT_REASON_NO_BLAS;
+    if (type == GT_DTYPE_FP32) {
+        gt_cpu_native(blas, &problem);
+    } else {
+        run_typed(library->typed, call, &problem);
+    }
     return GT_REASON_KEPT;
 }
 
-// Runs the fp32 call that `r` describes, in place on D, by a rule of the plan or, for rule -1,
-// natively. On the CPU the guard's count is added to `guarded`.
+// Runs the call that `r` describes, in place on D, by a rule of the plan or, for rule -1, natively.
+// All its operands have D's type. On the CPU the guard's count is added to `guarded`.
 GT_EXPORT int gemmtrace_multiply(const gt_plan *plan, int rule, const gt_library *library,
                                  const gt_call_record *r, int64_t *guarded) {
     gt_entry entry = {.symbol = library->symbol,
                       .backend = library->backend,
                       .fortran = library->fortran,
-                      .dtype = GT_DTYPE_FP32,
+                      .dtype = r->d_type,
                       .plain = true};
-    float alpha = creal(r->alpha), beta = creal(r->beta);
+    scalar alpha = scalar_of(r->d_type, r->alpha), beta = scalar_of(r->d_type, r->beta);
     gt_call call = {
         .entry = &entry,
         .real = library->sgemm,
@@ -58,7 +104,7 @@ GT_EXPORT int gemmtrace_multiply(const gt_plan *plan, int rule, const gt_library
         .c = operand(r->d_address, r->d_ld, r->d_stride),
     };
     gt_call_complete(&call);
-    return rule < 0 ? run_natively(&call)
+    return rule < 0 ? run_natively(library, &call)
                     : gt_rewrite(plan, &plan->rules[rule].recipe, &call, guarded);
 }
 

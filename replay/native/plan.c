@@ -4,6 +4,8 @@
 
 static void read_recipe(gt_reader *in, gt_recipe *recipe) {
     recipe->format = gt_read_number(in);
+    recipe->integers = gt_read_number(in);
+    recipe->takes_fp64 = gt_read_number(in);
     recipe->scaled = gt_read_number(in);
     recipe->guarded = gt_read_number(in);
     recipe->accumulate = gt_read_number(in);
@@ -23,6 +25,7 @@ static void read_image(gt_reader *in, gt_image *image) {
     image->flush = gt_read_number(in);
     image->fused_blocks = gt_read_number(in);
     image->code = gt_read_string(in);
+    image->formats = gt_read_number(in);
 }
 
 gt_plan *gt_plan_read(const char *path) {

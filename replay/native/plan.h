@@ -3,7 +3,7 @@
 #include "replay_abi.h"
 #include "selector.h"
 
-enum { GT_MAX_SLICES = 9, GT_MAX_PAIRS = 3 * GT_MAX_SLICES };
+enum { GT_MAX_SLICES = 9, GT_MAX_PAIRS = GT_MAX_SLICES * (GT_MAX_SLICES + 1) / 2 };
 
 typedef struct {
     int a, b;
@@ -11,6 +11,8 @@ typedef struct {
 
 typedef struct {
     gt_format format;
+    gt_integers integers;
+    bool takes_fp64;  // whether its rule asks for fp64 and complex128 calls
     bool scaled, guarded;
     gt_accumulate accumulate;
     int a_slices, b_slices;
@@ -30,6 +32,7 @@ typedef struct {
     bool flush;        // whether it takes fp16 subnormals for zero
     int fused_blocks;  // the grid of the fused kernel; 0 to use the library
     char *code;
+    unsigned formats;  // a bit for each gt_format that the unit takes
 } gt_image;
 
 typedef struct {

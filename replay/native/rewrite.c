@@ -4,6 +4,7 @@
 
 #include "cpu.h"
 #include "device.h"
+#include "general_job.h"
 
 _Static_assert((int)GT_ACTIVATION_RELU == GT_EPILOGUE_RELU &&
                    (int)GT_ACTIVATION_GELU == GT_EPILOGUE_GELU,
@@ -50,6 +51,11 @@ gt_job gt_job_of(const gt_recipe *recipe, const gt_call *call) {
                 .activation = call->epilogue,
             },
     };
+    if (recipe->integers == GT_INTEGERS_AUTO) {
+        job.recipe.integers = GT_INTEGERS_A;
+    } else if (swap && (recipe->integers == GT_INTEGERS_A || recipe->integers == GT_INTEGERS_B)) {
+        job.recipe.integers ^= GT_INTEGERS_BOTH;
+    }
     if (!swap) return job;
     job.recipe.a_slices = recipe->b_slices;
     job.recipe.b_slices = recipe->a_slices;
@@ -86,16 +92,18 @@ float gt_pair_weight(const gt_job *job, gt_pair pair) {
     return job->recipe.scaled ? ldexpf(1, -GT_LIFT * (pair.a + pair.b)) : 1;
 }
 
-static bool is_fp32(const gt_call *call) {
-    return call->a.type == GT_DTYPE_FP32 && call->b.type == GT_DTYPE_FP32 &&
-           call->c.type == GT_DTYPE_FP32 && call->d.type == GT_DTYPE_FP32 &&
-           call->compute_type == GT_DTYPE_FP32 &&
-           (!call->bias.data || call->bias.type == GT_DTYPE_FP32);
+// Whether the whole call is of one type, which the recipe may take.
+static bool has_suitable_type(const gt_recipe *recipe, const gt_call *call) {
+    gt_dtype type = call->d.type;
+    bool taken = gt_element_of(type).wide ? recipe->takes_fp64
+                                          : type == GT_DTYPE_FP32 || type == GT_DTYPE_COMPLEX64;
+    return taken && call->a.type == type && call->b.type == type && call->c.type == type &&
+           call->compute_type == type && (!call->bias.data || call->bias.type == type);
 }
 
 // With room to pad, for the libraries' 32-bit arguments.
 static bool fits(const gt_call *call) {
-    const int64_t limit = INT32_MAX - 1024;
+    const int64_t limit = (INT32_MAX - 1024) >> gt_element_of(call->d.type).is_complex;
     return call->m < limit && call->n < limit && call->k < limit && call->batch < limit;
 }
 
@@ -103,15 +111,16 @@ gt_reason gt_rewrite(const gt_plan *plan, const gt_recipe *recipe, const gt_call
                      int64_t *guarded) {
     if (!call->valid) return GT_REASON_INVALID;
     if (call->opaque) return GT_REASON_FORM;
-    if (!is_fp32(call)) return GT_REASON_NOT_FP32;
+    if (!has_suitable_type(recipe, call)) return GT_REASON_NOT_FP32;
     if (call->epilogue == GT_EPILOGUE_OTHER) return GT_REASON_FORM;
+    if (gt_element_of(call->d.type).is_complex && (call->epilogue || call->bias.data))
+        return GT_REASON_FORM;
     if (call->queue.capturing) return GT_REASON_CAPTURING;
     if (!call->accessible) return GT_REASON_NO_DEVICE;
     if (!call->d.used) return GT_REASON_REWRITTEN;
     if (!fits(call)) return GT_REASON_TOO_LARGE;
     if (gt_call_outputs_overlap(call)) return GT_REASON_OVERLAP;
-    if (call->queue.gpu && recipe->format != GT_FORMAT_FP16 && recipe->format != GT_FORMAT_FP32)
-        return GT_REASON_NO_FORMAT;
     gt_job job = gt_job_of(recipe, call);
+    if (gt_element_of(call->d.type).wide) job.recipe = gt_recipe_for_fp64(&job.recipe);
     return call->queue.gpu ? gt_device_run(plan, &job) : gt_cpu_run(plan, &job, guarded);
 }

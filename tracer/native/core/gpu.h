@@ -36,8 +36,9 @@ typedef struct {
     int ops[3], fills[2];
     const gt_type_code *types, *compute_types;
     unsigned reduced_math_modes;  // one bit a mode
-    int fp32_compute, default_algorithm, query_flags, min_ld, internal_error;
-    bool separate_d;
+    int computes[GT_DTYPE_COUNT], tf32_compute, tf32_math_mode;
+    int default_algorithm, query_flags, min_ld, internal_error;
+    bool separate_d, rounds_to_tf32;
     gt_lt lt;
 } gt_vendor;
 
@@ -52,6 +53,7 @@ typedef struct {
     int (*get_pointer_mode)(void *handle, int *mode);
     int (*set_pointer_mode)(void *handle, int mode);
     int (*get_math_mode)(void *handle, int *mode);
+    int (*set_math_mode)(void *handle, int mode);
     bool (*is_size_query)(void *handle);
     void *gemm_ex;  // the strided, batched form; its signature depends on `separate_d`
 } gt_blas;
