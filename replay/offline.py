@@ -14,7 +14,7 @@ from replay.arithmetic import IEEE
 from replay.executor import Executor, Product
 from replay.report import CallResult, Parts, Report, sink_name, worst_by_name
 from tracer.abi import Backend, DType, Epilogue, State
-from tracer.chains import sinks
+from tracer.chains import leaks, sinks
 from tracer.edges import carry
 from tracer.errors import GemmtraceError
 from tracer.metrics import ZERO, compare
@@ -56,7 +56,7 @@ def replay_offline(
             "needs a full trace. Record it again, or give the command after `--` for a live replay"
         )
     recipes, reasons = _choices(trace, plan)
-    ends = sinks(trace).tolist()
+    ends = sinks(trace, exact_only=True).tolist()
     with Executor([FLOOR, *filter(None, recipes)], backend, fused, arithmetic) as executor:
         report = Report(
             "offline",
@@ -79,7 +79,7 @@ def replay_offline(
         if all(call.total for call in ending) and not trace.run.lost_calls:
             report.parts = worst_by_name((sink_name(c.site), c.total) for c in ending if c.total)
             report.floors = None if quick else _floors(trace, plan, executor, set(ends))
-    report.cuts = _cuts(trace, report.calls, ends)
+    report.cuts = [i for i in leaks(trace).tolist() if report.calls[i].total != ZERO]
     report.notes += _notes(trace, report, backend)
     return report
 
@@ -220,13 +220,6 @@ def _floors(trace: Trace, plan: Plan, executor: Executor, ends: set[int]) -> Par
         for step in _propagate(trace, executor, recipes)
         if step.product and step.call.id in ends
     )
-
-
-def _cuts(trace: Trace, calls: list[CallResult], ends: list[int]) -> list[int]:
-    """The changed outputs that may reach a later call by a way that the trace does not show."""
-    last = np.flatnonzero(trace.calls["d_used"]).max(initial=0)
-    hinted = trace.edges["source"][trace.edges["evidence"] != Evidence.EXACT]
-    return [i for i in sorted({*ends, *hinted.tolist()}) if i < last and calls[i].total != ZERO]
 
 
 def _notes(trace: Trace, report: Report, backend: Backend) -> Iterator[str]:

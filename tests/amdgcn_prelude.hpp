@@ -17,7 +17,8 @@ struct Index {
 __device__ inline float __uint_as_float(unsigned x) { return __builtin_bit_cast(float, x); }
 __device__ inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
 __device__ inline float expf(float x) { return __builtin_expf(x); }
-__device__ inline double exp(double x) { return __builtin_exp(x); }
+// The real one is in ROCm's device library, and this is only compiled.
+__device__ inline double exp(double x) { return __builtin_expf(x); }
 __device__ inline int __popc(unsigned x) { return __builtin_popcount(x); }
 
 template <typename T>

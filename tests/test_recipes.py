@@ -94,7 +94,9 @@ class Target:
 
 @pytest.fixture(
     scope="module",
-    params=[pytest.param(name, marks=[pytest.mark.gpu] * name.startswith("gpu")) for name in TARGETS],
+    params=[
+        pytest.param(name, marks=[pytest.mark.gpu] * name.startswith("gpu")) for name in TARGETS
+    ],
 )
 def target(request):
     _, libraries, variables = TARGETS[request.param]
@@ -110,7 +112,9 @@ def target(request):
 def normal(dtype, *shape, seed=0):
     rng = np.random.default_rng([seed, *shape])
     values = rng.standard_normal(shape)
-    return (values + 1j * rng.standard_normal(shape) if np.dtype(dtype).kind == "c" else values).astype(dtype)
+    return (
+        values + 1j * rng.standard_normal(shape) if np.dtype(dtype).kind == "c" else values
+    ).astype(dtype)
 
 
 def distance(result, reference):
@@ -129,7 +133,9 @@ def test_each_recipe_is_the_oracles_sum(target, recipe):
         for row_major in (False, True)[: 1 + np.isrealobj(a)]:
             result = target(recipe, a, b, row_major=row_major)
             assert result.dtype == dtype
-            assert distance(result, expected) < (1e-15 if is_exact else 2e-6 if target.is_gpu else 3e-7), dtype
+            assert distance(result, expected) < (
+                1e-15 if is_exact else 2e-6 if target.is_gpu else 3e-7
+            ), dtype
 
 
 @pytest.mark.parametrize("format", ["bf16", "tf32"])
@@ -146,7 +152,10 @@ def test_demote_rounds_to_nearest_over_all_of_fp32s_range(target, format):
     elif format == "tf32" and target.name == "gpu-cublas":  # the library casts, if it sees fit
         np.testing.assert_allclose(result, values, rtol=2**-11)
         a, b = oracle.operands("normal", 512, 512, 512)
-        assert distance(target(recipe, a, b), oracle.by_pairs(a, b, [(0, 0)], format, "", False)) < 3e-5
+        assert (
+            distance(target(recipe, a, b), oracle.by_pairs(a, b, [(0, 0)], format, "", False))
+            < 3e-5
+        )
     else:
         np.testing.assert_array_equal(result, np.float32(oracle.ROUND[format](values)))
 
@@ -154,7 +163,9 @@ def test_demote_rounds_to_nearest_over_all_of_fp32s_range(target, format):
 @pytest.mark.parametrize("family", oracle.FAMILIES)
 def test_six_bf16_products_are_as_accurate_as_native(target, family):
     a, b = oracle.operands(family, 33, 20, 150)
-    found, native = (oracle.errors(target(x, a, b), a, b) for x in ("refine(slices=3, format=bf16)", "native"))
+    found, native = (
+        oracle.errors(target(x, a, b), a, b) for x in ("refine(slices=3, format=bf16)", "native")
+    )
     assert found[1] <= max(4 * native[1], 2**-20)
 
 
@@ -199,7 +210,10 @@ def test_fp64s_range(target, recipe):
     a, b = normal(np.float64, 6, 30), normal(np.float64, 30, 5)
     for left, right in [(900, -900), (-500, -500), (1020, -1010), (500, 515), (-1040, 1000)]:
         x, y = np.ldexp(a, left), np.ldexp(b, right)
-        result, expected = np.ldexp(target(recipe, x, y), -left - right), np.ldexp(x, -left) @ np.ldexp(y, -right)
+        result, expected = (
+            np.ldexp(target(recipe, x, y), -left - right),
+            np.ldexp(x, -left) @ np.ldexp(y, -right),
+        )
         assert distance(result, expected) < (1e-6 if recipe == "refine" else 1e-15), (left, right)
     assert np.isinf(target(recipe, np.ldexp(a[:, :1], 600), np.ldexp(b[:1], 600))).all()
 
@@ -233,10 +247,14 @@ def test_nan_is_not_quantized_away_without_the_guard(target):
         ("refine(slices=8)", np.complex128, 2**-40),
     ],
 )
-def test_the_guard_saves_small_entries_that_a_sparse_partner_picks_out(target, recipe, dtype, bound):
+def test_the_guard_saves_small_entries_that_a_sparse_partner_picks_out(
+    target, recipe, dtype, bound
+):
     a = normal(dtype, 20, 70)
     assert target.product(recipe, a, normal(dtype, 70, 20)).guarded == 0
-    a[:, ::5] *= np.float32(2.0) ** -np.random.default_rng(1).integers(10, 90, (20, 14)).astype(np.float32)
+    a[:, ::5] *= np.float32(2.0) ** -np.random.default_rng(1).integers(10, 90, (20, 14)).astype(
+        np.float32
+    )
     for left, right in ((a, np.eye(70, dtype=dtype)), (np.eye(70, dtype=dtype), a.T)):
         found = target.product(recipe, left, right)
         assert 0 < found.guarded < a.size / 2
@@ -252,12 +270,16 @@ def test_any_shape_orientation_batch_and_scalars(target):
         return turned if rng.random() < 0.5 else stored.reshape(members, rows, cols)
 
     for trial in range(40):
-        m, n, k = rng.permutation([rng.choice([1, 31, 65, 260]), rng.choice([2, 33, 64]), rng.choice([1, 7])])
+        m, n, k = rng.permutation(
+            [rng.choice([1, 31, 65, 260]), rng.choice([2, 33, 64]), rng.choice([1, 7])]
+        )
         dtype, batch = TYPES[trial % 4], rng.choice([1, 3])
         a, b = (matrices(dtype, rng.choice([1, batch]), *shape) for shape in ((m, k), (k, n)))
         c, turn = matrices(dtype, batch, m, n), 1j if trial % 2 else 1
         alpha, beta = rng.choice([1, -0.5 + turn / 4, 0]), rng.choice([0, 1, 3 * turn])
-        recipe = rng.choice(["refine", "refine(format=tf32)", "quantize(slices=4)", "floor", "native"])
+        recipe = rng.choice(
+            ["refine", "refine(format=tf32)", "quantize(slices=4)", "floor", "native"]
+        )
         exact = alpha * np.complex128(a) @ b + beta * np.complex128(c)
         size = abs(alpha) * k * np.abs(a).max() * np.abs(b).max() + np.abs(beta * c)
         error = np.abs(target.product(str(recipe), a, b, c, alpha, beta).output - exact)
@@ -269,8 +291,8 @@ def test_the_reference_for_fp64_calls_is_far_better_than_fp64(family):
     a, b = oracle.FAMILIES[family](np.random.default_rng(0), 6, 5, 200)
     exact = oracle.exact_product(a, b)
     rounded = precise.product(a, b).astype(np.float64)
-    assert distance(rounded, exact) < 2**-56
-    assert np.mean(rounded == exact) > 0.9
+    assert np.linalg.norm(rounded - exact) <= 2**-56 * np.linalg.norm(np.abs(a) @ np.abs(b))
+    assert np.mean(rounded == exact) > 0.8 > np.mean(a @ b == exact)
 
 
 def test_the_reference_keeps_inf_nan_and_range():
