@@ -22,6 +22,16 @@ from tracer.errors import GemmtraceError
 from tracer.paths import native_library, state_folder
 
 _SYSTEM_FOLDERS = (Path("/dev"), Path("/proc"), Path("/sys"))
+_view: list[Path] = []
+
+
+class ViewError(Exception):
+    """A private view of the files cannot be had, or may have changed what a re-run did."""
+
+
+def confine(view: Path, temporary: Path) -> None:
+    """Says that this process has these two folders to itself. Its re-runs may change no other."""
+    _view[:] = view, temporary
 
 
 class Undo:
@@ -39,14 +49,17 @@ class Undo:
         # The library skips a path that is spelled like one of these without a system call.
         self._exclude = {form for path in exclude for form in (path.absolute(), path.resolve())}
         self._groups: list[int] = []
+        self.status = 0
+        """How the program ended. It is for the caller to set."""
 
     def __enter__(self) -> Self:
-        self.messages += recover()
+        if not _view:
+            self.messages += recover()
         with ExitStack() as stack:
             with _journals() as root:
                 self._journal = Journal(Path(tempfile.mkdtemp(prefix=owner_name(), dir=root)))
                 fcntl.flock(stack.enter_context(self._journal.owner.open("w")), fcntl.LOCK_EX)
-                self._journal.create([*_SYSTEM_FOLDERS, root, *self._exclude])
+                self._journal.create([*_SYSTEM_FOLDERS, root, *self._exclude], _view)
             self._watchdog = stack.enter_context(_start_watchdog(self._journal))
             assert self._watchdog.stdout
             if not self._watchdog.stdout.readline():
@@ -85,12 +98,16 @@ class Undo:
     def __exit__(self, *_: object) -> None:
         # If this is interrupted, releasing the resources has the watchdog finish the job.
         with self._resources:
-            stop(self._journal, self._groups)
+            stop(self._journal, self._groups, after=self._watchdog.pid)
             failure = self._journal.failure()
             outcome = restore(self._journal)
             self._journal.discard()
         self.messages += outcome.leftovers
         problems = outcome.problems
+        if _view and failure:
+            raise ViewError(f"the program changes {failure[0]}, which is outside it")
+        if _view and (problems or self.status):
+            raise ViewError(problems[0] if problems else "the program failed in it")
         if failure:
             path, error = failure
             problems.append(
@@ -154,7 +171,7 @@ def _recover(journal: Journal) -> list[str]:
             ]
         stop(journal)
         messages = []
-        if count := len(journal.originals()):
+        if not journal.view.exists() and (count := len(journal.originals())):
             outcome = restore(journal, alive_ns)
             undone = count - len(outcome.problems) - len(outcome.leftovers)
             messages.append(f"an earlier re-run was cut short: put back {undone} of {count} paths")
@@ -186,7 +203,7 @@ def _host_prefix() -> str:
 
 def _start_watchdog(journal: Journal) -> subprocess.Popen[bytes]:
     return subprocess.Popen(
-        [sys.executable, "-P", "-m", "replay.undo_watchdog", journal.folder],
+        [sys.executable, "-P", "-S", "-m", "replay.undo_watchdog", journal.folder],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         bufsize=0,

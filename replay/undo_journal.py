@@ -1,11 +1,12 @@
 """The journal of one re-run: a folder that the preloaded library fills, and that is read here.
 
-    control     mapped by each process: the first failure's errno and path, then the excluded paths
+    control     mapped by each process: the first failure, any private view, and the excluded paths
     names/      for each path, a record of what was there before its first change
     inodes/     for each inode, the first record of it, whichever of its names that came from
     copies/     the content of files, by inode
     links/      hard links to files that lost a name, by inode
     drafts/     unfinished entries
+    view        there if the re-run is in a private view, so that the real files have not changed
     owner       locked while the process that started the re-run lives
     watchdog    locked, and touched, while the watchdog lives
 
@@ -18,14 +19,14 @@ import os
 import shutil
 import stat
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 # `Record` in native/undo/journal.c, and the head of `Control` in native/undo/control.c.
 _RECORD = struct.Struct("=5Q4q")
-_CONTROL = struct.Struct("=i4096s")
+_CONTROL = struct.Struct("=i4096sI4096s4096s")
 
 
 @dataclass(frozen=True)
@@ -70,16 +71,24 @@ class Journal:
         return self.folder / "watchdog"
 
     @property
+    def view(self) -> Path:
+        return self.folder / "view"
+
+    @property
     def report(self) -> Path:
         """Where the watchdog leaves what it has to say. It outlives the journal."""
         return self.folder.with_name(f"{self.folder.name}.report")
 
-    def create(self, exclude: Iterable[Path]) -> None:
-        """Fills the empty folder."""
+    def create(self, exclude: Iterable[Path], view: Sequence[Path] = ()) -> None:
+        """Fills the empty folder. `view` is the private view and its temporary folder, if any."""
+        head = _CONTROL.pack(0, b"", 0, b"", b"")
+        if view:
+            self.view.touch()
+            head = _CONTROL.pack(0, b"", view[0].stat().st_dev, *map(bytes, view))
         for table in ("names", "inodes", "copies", "links", "drafts"):
             (self.folder / table).mkdir()
         paths = b"".join(os.fsencode(path) + b"\0" for path in (self.folder, *exclude))
-        self.control.write_bytes(_CONTROL.pack(0, b"") + paths + b"\0")
+        self.control.write_bytes(head + paths + b"\0")
 
     def close(self) -> None:
         """From now on a process that starts with this journal exits at once."""
@@ -88,7 +97,7 @@ class Journal:
 
     def failure(self) -> tuple[str, int] | None:
         """The first path that could not be backed up, and the errno. For a closed journal."""
-        error, path = _CONTROL.unpack_from(self.control.with_suffix(".closed").read_bytes())
+        error, path, *_ = _CONTROL.unpack_from(self.control.with_suffix(".closed").read_bytes())
         return (os.fsdecode(path.rstrip(b"\0")), error) if error else None
 
     def originals(self) -> list[Original]:

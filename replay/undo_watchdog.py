@@ -17,20 +17,27 @@ from pathlib import Path
 from replay.undo_journal import Journal
 from replay.undo_restore import restore
 
+_STARTED = 19  # among the fields of /proc/PID/stat that follow the name
 _HEARTBEAT_SECONDS = 0.05
 _PATIENCE_SECONDS = 30  # a process stuck in a driver may never die
 
 
-def stop(journal: Journal, groups: Collection[int] = ()) -> None:
-    """Kills the groups and every other process that uses the journal, and waits for their end."""
+def stop(journal: Journal, groups: Collection[int] = (), after: int | None = None) -> None:
+    """Kills the groups and every other process that uses the journal, and waits for their end.
+
+    None of them started before the process `after`, which spares reading older ones' mappings.
+    """
     journal.close()
+    since = 0
+    with suppress(OSError):
+        since = int(_status(Path(f"/proc/{after}"))[_STARTED])
     marker = os.fsencode(f"/{journal.folder.name}/{journal.control.name}")
     members: set[int] = set()
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while time.monotonic() < deadline:
         members = {
             pid
-            for pid, group in _living_processes().items()
+            for pid, group in _living_processes(since).items()
             if pid in members or group in groups or _maps(pid, marker)
         }
         if not members:
@@ -41,16 +48,20 @@ def stop(journal: Journal, groups: Collection[int] = ()) -> None:
         time.sleep(0.005)
 
 
-def _living_processes() -> dict[int, int]:
+def _living_processes(since: int) -> dict[int, int]:
     """The group of each process that can still write: a zombie can while it has other threads."""
     groups = {}
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
-            fields = (process / "stat").read_bytes().rpartition(b")")[2].split()
+            fields = _status(process)
             state, group, threads = fields[0], int(fields[2]), int(fields[17])
-            if state not in b"ZX" or threads > 1:
+            if (state not in b"ZX" or threads > 1) and int(fields[_STARTED]) >= since:
                 groups[int(process.name)] = group
     return groups
+
+
+def _status(process: Path) -> list[bytes]:
+    return (process / "stat").read_bytes().rpartition(b")")[2].split()
 
 
 def _maps(pid: int, marker: bytes) -> bool:
@@ -81,7 +92,7 @@ def main(journal: Journal) -> None:
         print("ready", flush=True)
         groups = _await_death(journal)
         if (journal.folder / "names").exists():
-            stop(journal, groups)
+            stop(journal, groups, after=os.getpid())
             outcome = restore(journal)
             if messages := outcome.problems + outcome.leftovers:
                 journal.report.write_bytes(os.fsencode("\0".join(messages)))

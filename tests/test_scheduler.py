@@ -5,7 +5,6 @@ import os
 import socket
 import subprocess
 import sys
-import tempfile
 import threading
 import time
 from functools import partial
@@ -15,29 +14,12 @@ import pytest
 
 from replay.scheduler import Needs, open_scheduler, task
 from replay.scheduler.turns import turn
-from replay.undo import Undo
+from replay.scheduler.view import run_in_view
+from replay.undo import ViewError, recover
+from tests.programs.trials import die_with_the_watchdog, rerun
 from tests.support import ROOT, need, skip_without_gpu
 from tracer.abi import Backend
 from tracer.errors import GemmtraceError
-
-
-def rerun(folder, script):
-    """What a shell script prints, with its files put back."""
-    with Undo() as undo, tempfile.TemporaryFile("w+") as out:
-        environment = os.environ | undo.environment | {"LD_PRELOAD": str(undo.library)}
-        process = subprocess.Popen(
-            ["sh", "-c", script], cwd=folder, env=environment, stdout=out, start_new_session=True
-        )
-        undo.watch(process.pid)
-        process.wait()
-        out.seek(0)
-        return out.read().split()
-
-
-def trial(folder, client, number):
-    """Resumes from a checkpoint and rewrites it. A worker of its own process dies in mid-run."""
-    death = "" if os.getpid() == client else f"kill -9 {os.getpid()}; sleep 60;"
-    return rerun(folder, f"cat state; echo {number} >state; : >new; {death} sleep .05; cat state")
 
 
 def interval(_):
@@ -95,22 +77,74 @@ def test_tasks_run_side_by_side_unless_they_need_the_same_gpu(address, monkeypat
         assert not overlap(dict(cluster.map(interval, range(6), Needs((Backend.CUDA,)))).values())
 
 
-def test_a_worker_killed_midway_loses_no_trial_and_no_file(address, tmp_path):
-    (folder := tmp_path / "program").mkdir()
-    (folder / "state").write_text("original\n")
+def has_views(folder):
+    try:
+        return run_in_view(os.getpid, str(folder), [])
+    except ViewError:
+        return False
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """A program's, with a name that would break a mount option."""
+    (path := tmp_path / "a,b:c d").mkdir()
+    (path / "state").write_text("original\n")
+    yield path
+    assert {each.name: each.read_text() for each in path.iterdir()} == {"state": "original\n"}
+
+
+def run_scripts(cluster, folder, scripts):
+    found = dict(cluster.map(partial(rerun, folder), scripts, Needs(folder=str(folder))))
+    return [found[index] for index in range(len(scripts))]
+
+
+def test_a_worker_killed_midway_loses_no_trial_and_no_file(address, folder, tmp_path):
+    """The trials change a file outside their folder, so they take turns at the real files."""
     options = ["--no-nanny", "--no-dashboard", "--nthreads=1", "--host=127.0.0.1"]
     options += ["--dashboard-address=127.0.0.1:0", f"--local-directory={tmp_path}"]
     command = [sys.executable, "-m", "distributed.cli.dask_worker", address, *options]
     with subprocess.Popen(command, cwd=ROOT) as worker, open_scheduler(address) as cluster:
         try:
             cluster.client.wait_for_workers(2, timeout=120)
-            work = partial(trial, folder, os.getpid())
-            results = dict(cluster.map(work, range(6), Needs(folder=str(folder))))
+            death = f"if [ $PPID = {worker.pid} ]; then kill -9 $PPID; sleep 60; fi"
+            scripts = [
+                f"cat state; echo {n} >state; : >new; : >../log; {death}; sleep .05; cat state"
+                for n in range(6)
+            ]
+            assert run_scripts(cluster, folder, scripts) == [["original", str(n)] for n in range(6)]
             assert worker.wait(10) == -9
         finally:
             worker.kill()
-    assert results == {number: ["original", str(number)] for number in range(6)}
-    assert {path.name: path.read_text() for path in folder.iterdir()} == {"state": "original\n"}
+    assert not (tmp_path / "log").exists()
+
+
+def test_trials_in_private_views_write_the_same_file_at_once(address, folder, tmp_path, capsys):
+    if not has_views(folder):
+        pytest.skip("this system allows no overlay in a user namespace")
+    os.mkfifo(meeting := tmp_path / "meeting")  # which neither passes until both have written
+    scripts = [
+        f"cat state; echo {n} >state; rm $(mktemp); timeout 60 {meet} {meeting}; cat state"
+        for n, meet in enumerate(("cp /dev/null", "cat"))
+    ]
+    with open_scheduler(address) as cluster:
+        assert run_scripts(cluster, folder, scripts) == [["original", "0"], ["original", "1"]]
+        assert "take turns" not in capsys.readouterr().err
+        assert run_scripts(cluster, folder, ["echo 1 >../log && cat ../log"]) == [["1"]]
+        assert f"the program changes {tmp_path}/log" in capsys.readouterr().err
+        # A program that fails in a view may have failed because of it.
+        script = "if grep -q 'overlay.*proc/self/fd' /proc/self/mounts; then exit 1; fi; echo real"
+        assert run_scripts(cluster, folder, [script]) == [["real"]]
+
+
+def test_the_journal_of_a_view_is_never_applied_to_the_real_files(folder):
+    if not has_views(folder):
+        pytest.skip("this system allows no overlay in a user namespace")
+    with pytest.raises(ViewError, match="status -9"):
+        run_in_view(partial(die_with_the_watchdog, folder), str(folder), [])
+    (folder / "state").write_text("newer")
+    assert recover() == []
+    assert (folder / "state").read_text() == "newer"
+    (folder / "state").write_text("original\n")
 
 
 _DIES_IN_ITS_TURN = """

@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Protocol, TypeVar
 
@@ -30,7 +31,7 @@ class Scheduler(Protocol):
         """Each item's place and its result, in the order in which they finish.
 
         The function, the items and the results must pickle. A task may be run again if its worker
-        dies, and what it writes may vanish, so it returns all that it finds. What it raises is
+        dies, and what it writes in the program's folder may vanish. What it raises is
         raised here.
         """
 
@@ -43,7 +44,8 @@ class _Serial:
     def map(
         self, function: Callable[[_Item], _Result], items: Iterable[_Item], needs: Needs
     ) -> Iterator[tuple[int, _Result]]:
-        return ((index, run_alone(function, item, needs)) for index, item in enumerate(items))
+        for index, item in enumerate(items):
+            yield index, run_alone(partial(function, item), needs)
 
 
 @contextmanager

@@ -7,13 +7,19 @@ import re
 import socket
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from replay.scheduler.task import Needs, files_turn, run_alone
+from replay.scheduler.task import Needs, gpu_turns, run_alone
+from replay.scheduler.turns import files_turn
+from replay.scheduler.view import run_in_view
+from replay.undo import ViewError
+from tracer import terminal
 from tracer.errors import GemmtraceError
 from tracer.paths import state_folder
 
@@ -29,10 +35,14 @@ WORKERLESS_SECONDS = 120.0
 """How long a cluster may have no worker, as while a batch system starts or replaces one."""
 _POLL_SECONDS = 1.0
 _PROOF = "lock"
+_VIEW_TRIES = 2  # one failure may be that of a plan, which makes the program stop
 _ADDRESSES = "Give it as `dask scheduler` prints it, such as tcp://HOST:8786"
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
+
+_view_failures: dict[Path, list[str]] = defaultdict(list)
+"""In a worker, by the client's folder."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +50,7 @@ class Cluster:
     address: str
     client: Any
     folder: Path
+    _said: set[str] = field(default_factory=set)
 
     @property
     def slots(self) -> int:
@@ -60,8 +71,9 @@ class Cluster:
             if pending and self.client.status == "running":
                 self.client.cancel(list(pending))
             # Dask cannot stop a task that has begun, and a worker may have died in its turn.
-            with files_turn(needs):
-                pass
+            if needs.folder is not None:
+                with files_turn(needs.folder):
+                    pass
 
     def _some_of(self, futures: list[Any]) -> list[Any]:
         """Waits for one to finish, but not for ever on a cluster that has lost its workers."""
@@ -82,7 +94,7 @@ class Cluster:
 
     def _result(self, future: Any) -> Any:
         try:
-            return future.result()
+            result, no_view = future.result()
         except distributed.KilledWorker as error:
             raise GemmtraceError(
                 f"workers died {error.allowed_failures + 1} times under one task, the last at "
@@ -90,6 +102,10 @@ class Cluster:
             ) from error
         except distributed.CancelledError as error:
             raise GemmtraceError(f"the scheduler at {self.address} was lost") from error
+        if no_view and no_view not in self._said:
+            self._said.add(no_view)
+            terminal.say(f"trials take turns, since a private view of the files failed: {no_view}")
+        return result
 
 
 @dataclass(frozen=True)
@@ -130,9 +146,18 @@ def _present() -> None:
     """Can be called only where this module can be imported."""
 
 
-def _work(folder: Path, task: _Task, needs: Needs) -> Any:
+def _work(folder: Path, task: _Task, needs: Needs) -> tuple[Any, str]:
+    """The task's result, and why it had no private view if it runs a program and had none."""
     _check_sharing(folder)  # this worker may have joined since
-    return run_alone(task.function, task.item, needs)
+    run, failures = partial(task.function, task.item), _view_failures[folder]
+    if needs.folder is None:
+        return run_alone(run, needs), ""
+    if len(failures) < _VIEW_TRIES:
+        try:
+            return run_in_view(run, needs.folder, gpu_turns(needs)), ""
+        except ViewError as error:
+            failures.append(str(error))
+    return run_alone(run, needs), failures[-1]
 
 
 def _check_sharing(folder: Path) -> None:

@@ -1,18 +1,16 @@
 """Runs one task so that it shares neither a GPU nor the program's files with another."""
 
-import os
 import socket
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import TypeVar
 
 from replay.devices import bindings, devices
-from replay.scheduler.turns import turn
+from replay.scheduler.turns import files_turn, turn
 from tracer.abi import Backend
 from tracer.errors import GemmtraceError
 
-_Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 _BUS_ID_BYTES = 32
 
@@ -27,28 +25,19 @@ class Needs:
     """The working folder of the program that it runs, if it runs one."""
 
 
-def run_alone(function: Callable[[_Item], _Result], item: _Item, needs: Needs) -> _Result:
-    with gpu_turns(needs), files_turn(needs):
-        return function(item)
-
-
-@contextmanager
-def gpu_turns(needs: Needs) -> Iterator[None]:
-    """Taken in one order, and before the files' turn, so that no two tasks wait for each other."""
-    names = {name for backend in needs.gpus if backend != Backend.CPU for name in _gpus(backend)}
+def run_alone(task: Callable[[], _Result], needs: Needs) -> _Result:
+    """Runs it here, in its turn. GPUs come first and in order, so no two wait for each other."""
     with ExitStack() as stack:
-        for name in sorted(names):
-            stack.enter_context(turn(f"GPU {name} of {socket.gethostname()}"))
-        yield
-
-
-@contextmanager
-def files_turn(needs: Needs, shared: bool = False) -> Iterator[None]:
-    """Those who share it may read the program's files, and none of them may change any."""
-    with ExitStack() as stack:
+        for name in gpu_turns(needs):
+            stack.enter_context(turn(name))
         if needs.folder is not None:
-            stack.enter_context(turn(f"the files of {os.path.realpath(needs.folder)}", shared))
-        yield
+            stack.enter_context(files_turn(needs.folder))
+        return task()
+
+
+def gpu_turns(needs: Needs) -> list[str]:
+    names = {name for backend in needs.gpus if backend != Backend.CPU for name in _gpus(backend)}
+    return [f"GPU {name} of {socket.gethostname()}" for name in sorted(names)]
 
 
 def _gpus(backend: Backend) -> list[str]:

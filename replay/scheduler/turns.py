@@ -7,7 +7,7 @@ name in an unlocked file is that of a process that died.
 import fcntl
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import BinaryIO
 
 import xxhash
@@ -37,6 +37,11 @@ def turn(name: str, shared: bool = False) -> Iterator[None]:
             yield
         finally:
             file.truncate(0)
+
+
+def files_turn(folder: str, shared: bool = False) -> AbstractContextManager[None]:
+    """At the files of the program that runs in a folder. Those who share it change none."""
+    return turn(f"the files of {os.path.realpath(folder)}", shared)
 
 
 def _open(name: str) -> BinaryIO:

@@ -10,6 +10,8 @@
 typedef struct {
     atomic_int error;
     char failed_path[PATH_MAX];
+    uint32_t view_device;
+    char view[PATH_MAX], temporary[PATH_MAX];  // "" unless the re-run is in a private view
     char paths[];  // the journal's folder, then the other excluded paths, then ""
 } Control;
 
@@ -52,15 +54,25 @@ __attribute__((constructor)) static void join_rerun(void) { control(); }
 
 const char *journal_folder(void) { return control() ? control()->paths : NULL; }
 
+static bool is_under(const char *path, const char *folder) {
+    size_t length = strlen(folder);
+    return strncmp(path, folder, length) == 0 && (!path[length] || path[length] == '/');
+}
+
 bool is_excluded(const char *path) {
-    for (const char *excluded = control()->paths; *excluded;) {
-        size_t length = strlen(excluded);
-        if (strncmp(path, excluded, length) == 0 && (!path[length] || path[length] == '/')) {
-            return !strstr(path + length, "/..");
-        }
-        excluded += length + 1;
+    for (const char *excluded = control()->paths; *excluded; excluded += strlen(excluded) + 1) {
+        if (is_under(path, excluded)) return !strstr(path + strlen(excluded), "/..");
     }
     return false;
+}
+
+bool is_outside_view(const char *real) {
+    const Control *c = control();
+    if (!*c->view || is_under(real, c->temporary)) return false;
+    // A process that a daemon started for the program has the real folder under the same name.
+    struct stat status;
+    return !is_under(real, c->view) || stat(c->view, &status) != 0 ||
+           status.st_dev != c->view_device;
 }
 
 void report_failure(const char *path, int error) {
