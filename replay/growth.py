@@ -80,7 +80,7 @@ def entering(errors: Errors) -> Callout:
         first = int(np.argmax(np.isin(errors.site, errors.site[large]) & (excess > 0)))
         return callout(
             f"At {alike:,} sites alike",
-            f"First at {errors.place(first)}. Most at {errors.place(call)}: {figures}",
+            f"First at call {first}. Most at {errors.place(call)}: {figures}",
             "`replay blame` finds which sites matter.",
             call=first,
             flag="first enters",
@@ -144,8 +144,9 @@ def _findings(errors: Errors, factors: Array, report: Report) -> Iterator[_Findi
             f"Call {call} errs by {_figure(total[call])}, {_times(jump)} times as much as any that "
             "may feed it. The cause is that GEMM, or the code before it."
         )
-        if others := len(np.unique(errors.site[factors >= AMPLIFIES])) - 1:
-            line += f" It also jumps at {counted(others, 'other site')}."
+        jumps = np.flatnonzero(factors >= AMPLIFIES)
+        if len(others := jumps[jumps != call]):
+            line += f" It also jumps at {counted(len(others), 'other call')}, first at {others[0]}."
         headline = f"×{_times(jump)} at {errors.place(call)}"
         yield _Finding(jump, headline, line, call, f"amplified ×{_times(jump)}")
 

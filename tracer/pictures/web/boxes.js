@@ -68,13 +68,13 @@ function drawBox(run, box, index, paint) {
     svg("g", { class: "badges" }));
 }
 
-/** Pins short texts, each with a class, along the top of a box from its right. */
+/** Pins short texts, each with a class, under a box from its right, clear of arrowheads. */
 function setBadges(box, badges) {
   let right = box.width - 6;
   put(box.element.lastChild, badges.map(([text, kind]) => {
     const width = textWidth(text, 10.5) + 12;
     right -= width + 3;
-    return svg("g", { class: `badge ${kind}`, transform: `translate(${right + 3} -11)` },
+    return svg("g", { class: `badge ${kind}`, transform: `translate(${right + 3} ${box.height - 4})` },
       svg("rect", { width, height: 16, rx: 8 }), svg("text", { x: 6, y: 11.7 }, text));
   }));
 }

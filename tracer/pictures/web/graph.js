@@ -1,6 +1,6 @@
 // Draws a view as SVG, and lights it for a selection or a search.
 
-const MAX_LABELS = 36;
+const MAX_LABELS = 16;
 const LOW_GAIN = 0.1;
 
 /** Lays a view out in the room given, and returns its bounds. */
@@ -13,22 +13,24 @@ function placeView(run, view, room, paint) {
   }
   view.labelled = view.arrows.filter((arrow) => !arrow.implied).length <= MAX_LABELS;
   for (const arrow of view.arrows) {
-    const gain = arrow.gain >= 0 ? ` gain ${numberText(arrow.gain, 2)}` : "";
-    arrow.label = operandsText(run, arrow.operands) + gain;
+    // A gain near 1 is the usual case, and would only crowd out the ones that matter.
+    const notable = arrow.gain >= 2 || arrow.gain < LOW_GAIN;
+    arrow.label = operandsText(run, arrow.operands) + (notable ? ` gain ${numberText(arrow.gain, 2)}` : "");
     arrow.labelWidth = textWidth(arrow.label, 10.5) + 6;
   }
-  return layOut(view, room, view.labelled);
+  return layOut(view, room);
 }
 
 function drawView(run, view, paint) {
   view.boxes.forEach((box, index) => (box.element = drawBox(run, box, index, paint)));
   view.arrows.forEach((arrow) => (arrow.element = drawArrow(run, arrow, view.labelled)));
-  // Arrows are sorted firmest first, and the firmest belong on top.
-  put(byId("scene"), [...view.arrows].reverse().concat(view.boxes).map((each) => each.element));
+  const prominence = ({ implied, hint, gain }) => (gain >= run.highGain) - implied - hint;
+  const arrows = [...view.arrows].sort((a, b) => prominence(a) - prominence(b));
+  put(byId("scene"), [...arrows, ...view.boxes].map((each) => each.element));
 }
 
 function drawArrow(run, arrow, labelled) {
-  const { evidence, implied, gain, count, at } = arrow;
+  const { evidence, implied, gain, count, at, labelWidth } = arrow;
   const weight = gain >= run.highGain ? "high" : gain < LOW_GAIN ? "low" : "";
   const most = count > 1 ? "largest " : "";
   const about = [
@@ -41,9 +43,11 @@ function drawArrow(run, arrow, labelled) {
     svg("path", { class: "target", d: arrow.path }),
     svg("path", { class: "line", d: arrow.path }),
     svg("path", { class: "head", d: arrow.head }),
-    svg("text", {
-      x: at[0], y: at[1] + 3.5, class: (implied || !(labelled || weight === "high")) && "on-hover",
-    }, arrow.label));
+    svg("g", {
+      class: (implied || !(labelled || weight === "high")) && "on-hover", transform: `translate(${at})`,
+    },
+      svg("rect", { x: -labelWidth / 2, y: -7, width: labelWidth, height: 14, rx: 4 }),
+      svg("text", { y: 3.7 }, arrow.label)));
 }
 
 /** Marks what is selected, upstream, downstream or found, and dims the rest. */

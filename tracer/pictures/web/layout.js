@@ -1,17 +1,17 @@
 // Places boxes. dagre lays out each connected part, and the parts are then shelved.
 // All is worked out flowing down the page, and turned at the end if it fits better across.
 
-const GAP = 24;
+const GAP = 18;
 /** dagre's time grows with the rows that arrows cross. Past this many, arrows are plain arcs. */
 const MAX_CROSSINGS = 900;
 
 /** Gives boxes `x` and `y` (their centres), and arrows `path`, `head` and `at`. Returns bounds. */
-function layOut({ boxes, arrows }, room, labelled) {
+function layOut({ boxes, arrows }, room) {
   const routed = worthRouting(boxes, arrows);
   const scale = ({ width, height }) => Math.min(room.width / width, room.height / height);
-  let plan = arrange(boxes, routed, room, labelled, false);
+  let plan = arrange(boxes, routed, room, false);
   if (scale(plan) < 0.8 && plan.width / room.width > plan.height / room.height) {
-    const across = arrange(boxes, routed, room, labelled, true);
+    const across = arrange(boxes, routed, room, true);
     if (scale(across) > 1.15 * scale(plan)) plan = across;
   }
   const { places, routes, turn } = plan;
@@ -24,8 +24,11 @@ function layOut({ boxes, arrows }, room, labelled) {
     arrow.path = `M${start}C${rest.join(" ")}`;
     arrow.head = arrowHead(...rest.slice(-2));
     const [x, y] = (arrow.at = turn(at));
+    const half = arrow.implied ? 4 : arrow.labelWidth / 2;
+    // A loop is too small to bear its label, which stands beside it.
+    if (!arrow.span && !arrow.implied) arrow.at = plan.across ? [x, y + 9] : [x + half + 2, y];
     Object.assign(bounds, {
-      left: Math.min(bounds.left, x - 12), right: Math.max(bounds.right, x + 12),
+      left: Math.min(bounds.left, x - half), right: Math.max(bounds.right, arrow.at[0] + half),
       top: Math.min(bounds.top, y - 8), bottom: Math.max(bounds.bottom, y + 8),
     });
   }
@@ -47,7 +50,7 @@ function worthRouting(boxes, arrows) {
     .sort((a, b) => a.from - b.from || a.to - b.to);
 }
 
-function arrange(boxes, arrows, room, labelled, across) {
+function arrange(boxes, arrows, room, across) {
   const turn = ([x, y]) => (across ? [y, x] : [x, y]);
   const sized = (...size) => {
     const [width, height] = turn(size);
@@ -59,16 +62,15 @@ function arrange(boxes, arrows, room, labelled, across) {
   const routes = new Map();
   for (const arrow of arrows) {
     const { from, to } = arrow;
-    const label = labelled && from < to ? sized(arrow.labelWidth, 14) : sized(1, 1);
-    routes.set(arrow, { ...label, labelpos: "c", weight: from < to && !arrow.hint ? 4 : 1 });
+    routes.set(arrow, { weight: from < to && !arrow.hint ? 4 : 1 });
     graph.setEdge(`${Math.min(from, to)}`, `${Math.max(from, to)}`, routes.get(arrow), `${arrow.index}`);
   }
 
   const parts = dagre.graphlib.alg.components(graph).map((members) => {
     const inside = new Set(members);
     const part = graph.filterNodes((node) => inside.has(node));
-    const ranksep = across ? (labelled ? 50 : 80) : labelled ? 32 : 44;
-    part.setGraph({ nodesep: across ? 14 : GAP, edgesep: across ? 6 : 14, ranksep });
+    const ranksep = across ? 56 : 38;
+    part.setGraph({ nodesep: GAP, edgesep: 10, ranksep });
     if (members.length > 1) dagre.layout(part);
     else {
       const place = part.node(members[0]);
@@ -83,12 +85,17 @@ function arrange(boxes, arrows, room, labelled, across) {
     return { ...part.graph(), points, alone: members.length === 1 };
   });
   const shelved = shelve(parts.sort((a, b) => a.alone - b.alone), sized(room.width, room.height));
-  return { places, routes, turn, ...sized(shelved.width, shelved.height) };
+  // Room that is left along the flow goes to the arrows, which then slant less.
+  const inFlow = sized(room.width, room.height);
+  const spare = inFlow.height / Math.min(inFlow.width / shelved.width, MAX_FIT) / shelved.height;
+  const stretch = clamp(spare, 1, across ? 1.25 : 1.8);
+  for (const part of parts) part.points.forEach((point) => (point.y *= stretch));
+  return { places, routes, turn, across, ...sized(shelved.width, shelved.height * stretch) };
 }
 
 /** Moves the parts into rows, so that the whole has about the room's shape. Returns its size. */
 function shelve(parts, room) {
-  const gap = 1.5 * GAP;
+  const gap = 2.5 * GAP;
   const area = parts.reduce((sum, part) => sum + (part.width + gap) * (part.height + gap), 0);
   const limit = Math.max(room.width, Math.sqrt((area * room.width) / room.height));
   let [x, y, width, height] = [0, 0, 1, 1];

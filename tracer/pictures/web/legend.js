@@ -29,9 +29,10 @@ function drawLegend(run, view, { lit, paint }) {
     arrows.some((each) => each.gain < LOW_GAIN && !each.implied) &&
       entry(arrow(`${firm} low`), `gain < ${LOW_GAIN}`),
     arrows.some((each) => each.gain >= 0) &&
-      entry(null, "gain", "the operand's relative change over the output's, at most"),
+      entry(null, "gain", "how much a relative change grows on the way",
+        "The operand's relative change over the output's. An arrow has the largest of its edges'."),
     arrows.some((each) => each.from >= each.to) &&
-      entry(null, "↺", "an arrow back feeds a later call"),
+      entry(null, "↺", "arrows back feed later calls"),
     boxes.some(({ element }) => element.matches(".unprobed")) &&
       entry(box("unprobed"), "not probed", "it may feed more than is shown"),
     !run.errors && run.totalTime > 0 && boxes.some(({ kind }) => kind === "site") && entry(

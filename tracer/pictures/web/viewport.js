@@ -1,7 +1,9 @@
 // Pans and zooms the scene, by mouse, touch or command.
 
 const MARGIN = 22;
-const READABLE = 0.62;
+/** The scales between which a new picture is first shown. */
+const READABLE = 0.55;
+const MAX_FIT = 1.15;
 
 class Viewport {
   constructor(frame, scene) {
@@ -59,7 +61,7 @@ class Viewport {
   /** Shows all within the bounds; or, if that would be smaller than `least`, their beginning. */
   fit({ left, top, right, bottom }, least = 0.02) {
     const { width, height } = this.room;
-    this.scale = clamp(Math.min(width / (right - left), height / (bottom - top)), least, 1.15);
+    this.scale = clamp(Math.min(width / (right - left), height / (bottom - top)), least, MAX_FIT);
     this.x = MARGIN + (width - (right + left) * this.scale) / 2;
     this.y = MARGIN + Math.max(0, (height - (bottom - top) * this.scale) / 2) - top * this.scale;
     this.pan(0, 0);
