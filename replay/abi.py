@@ -37,7 +37,7 @@ _REASONS = {
     Reason.REWRITTEN: "rewritten",
     Reason.NOT_SELECTED: "no pass selects them",
     Reason.KEPT: "kept native by the plan",
-    Reason.NOT_FP32: "not fp32",
+    Reason.NOT_FP32: "not fp32 or complex64, nor fp64 that a `dtype` selects",
     Reason.INVALID: "invalid arguments, left to the library to refuse",
     Reason.CAPTURING: "made while a GPU graph was being captured",
     Reason.OVERLAP: "the outputs of the batch overlap",

@@ -56,7 +56,9 @@ def by_pairs(a, b, pairs, format="fp16", integers="", scaled=True):
         return real + 1j * imaginary
     counts = np.max(pairs, 0) + 1
     x, y = (
-        integer_slices(z, count, axis) if name in integers else slices(z, count, axis, scaled, format)
+        integer_slices(z, count, axis)
+        if name in integers
+        else slices(z, count, axis, scaled, format)
         for z, name, count, axis in zip((a, b), "ab", counts, (-1, -2), strict=True)
     )
     return sum(x[i] @ y[j] for i, j in sorted(pairs, key=sum, reverse=True))

@@ -1,4 +1,4 @@
-"""Every row of the table of entry points is recorded and, for fp32, rewritten.
+"""Every row of the table of entry points is recorded and, but for fp16, rewritten.
 
 The Lt libraries and the rows that are only counted are in test_gpu_programs.py.
 """
@@ -118,12 +118,11 @@ def test_every_entry_point(work, request, name):
             assert trace.matrix(operand).dtype == expected.dtype
             np.testing.assert_array_equal(trace.matrix(operand), expected, entry.symbol)
 
-    fp32 = np.count_nonzero(trace.calls["a_type"] == DType.FP32)
-    assert (
-        f"{fp32} of {len(trace)} GEMM calls rewritten" in work.apply("refine.yaml", *command).stderr
-    )
-    offline = work.replay("refine.yaml", "--offline")
-    assert offline["rewritten"] == fp32
+    count = np.count_nonzero(trace.calls["a_type"] != DType.FP16)
+    pipeline = work.pipeline("refine: {where: {dtype: [fp32, complex64, fp64, complex128]}}")
+    assert f"{count} of {len(trace)} GEMM calls rewritten" in work.apply(pipeline, *command).stderr
+    offline = work.replay(pipeline, "--offline")
+    assert offline["rewritten"] == count
     assert {call[key]["max_abs"] for call in offline["calls"] for key in ("local", "total")} == {0}
 
 

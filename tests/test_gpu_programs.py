@@ -112,6 +112,18 @@ def test_each_case_is_right_when_traced_and_when_rewritten(gpu, clients, case):
 
 
 @pytest.mark.parametrize(
+    "case",
+    ["padding", "device-scalars", "reduced-math", "pointer-batch", "triangles", "lt", "solver"],
+)
+def test_cases_are_right_in_other_formats(gpu, clients, case):
+    skip_unless_offered(gpu, clients, case)
+    deep = "quantize: {slices: 8, where: {dtype: [fp32, fp64]}}"
+    for passes in ([deep], ["refine: {format: tf32}", deep.replace("fp32, ", "")]):
+        said = gpu.apply(gpu.pipeline(*passes), clients.cases, case).stderr
+        assert re.search(r"\b([1-9]\d*) of \1 GEMM", said)
+
+
+@pytest.mark.parametrize(
     ("case", "calls"),
     [
         ("pointer-batch", 3),

@@ -129,7 +129,7 @@ def test_each_recipe_is_the_oracles_sum(target, recipe):
         b = normal(dtype, k, n) * np.geomspace(1e2, 1e-2, n, dtype=np.float32)
         expected = a @ b if target.lacks(recipe) else oracle.by_pairs(a, b, *STATED[recipe])
         is_exact = STATED[recipe][2] == "ab" and dtype in TYPES[2:]
-        # Which of a complex product's factors is negated follows the layout, and digits are lopsided.
+        # The layout decides which complex factor is negated, and digits are lopsided.
         for row_major in (False, True)[: 1 + np.isrealobj(a)]:
             result = target(recipe, a, b, row_major=row_major)
             assert result.dtype == dtype
