@@ -24,6 +24,7 @@ typedef struct gt_place {
     const char *file;    // Python only
     const char *module;  // native only
     uint64_t offset;
+    uint64_t code;  // the part of `hash` that stands for the user's own machine code, or 0
     bool own;
 } gt_place;
 

@@ -42,6 +42,22 @@ static char *autograd_node(const char *symbol) {
     return asprintf(&label, "backward/%.*s", (int)length, name) < 0 ? NULL : label;
 }
 
+// After a rebuild one call may stand at the offset that another had. It must not inherit that one's
+// id, and with it its recipe, so the id takes in the code around it.
+static uint64_t hash_code(const ElfW(Ehdr) * elf, uintptr_t bias, uint64_t offset) {
+    enum { REACH = 64 << 10 };
+    // Only the first page of the file is sure to be mapped.
+    if (elf->e_phoff + elf->e_phnum * sizeof(ElfW(Phdr)) > 4096) return 0;
+    const ElfW(Phdr) *segment = (const void *)((const char *)elf + elf->e_phoff);
+    for (int i = 0; i < elf->e_phnum; i++, segment++) {
+        uint64_t at = offset - segment->p_vaddr, size = segment->p_filesz;
+        if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_R) || at > size) continue;
+        uint64_t first = at > REACH ? at - REACH : 0, end = at + REACH < size ? at + REACH : size;
+        return XXH3_64bits((const void *)(bias + segment->p_vaddr + first), end - first);
+    }
+    return 0;
+}
+
 static void describe(gt_place *place, const void *address) {
     static const char *const runtime[] = {"libc.so", "libpthread.so", "ld-linux", NULL};
     static const char *const engine[] = {"_ZN5torch8autograd6Engine17evaluate_function", NULL};
@@ -77,6 +93,7 @@ static void describe(gt_place *place, const void *address) {
         .hash = XXH3_64bits_withSeed(name, strlen(name), offset),
         .own = is_program || is_users_library(path, name),
     };
+    if (place->own) place->hash ^= place->code = hash_code(info.dli_fbase, module->l_addr, offset);
 }
 
 gt_place *gt_native_place(const void *return_address, uint64_t era, gt_place *callee) {

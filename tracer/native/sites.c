@@ -50,14 +50,27 @@ static const gt_frame *source_frame(const gt_frame *frames, int count) {
     return python;
 }
 
+static uint64_t id_of(const gt_frame *frames, int count, bool with_code) {
+    uint64_t hash = 0;
+    for (int i = 0; i < count; i++) {
+        const gt_place *place = frames[i].place;
+        uint64_t parts[] = {hash, with_code ? place->hash : place->hash ^ place->code,
+                            frames[i].line};
+        hash = XXH3_64bits(parts, sizeof parts);
+    }
+    return hash >> 16;
+}
+
 static gt_stack *new_stack(uint64_t id, const gt_frame *frames, int count) {
     static _Atomic bool registered;
     if (!atomic_exchange(&registered, true)) pthread_atfork(NULL, NULL, forget_parent);
     gt_stack *stack = malloc(sizeof *stack + count * sizeof *frames);
     if (!stack) return NULL;
     const gt_frame *source = source_frame(frames, count);
-    stack->site = (gt_site){
-        .id = id, .file = source ? source->place->file : NULL, .line = source ? source->line : 0};
+    stack->site = (gt_site){.id = id,
+                            .offsets_id = id_of(frames, count, false),
+                            .file = source ? source->place->file : NULL,
+                            .line = source ? source->line : 0};
     stack->count = count;
     memcpy(stack->frames, frames, count * sizeof *frames);
     restart_count(stack);
@@ -69,12 +82,7 @@ gt_stack *gt_site_here(int64_t *occurrence, gt_label **label) {
     const char *backward = NULL;
     int count = walk(frames, &backward);
     *label = gt_label_here(backward);
-    uint64_t hash = 0;
-    for (int i = 0; i < count; i++) {
-        uint64_t parts[] = {hash, frames[i].place->hash, frames[i].line};
-        hash = XXH3_64bits(parts, sizeof parts);
-    }
-    uint64_t id = hash >> 16;
+    uint64_t id = id_of(frames, count, true);
     gt_stack *stack = gt_map_get(&stacks, id);
     if (!stack) stack = new_stack(id, frames, count);
     if (stack) *occurrence = stack->calls++;

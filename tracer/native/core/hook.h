@@ -8,7 +8,8 @@ typedef struct {
     uint64_t id;
     const char *file;  // of the source frame if that is Python's, else null
     int line;
-    const char *label;  // of this one call, or null
+    const char *label;    // of this one call, or null
+    uint64_t offsets_id;  // without the machine code, as older traces and plans name it
 } gt_site;
 
 typedef struct {

@@ -73,7 +73,9 @@ bool gt_selector_matches(const gt_selector *selector, const gt_call *call, const
         [GT_BY_BATCH] = call->batch,
     };
     for (int key = 0; key < GT_BYS; key++) {
-        if (!in_spans(selector->numbers[key], values[key])) return false;
+        if (in_spans(selector->numbers[key], values[key])) continue;
+        bool has_two = key == GT_BY_SITE && site && site->offsets_id != site->id;
+        if (!has_two || !in_spans(selector->numbers[key], site->offsets_id)) return false;
     }
     return in_sources(selector, site) && in_labels(selector, site);
 }
