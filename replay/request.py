@@ -80,7 +80,13 @@ def measure(options: Options, plan: Plan, trace: Trace | None) -> Report:
             )
         lowered = lower(plan, trace) if plan.needs_trace and trace is not None else plan
         report = replay_live(
-            command, lowered, trace, quick=options.quick, fused=fused, limit=options.max_size
+            command,
+            lowered,
+            trace,
+            quick=options.quick,
+            fused=fused,
+            limit=options.max_size,
+            arithmetic=options.arithmetic,
         )
     else:
         assert trace is not None
@@ -92,7 +98,14 @@ def measure(options: Options, plan: Plan, trace: Trace | None) -> Report:
         if plan.observe:
             notes.append("the pipeline's `observe` needs a live replay, and was not used")
         backend = Backend[(options.backend or "cpu").upper()]
-        report = replay_offline(trace, plan, backend=backend, quick=options.quick, fused=fused)
+        report = replay_offline(
+            trace,
+            plan,
+            backend=backend,
+            quick=options.quick,
+            fused=fused,
+            arithmetic=options.arithmetic,
+        )
     report.notes[:0] = notes
     report.budget = plan.budget
     return report

@@ -4,6 +4,7 @@ import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
+from passes.plan import DOUBLE
 from replay.abi import Reason
 from replay.arithmetic import IEEE, emulation_lines
 from replay.report import NEAR_FLOOR, NOISE, CallResult, Report
@@ -16,7 +17,6 @@ from tracer.text import counted
 
 _ROWS_SHOWN = 10
 _NAMES_SHOWN = 5
-_FP64 = (DType.FP64, DType.COMPLEX128)  # nothing more precise is at hand to judge these by
 
 
 def summarise(report: Report, pipeline: str, every_site: bool = False) -> list[str]:
@@ -49,7 +49,7 @@ def guard_line(guarded: int, entries: int) -> list[str]:
     if not entries:
         return []
     share = f" ({terminal.percent(guarded / entries)})" if guarded else ""
-    return [f"Guard: {guarded:,} of {entries:,} output entries{share} took the safe fp32 path."]
+    return [f"Guard: {guarded:,} of {entries:,} output entries{share} took the safe path."]
 
 
 def native_lines(reasons: Mapping[Reason, int]) -> list[str]:
@@ -168,8 +168,8 @@ def _sites(report: Report, every_site: bool) -> Iterator[str]:
         (
             recipe,
             f"{len(calls):,}",
-            _worst(call.local for call in calls if call.dtype not in _FP64),
-            _worst(call.native for call in calls if call.dtype not in _FP64),
+            _worst(call.local for call in calls),
+            _worst(call.native for call in calls),
             _worst(call.total for call in calls),
             _median(call.duration_ns for call in calls),
             _median(call.native_ns for call in calls),
@@ -184,8 +184,9 @@ def _sites(report: Report, every_site: bool) -> Iterator[str]:
             f"… and {counted(hidden, 'more row')}, native or with less local error (--all shows "
             "them)"
         )
+    truth = "the exact product" if any(call.dtype in DOUBLE for call in report.calls) else "fp64"
     yield (
-        "local: a site's worst error against fp64. total: against the native run, so with "
+        f"local: a site's worst error against {truth}. total: against the native run, so with "
         "inherited error."
     )
     cpu = " A CPU shows accuracy, never a speed-up." if "the CPU" in report.hardware else ""

@@ -240,7 +240,7 @@ def test_what_was_not_checked_is_not_passed_off_as_right(work):
     )
     text = work.replay("fp16.yaml", "--quick", "--observe", "stdout")["text"]
     assert "as far as the printed digits show" in text.splitlines()[0]
-    assert re.search(r"native fp64 +1 +- +- +0 ", text)
+    assert re.search(r"native fp64 +1 +\S+e-1[67] +\S+e-1[67] +0 ", text)
     assert (
         "result was NOT checked" in work.replay("fp16.yaml", "--quick", "--budget", "0.1")["text"]
     )

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "fused.h"
 #include "unit_models.h"
 #include "unit_threads.h"
 
@@ -149,10 +150,7 @@ static void run(gt_unit *unit, task work) {
 
 bool gt_unit_fused(gt_unit *unit, const gt_job *job, const gt_problem *problem) {
     const gt_recipe *recipe = &job->recipe;
-    if (!unit->image->fused_blocks || !unit->chunked || recipe->format != GT_FORMAT_FP16 ||
-        recipe->pairs[0].a + recipe->pairs[0].b > 1) {
-        return false;
-    }
+    if (!unit->image->fused_blocks || !gt_hopper_takes(recipe)) return false;
     run(unit,
         (task){sum_as_fused, problem, .a_rest = recipe->a_slices > 1,
                .b_rest = recipe->b_slices > 1, .weight = gt_pair_weight(job, (gt_pair){0, 1})});
@@ -188,15 +186,20 @@ static gt_model model_of(const char *name, gt_format format) {
     return (gt_model){.group = 0};
 }
 
+const gt_image *gt_emulated_image(const gt_plan *plan) {
+    for (int64_t i = 0; i < plan->image_count; i++) {
+        if (plan->images[i].backend == GT_BACKEND_CPU) return &plan->images[i];
+    }
+    return NULL;
+}
+
 gt_reason gt_unit_open(const gt_plan *plan, const gt_job *job, const gt_cpu_blas *blas,
                        gt_unit **opened) {
-    const gt_image *image = plan->images, *end = image + plan->image_count;
-    while (image < end && image->backend != GT_BACKEND_CPU) image++;
+    const gt_image *image = gt_emulated_image(plan);
     gt_format format = job->recipe.format;
     *opened = NULL;
     // Sums of int8 products are exact on every unit.
-    if (image == end || format == GT_FORMAT_INT8 || format == GT_FORMAT_FP32)
-        return GT_REASON_REWRITTEN;
+    if (!image || format == GT_FORMAT_INT8 || format == GT_FORMAT_FP32) return GT_REASON_REWRITTEN;
     gt_model model = model_of(image->code, format);
     if (!model.group) return GT_REASON_NO_FORMAT;
     gt_unit *unit = *opened = aligned_alloc(_Alignof(gt_unit), sizeof *unit);

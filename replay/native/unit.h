@@ -5,6 +5,9 @@
 
 typedef struct gt_unit gt_unit;
 
+// Null if the plan asks for no emulation.
+const gt_image *gt_emulated_image(const gt_plan *plan);
+
 // Sets `*unit` for the job's recipe, or to null if the CPU's own arithmetic will do. Any answer but
 // REWRITTEN is why the call must stay native. After it nothing can fail. Release it with free().
 gt_reason gt_unit_open(const gt_plan *plan, const gt_job *job, const gt_cpu_blas *blas,
