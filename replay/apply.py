@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from passes.plan import Plan
-from replay import abi
+from replay import abi, staleness
 from replay.abi import Reason
-from replay.images import images_for
+from replay.arithmetic import IEEE, emulation_lines, images_under
 from replay.planfile import write_plan
 from replay.summary import guard_line, native_lines
 from tracer import launch, schema, terminal
@@ -19,9 +19,11 @@ from tracer.show import NO_GEMM
 from tracer.text import counted
 
 
-def apply(command: Command, plan: Plan, *, fused: bool = True) -> int:
+def apply(command: Command, plan: Plan, *, fused: bool = True, arithmetic: str = IEEE) -> int:
     """Runs the command in the foreground, with a plan that needs no trace. Returns its status."""
-    images, problems = images_for((Backend.ROCM, Backend.CUDA), fused)
+    images, problems = images_under(arithmetic, (Backend.CPU, Backend.ROCM, Backend.CUDA), fused)
+    terminal.say("\n".join(staleness.hazards(plan)))
+    plan = staleness.by_site(plan)
     layout = np.dtype(
         [
             ("totals", schema.record_dtype(abi.TALLY)),
@@ -39,16 +41,20 @@ def apply(command: Command, plan: Plan, *, fused: bool = True) -> int:
         with path.open("rb") as file:  # a long run may outlive the files of the temporary folder
             status = launch.run_in_foreground(command, environment | {"GEMMTRACE_TALLY": str(path)})
             tally = np.frombuffer(file.read(), layout)[0]
-    terminal.say("\n".join(_summary(tally, plan, problems)))
+    terminal.say("\n".join(_summary(tally, plan, problems, arithmetic)))
     return status
 
 
-def _summary(tally: np.void, plan: Plan, problems: dict[Backend, str]) -> Iterator[str]:
+def _summary(
+    tally: np.void, plan: Plan, problems: dict[Backend, str], arithmetic: str
+) -> Iterator[str]:
     reasons = dict(zip(Reason, tally["reasons"].tolist(), strict=True))
     if not (calls := sum(reasons.values())):
         yield NO_GEMM
         return
     yield f"{reasons[Reason.REWRITTEN]:,} of {counted(calls, 'GEMM call')} rewritten."
+    if reasons[Reason.REWRITTEN]:
+        yield from emulation_lines(arithmetic)
     totals = tally["totals"]
     if totals["unread"]:
         yield "Guard: the GPU was reset or the program ended abruptly, so its count is not known."
@@ -57,10 +63,4 @@ def _summary(tally: np.void, plan: Plan, problems: dict[Backend, str]) -> Iterat
     yield from native_lines(reasons)
     if reasons[Reason.NO_KERNELS]:
         yield from problems.values()
-    # Lowering may turn one pass into several rules, of which some are only a precaution.
-    used = {rule.origin for rule, count in zip(plan.rules, tally["rules"], strict=True) if count}
-    for origin in dict.fromkeys(rule.origin for rule in plan.rules if rule.origin not in used):
-        yield (
-            f"Warning: {origin} matched nothing, or was always overridden. If the program has "
-            "changed, make the plan again."
-        )
+    yield from staleness.unmet(plan, tally["rules"].tolist())

@@ -1,6 +1,7 @@
 """The `replay` command."""
 
 import importlib
+import os
 import pkgutil
 import sys
 from pathlib import Path
@@ -26,6 +27,12 @@ def main() -> None:
     default = subcommands.pop("default")
     default.epilog = _listing(subcommands)
     first, *rest = sys.argv[1:] or ["--help"]
+    if os.environ.get("GEMMTRACE_PLAN") and first != "apply" and "--help" not in (first, *rest):
+        terminal.say(
+            "error: GEMMTRACE_PLAN is set, so native calls here would be rewritten and every "
+            "figure wrong. Use a shell without the variables of `replay apply`"
+        )
+        sys.exit(2)
     if first in subcommands:
         terminal.run_command(subcommands[first], rest, f"replay {first}")
     if first.isalpha() and not Path(first).exists():

@@ -36,6 +36,10 @@ BLAS_SETTINGS = (
 )
 """The only variables whose values a trace holds."""
 
+ASAN_OPTION = "verify_asan_link_order=0"
+"""Without it, AddressSanitizer stops a program in which its runtime is not the first library."""
+
+_INTERPOSER = "libgemmtrace.so"
 _KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
 _FORWARDED = (*_KEYBOARD, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 
@@ -80,6 +84,19 @@ def current_command(argv: Sequence[str]) -> Command:
     return command
 
 
+def interposer() -> Path:
+    return native_library(tracer, _INTERPOSER)
+
+
+def preloaded_interposers() -> list[str]:
+    """The copies of the interposer that our own LD_PRELOAD names."""
+    return [name for name in _preloaded() if Path(name).name == _INTERPOSER]
+
+
+def _preloaded() -> list[str]:
+    return re.findall(r"[^\s:]+", os.environ.get("LD_PRELOAD", ""))
+
+
 @contextmanager
 def preloading(*others: Path) -> Iterator[dict[str, str]]:
     """Our own environment, with the interposer and then `others` preloaded."""
@@ -88,8 +105,12 @@ def preloading(*others: Path) -> Iterator[dict[str, str]]:
     with suppress(OSError):
         if b"\0LC_CTYPE=" not in b"\0" + Path("/proc/self/environ").read_bytes():
             environment.pop("LC_CTYPE", None)
-    # AddressSanitizer stops a program in which its runtime is not the first library.
-    options = ("verify_asan_link_order=0", environment.get("ASAN_OPTIONS"))
+    # A job script may have put in another copy, with a plan. Both would take every call.
+    if copies := set(preloaded_interposers()) - {str(interposer())}:
+        environment["LD_PRELOAD"] = ":".join(name for name in _preloaded() if name not in copies)
+        for name in ("GEMMTRACE_EXECUTOR", "GEMMTRACE_PLAN", "GEMMTRACE_SUMMARY"):
+            environment.pop(name, None)
+    options = (ASAN_OPTION, environment.get("ASAN_OPTIONS"))
     environment["ASAN_OPTIONS"] = ":".join(filter(None, options))
     with tempfile.TemporaryDirectory(prefix="gemmtrace-") as links:
 
@@ -99,10 +120,9 @@ def preloading(*others: Path) -> Iterator[dict[str, str]]:
             Path(links, library.name).symlink_to(library)
             return str(Path(links, library.name))
 
-        interposer = native_library(tracer, "libgemmtrace.so")
         # NVTX takes one tool. If a profiler has claimed it, its ranges give no labels.
-        environment.setdefault("NVTX_INJECTION64_PATH", str(interposer))
-        ours = map(nameable, (interposer, *others))
+        environment.setdefault("NVTX_INJECTION64_PATH", str(interposer()))
+        ours = map(nameable, (interposer(), *others))
         environment["LD_PRELOAD"] = ":".join(filter(None, (*ours, environment.get("LD_PRELOAD"))))
         yield environment
 

@@ -6,6 +6,7 @@
 
 #include "device.h"
 #include "device_context.h"
+#include "notice.h"
 
 typedef struct {
     gt_tally_record totals;
@@ -41,6 +42,7 @@ static int execute(const gt_call *call, const gt_site *site, int64_t occurrence,
                            : gt_rewrite(plan, &plan->rules[rule].recipe, call, &guarded);
     *note = (gt_note_record){.rule = rule, .reason = reason, .guarded = guarded};
     if (tally) count(call, note);
+    gt_notice(plan, rule, reason);
     if (reason == GT_REASON_SPOILED) return call->queue.gpu->vendor->internal_error;
     // An empty call has no work, and the library's own answer to it is the right one.
     return reason == GT_REASON_REWRITTEN && call->d.used ? 0 : GT_RUN_NATIVELY;
