@@ -88,6 +88,8 @@ TALLY: Fields = (
     ("entries", "i8"),  # outputs that passed under the guard
     ("guarded", "i8"),  # those that it sent to the safe path
     ("unread", "i8"),  # GPU contexts whose share of `guarded` is missing
+    ("amd_fused", "i8"),  # calls whose slices an AMD GPU multiplied with our kernel
+    ("amd_library", "i8"),  # and with the library
 )
 """Counters that a run's processes share. One for each reason follows, then one for each rule."""
 

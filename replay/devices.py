@@ -3,7 +3,8 @@
 import ctypes
 import importlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any
 
 from tracer.abi import Backend
 from tracer.errors import GemmtraceError
+from tracer.vendors import VENDORS
 
 
 @dataclass(frozen=True)
@@ -52,8 +54,10 @@ class _Vendor:
     """A library that any machine with such a GPU has, if there is one with a fixed name."""
     names: dict[str, str]
     discover: Callable[[Bindings], list[Device]]
-    open_blas: Callable[[Bindings], ctypes.CDLL]
-    """Also makes the first device current."""
+    open_library: Callable[[Bindings, Sequence[str]], ctypes.CDLL]
+    """Takes the first of these that it finds. Also makes the first device current."""
+    blas_files: Sequence[str]
+    lt_files: Sequence[str]
     blas_names: tuple[str, str, str]
     """Of sgemm, and of the functions that make and destroy a handle."""
 
@@ -84,15 +88,18 @@ def _cuda_devices(cuda: Bindings) -> list[Device]:
     return [describe(cuda("cuDeviceGet", i)) for i in range(cuda("cuDeviceGetCount"))]
 
 
-def _open_rocblas(_hip: Bindings) -> ctypes.CDLL:
-    installed = Path(os.environ.get("ROCM_PATH", "/opt/rocm"), "lib", "librocblas.so")
-    return ctypes.CDLL(str(installed) if installed.exists() else installed.name)
+def _open_rocm(_hip: Bindings, names: Sequence[str]) -> ctypes.CDLL:
+    folder = Path(os.environ.get("ROCM_PATH", "/opt/rocm"), "lib")
+    for path in (*(str(folder / name) for name in names), *names[:-1]):
+        with suppress(OSError):
+            return ctypes.CDLL(path)
+    return ctypes.CDLL(names[-1])
 
 
-def _open_cublas(cuda: Bindings) -> ctypes.CDLL:
+def _open_cuda(cuda: Bindings, names: Sequence[str]) -> ctypes.CDLL:
     cuda("cuCtxSetCurrent", cuda("cuDevicePrimaryCtxRetain", cuda("cuDeviceGet", 0)))
     return ctypes.CDLL(
-        importlib.import_module("cuda.pathfinder").load_nvidia_dynamic_lib("cublas").abs_path
+        importlib.import_module("cuda.pathfinder").load_nvidia_dynamic_lib(names[0]).abs_path
     )
 
 
@@ -112,17 +119,23 @@ _VENDORS = {
         driver="",
         names=_compiler_names("hiprtc", "Code")
         | {
+            "runtime_version": "hipRuntimeGetVersion",
             "allocate": "hipMalloc",
             "release": "hipFree",
             "upload": "hipMemcpyHtoD",
             "download": "hipMemcpyDtoH",
+            "copy_async": "hipMemcpyDtoDAsync",
+            "stream_create": "hipStreamCreateWithFlags",
+            "stream_wait": "hipStreamSynchronize",
             "event_create": "hipEventCreateWithFlags",
             "event_record": "hipEventRecord",
             "event_wait": "hipEventSynchronize",
             "event_elapsed": "hipEventElapsedTime",
         },
         discover=_hip_devices,
-        open_blas=_open_rocblas,
+        open_library=_open_rocm,
+        blas_files=VENDORS[Backend.ROCM].blas_libraries,
+        lt_files=("libhipblaslt.so", "libhipblaslt.so.1", "libhipblaslt.so.0"),
         blas_names=("rocblas_sgemm", "rocblas_create_handle", "rocblas_destroy_handle"),
     ),
     Backend.CUDA: _Vendor(
@@ -132,17 +145,23 @@ _VENDORS = {
         driver="libcuda.so.1",
         names=_compiler_names("nvrtc", "CUBIN")
         | {
+            "runtime_version": "cuDriverGetVersion",
             "allocate": "cuMemAlloc",
             "release": "cuMemFree",
             "upload": "cuMemcpyHtoD",
             "download": "cuMemcpyDtoH",
+            "copy_async": "cuMemcpyDtoDAsync",
+            "stream_create": "cuStreamCreate",
+            "stream_wait": "cuStreamSynchronize",
             "event_create": "cuEventCreate",
             "event_record": "cuEventRecord",
             "event_wait": "cuEventSynchronize",
             "event_elapsed": "cuEventElapsedTime",
         },
         discover=_cuda_devices,
-        open_blas=_open_cublas,
+        open_library=_open_cuda,
+        blas_files=("cublas",),
+        lt_files=("cublasLt",),
         blas_names=("cublasSgemm_v2", "cublasCreate_v2", "cublasDestroy_v2"),
     ),
 }
@@ -172,15 +191,35 @@ def devices(backend: Backend) -> list[Device]:
     return found
 
 
+def runtime_version(backend: Backend) -> int:
+    """Of HIP's runtime or CUDA's driver, as it encodes it."""
+    return int(bindings(backend)("runtime_version"))
+
+
 def open_blas(backend: Backend) -> tuple[Any, Any, Any]:
     """The vendor's sgemm, and its functions that make and destroy a handle, as ctypes has them."""
-    vendor = _VENDORS[backend]
-    try:
-        library = vendor.open_blas(bindings(backend))
-    except (OSError, RuntimeError) as error:
-        raise GemmtraceError(f"cannot load the BLAS for {backend.name}: {error}") from error
-    sgemm, create, destroy = (library[name] for name in vendor.blas_names)
+    library = blas_library(backend)
+    sgemm, create, destroy = (library[name] for name in _VENDORS[backend].blas_names)
     return sgemm, create, destroy
+
+
+def blas_library(backend: Backend) -> ctypes.CDLL:
+    """On the CPU, what NumPy is linked to."""
+    if backend == Backend.CPU:
+        return ctypes.CDLL(importlib.import_module("numpy._core._multiarray_umath").__file__)
+    return _open(backend, "BLAS", _VENDORS[backend].blas_files)
+
+
+def lt_library(backend: Backend) -> ctypes.CDLL:
+    return _open(backend, "Lt library", _VENDORS[backend].lt_files)
+
+
+def _open(backend: Backend, title: str, names: Sequence[str]) -> ctypes.CDLL:
+    devices(backend)
+    try:
+        return _VENDORS[backend].open_library(bindings(backend), names)
+    except (OSError, RuntimeError) as error:
+        raise GemmtraceError(f"cannot load the {title} for {backend.name}: {error}") from error
 
 
 def _submodule(package: str, name: str) -> Any:

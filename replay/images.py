@@ -3,12 +3,14 @@
 import os
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import xxhash
 
-from replay.devices import Bindings, Device, bindings, devices
+from replay.cdna.choice import Choice, choose
+from replay.cdna.shapes import Shapes
+from replay.devices import Bindings, Device, bindings, devices, runtime_version
 from tracer import files
 from tracer.abi import Backend
 from tracer.errors import GemmtraceError
@@ -25,6 +27,7 @@ _HOPPER = (
     "hopper.cu",
     "hopper_repair.cu",
 )
+_CDNA = ("cdna.h", "cdna.cu")
 
 # How much of k a matrix unit may sum at once and stay as accurate as sgemm. NVIDIA's round toward
 # zero, so their error grows with k, and AMD's to nearest, so theirs grows with its root.
@@ -42,10 +45,21 @@ class Image:
     flush: bool
     fused: bool
     code: bytes
+    shapes: tuple[Shapes, ...] = ()
+    """The calls that AMD's fused kernel takes."""
+    note: str = ""
+    """For an AMD GPU, which path it takes and why."""
 
 
 def kernel_source(fused: bool) -> str:
-    names = (*_PORTABLE, *_HOPPER) if fused else _PORTABLE
+    return _read(*_PORTABLE, *(_HOPPER if fused else ()))
+
+
+def cdna_source() -> str:
+    return _read(*_PORTABLE, *_CDNA)
+
+
+def _read(*names: str) -> str:
     return "".join((_KERNELS / name).read_text(encoding="utf-8") for name in names)
 
 
@@ -68,27 +82,41 @@ def images_for(backends: Iterable[Backend], fused: bool) -> tuple[list[Image], d
 
 
 def image_for(device: Device, fused: bool) -> Image:
-    """With `fused`, the image has the fused kernel if the device can run it."""
+    """With `fused`, the image has the fused kernel if the device can run it, and should."""
+    if device.backend == Backend.CUDA:
+        fused = fused and device.architecture == "sm_90"
+        return _image(device, kernel_source(fused), fused)
+    # AMD's other fp16 products go through bf16, which would undo the refinement.
+    if os.environ.get("ROCBLAS_INTERNAL_FP16_ALT_IMPL", "0") != "0":
+        raise GemmtraceError("ROCBLAS_INTERNAL_FP16_ALT_IMPL makes fp16 inexact: unset it")
+    choice = choose(device, cdna_source()) if fused else Choice((), "--kernel is library")
+    return replace(cdna_image(device, choice.shapes), note=f"On {device.name} {choice.verdict}.")
+
+
+def cdna_image(device: Device, shapes: tuple[Shapes, ...]) -> Image:
+    """For an AMD GPU whose fused kernel is to take these shapes, be it right or not."""
+    return replace(_image(device, cdna_source() if shapes else kernel_source(False)), shapes=shapes)
+
+
+def _image(device: Device, source: str, fused: bool = False) -> Image:
     architecture = device.architecture
-    fused = fused and device.backend == Backend.CUDA and architecture == "sm_90"
     if device.backend == Backend.CUDA:
         options = [f"--gpu-architecture={architecture}{'a' * fused}", "-std=c++17"]
     else:
         options = [f"--offload-arch={architecture}", "-std=c++17", "-O3"]
-        # AMD's other fp16 products go through bf16, which would undo the refinement.
-        if os.environ.get("ROCBLAS_INTERNAL_FP16_ALT_IMPL", "0") != "0":
-            raise GemmtraceError("ROCBLAS_INTERNAL_FP16_ALT_IMPL makes fp16 inexact: unset it")
     return Image(
         device,
         *unit_traits(architecture),
         fused=fused,
-        code=_cached(bindings(device.backend), kernel_source(fused), options),
+        code=_cached(device.backend, source, options),
     )
 
 
-def _cached(vendor: Bindings, source: str, options: list[str]) -> bytes:
+def _cached(backend: Backend, source: str, options: list[str]) -> bytes:
     """A cache file is its code's checksum and then the code. Without a cache we only lose time."""
-    key = xxhash.xxh3_128_hexdigest(repr((source, options, vendor("Version"))).encode())
+    vendor = bindings(backend)
+    versions = vendor("Version"), runtime_version(backend)  # hipRTC's own is 9.0 in every release
+    key = xxhash.xxh3_128_hexdigest(repr((source, options, versions)).encode())
     with suppress(OSError, GemmtraceError):
         stored = (cache_folder() / key).read_bytes()
         if stored[:16] == xxhash.xxh3_128_digest(stored[16:]):

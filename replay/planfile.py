@@ -30,6 +30,8 @@ def write_plan(path: Path, plan: Plan, images: Sequence[Image]) -> dict[str, str
         blocks = image.device.multiprocessors if image.fused else 0
         items += (image.device.backend, image.chunk, image.flush, blocks, image.code)
         items.append(sum(1 << Format[each.name] for each in formats_of(image.device.architecture)))
+        items.append(len(image.shapes))
+        items += (end for each in image.shapes for span in each for end in (span.start, span.stop))
     path.write_bytes(encode(items))
     return {"GEMMTRACE_EXECUTOR": str(executor_library()), "GEMMTRACE_PLAN": str(path)}
 

@@ -1,5 +1,6 @@
 #include "device.h"
 
+#include "cdna_path.h"
 #include "device_library.h"
 #include "fused.h"
 
@@ -11,6 +12,7 @@ const char *const gt_kernel_names[GT_KERNELS] = {
 typedef struct {
     const gt_job *job;
     gt_context *context;
+    bool cdna;  // whether AMD's fused kernel multiplies, and not the library
     gt_split_arguments a, b;
     gt_product_arguments product;
     size_t zeroed_bytes, bytes;
@@ -46,13 +48,14 @@ static int64_t slice_entries(const gt_split_arguments *x) {
 // Called with a null base to learn the size, and again with the memory.
 static layout lay_out(const gt_job *job, gt_context *context, char *base) {
     const gt_problem *p = &job->problem;
-    layout l = {.job = job, .context = context};
+    layout l = {.job = job, .context = context, .cdna = gt_cdna_takes(context->image, job)};
     gt_product_arguments *product = &l.product;
     product->problem = *p;
     product->numerics = gt_numerics_of(job, context->image->flush);
     product->guarded = context->counters + gt_counter_index();
     l.a = split_of(&l, base, p->a, job->recipe.a_slices);
     l.b = split_of(&l, base, p->b, job->recipe.b_slices);
+    if (l.cdna) gt_cdna_lay_out(&l.a), gt_cdna_lay_out(&l.b);
     product->a_lines = l.a.lines;
     product->b_lines = l.b.lines;
     product->mask = gt_carve(base, &l.bytes,
@@ -61,6 +64,7 @@ static layout lay_out(const gt_job *job, gt_context *context, char *base) {
     int bytes = gt_format_bytes(job->recipe.format);
     l.a.slices = gt_carve(base, &l.bytes, l.a.count * slice_entries(&l.a) * bytes);
     l.b.slices = gt_carve(base, &l.bytes, l.b.count * slice_entries(&l.b) * bytes);
+    if (l.cdna) return l;
     product->sums_ld = gt_round_up(p->a.lines, 4);
     product->sums = gt_carve(base, &l.bytes, p->batch * p->b.lines * product->sums_ld * 4);
     return l;
@@ -75,6 +79,17 @@ static gt_slices slices_of(const gt_split_arguments *x) {
     return (gt_slices){x->slices, x->factor.members, x->padded_lines, x->padded_k};
 }
 
+static gt_reason multiply_by_library(const layout *l) {
+    const gt_job *job = l->job;
+    int64_t ld = l->product.sums_ld;
+    gt_sums sums = {.last = l->product.sums, .ld = ld, .stride = ld * job->problem.b.lines};
+    gt_reason reason = gt_library_sum(job, l->context, slices_of(&l->a), slices_of(&l->b), &sums);
+    if (reason != GT_REASON_REWRITTEN) return reason;
+    return gt_launch(job, l->context, GT_FINISH, output_tiles(&job->problem, GT_TILE), &l->product)
+               ? reason
+               : GT_REASON_DEVICE_ERROR;
+}
+
 static gt_reason refine(const layout *l, char *scratch) {
     const gt_job *job = l->job;
     const gt_gpu *gpu = l->context->gpu;
@@ -82,12 +97,11 @@ static gt_reason refine(const layout *l, char *scratch) {
         !split(l, &l->a) || !split(l, &l->b)) {
         return GT_REASON_DEVICE_ERROR;
     }
-    int64_t ld = l->product.sums_ld;
-    gt_sums sums = {.last = l->product.sums, .ld = ld, .stride = ld * job->problem.b.lines};
-    gt_reason reason = gt_library_sum(job, l->context, slices_of(&l->a), slices_of(&l->b), &sums);
+    gt_reason reason =
+        l->cdna ? gt_cdna_multiply(job, l->context, &l->product, l->a.slices, l->b.slices)
+                : multiply_by_library(l);
     if (reason != GT_REASON_REWRITTEN) return reason;
-    if (!gt_launch(job, l->context, GT_FINISH, output_tiles(&job->problem, GT_TILE), &l->product))
-        return GT_REASON_DEVICE_ERROR;
+    gt_context_count_path(l->context, l->cdna);
     if (!job->recipe.guarded ||
         gt_launch(job, l->context, GT_DIRECT, output_tiles(&job->problem, GT_TILE), &l->product)) {
         return GT_REASON_REWRITTEN;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cdna_path.h"
 #include "fused.h"
 #include "map.h"
 
@@ -47,12 +48,18 @@ static void forget_parent(void) { memset(&contexts, 0, sizeof contexts); }
 
 void gt_contexts_report_to(gt_tally_record *counters) { tally = counters; }
 
+void gt_context_count_path(const gt_context *context, bool fused) {
+    if (tally && context->image->backend == GT_BACKEND_ROCM)
+        __sync_fetch_and_add(fused ? &tally->amd_fused : &tally->amd_library, 1);
+}
+
 static bool load_kernels(gt_context *context, const gt_image *image) {
     const gt_gpu *gpu = context->gpu;
     void *module;
     bool ok = gt_gpu_ok(gpu, gpu->module_load(&module, image->code));
     for (int i = 0; ok && i < GT_KERNELS; i++)
         ok = gt_gpu_ok(gpu, gpu->module_function(&context->kernels[i], module, gt_kernel_names[i]));
+    ok = ok && gt_cdna_load(context, image, module);
     return ok && (!image->fused_blocks || (context->hopper = gt_hopper_load(gpu, module)));
 }
 

@@ -18,6 +18,7 @@ typedef struct {
     const gt_image *image;  // null if none could be loaded
     void *kernels[GT_KERNELS];
     gt_hopper *hopper;  // null without the fused kernels
+    void *cdna[2][2];   // AMD's, by the slices of A and of B
     gt_scratch *scratch;
     const gt_blas *blas;  // for calls to an Lt library
     bool sought_blas;
@@ -40,6 +41,9 @@ void gt_scratch_return(gt_context *context, void *stream);
 
 // The calling thread's index into `counters`.
 int gt_counter_index(void);
+
+// Tallies which way an AMD GPU multiplied a call's slices.
+void gt_context_count_path(const gt_context *context, bool fused);
 
 // Has the guard's counts added to `tally` when the program ends.
 void gt_contexts_report_to(gt_tally_record *tally);

@@ -26,6 +26,9 @@ static void read_image(gt_reader *in, gt_image *image) {
     image->fused_blocks = gt_read_number(in);
     image->code = gt_read_string(in);
     image->formats = gt_read_number(in);
+    image->shapes = gt_read_list(in, &image->shape_count, sizeof(gt_shapes));
+    size_t count = image->shape_count;
+    in->ok = in->ok && fread(image->shapes, sizeof(gt_shapes), count, in->file) == count;
 }
 
 gt_plan *gt_plan_read(const char *path) {

@@ -25,6 +25,11 @@ typedef struct {
     gt_selector where;
 } gt_rule;
 
+// A class of calls (replay/cdna/shapes.py). Each range leaves out its end.
+typedef struct {
+    int64_t products[2], edge[2], tiles[2], k[2];
+} gt_shapes;
+
 // The kernels, compiled for one architecture, and what suits its matrix unit.
 typedef struct {
     gt_backend backend;
@@ -33,6 +38,8 @@ typedef struct {
     int fused_blocks;  // the grid of the fused kernel; 0 to use the library
     char *code;
     unsigned formats;  // a bit for each gt_format that the unit takes
+    int64_t shape_count;
+    gt_shapes *shapes;  // those that AMD's fused kernel takes
 } gt_image;
 
 typedef struct {

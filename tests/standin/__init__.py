@@ -17,12 +17,16 @@ The forwarder does the work on one NVIDIA GPU. It lacks hipBLASLt, gemmt and syr
 pointer-array batches take no offsets and no separate D.
 """
 
+import multiprocessing
 import os
 import platform
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 from tests.support import ROOT, require, tool
 
@@ -96,7 +100,25 @@ def environment(libdir):
         "LD_LIBRARY_PATH": os.pathsep.join(map(str, [libdir, *_search_path("LD_LIBRARY_PATH")])),
         # hip-python looks in $ROCM_PATH/lib, or /opt/rocm/lib, before it asks the loader.
         "ROCM_PATH": str(Path(libdir).parent),
+        # Its trial takes seconds on an emulated MFMA. tests/test_cdna.py turns it on.
+        "GEMMTRACE_AMD_FUSED": "never",
     }
+
+
+@contextmanager
+def process(libdir):
+    """Yields `call(function, *arguments, **variables)`, which runs in one process on a stand-in."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+
+        def call(function, *arguments, **variables):
+            return pool.submit(_call, function, arguments, environment(libdir) | variables).result()
+
+        yield call
+
+
+def _call(function, arguments, variables):
+    with mock.patch.dict(os.environ, variables):
+        return function(*arguments)
 
 
 def build_client(name, folder, libdir):

@@ -61,6 +61,10 @@ int hipMemcpyDtoH(void *to, const void *from, size_t bytes) {
     return hipMemcpy(to, from, bytes, DEVICE_TO_HOST);
 }
 
+EXPORT int hipMemcpyDtoDAsync(void *to, const void *from, size_t bytes, Stream *stream) {
+    return hipMemcpyAsync(to, from, bytes, DEVICE_TO_DEVICE, stream);
+}
+
 EXPORT int hipStreamCreate(Stream **stream) { return hipStreamCreateWithFlags(stream, 0); }
 
 EXPORT int hipEventCreate(Event **event) { return hipEventCreateWithFlags(event, 0); }

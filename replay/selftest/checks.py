@@ -1,0 +1,109 @@
+"""The list of checks, and how they are run: each in a process of its own."""
+
+import importlib
+import time
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from replay import isolated
+from replay.cdna.choice import TRIAL_SECONDS
+from replay.selftest.finding import Finding, Status
+from replay.selftest.privacy import anonymous
+from tracer.abi import Backend
+from tracer.errors import GemmtraceError
+
+_DRIVERS = {Backend.ROCM: "/dev/kfd", Backend.CUDA: "/dev/nvidiactl"}
+_GPUS = tuple(_DRIVERS)
+_DETAILS = 100
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    module: str
+    """Of this package. Its function of the check's name takes a back end, and gives a finding."""
+    backends: Collection[Backend] = (Backend.CPU, *_GPUS)
+    essential: bool = False
+    """Whether the later checks are pointless if it fails."""
+
+
+CHECKS = (
+    Check("devices", "system", essential=True),
+    Check("libraries", "system", essential=True),
+    Check("kernels", "system", _GPUS),
+    Check("interception", "calls"),
+    Check("capture", "calls"),
+    Check("entry-points", "calls"),
+    Check("lt", "calls", _GPUS),
+    Check("streams", "calls", _GPUS),
+    Check("device-scalars", "calls", _GPUS),
+    Check("recipes", "numerics"),
+    Check("guard", "numerics"),
+    Check("subnormals", "numerics"),
+    Check("arithmetic", "numerics", _GPUS),
+    Check("fused", "paths", _GPUS),
+    Check("choice", "paths", (Backend.ROCM,)),
+    Check("speed", "paths"),
+)
+
+
+@dataclass(frozen=True)
+class Result:
+    backend: Backend
+    check: str
+    finding: Finding
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Options:
+    names: Collection[str]
+    """The checks to run; all of them if it is empty."""
+    seconds: float
+    retry: bool = False
+    """Whether AMD's fused kernel is to have a new trial."""
+
+
+def run(backend: Backend, options: Options, required: bool) -> Iterator[Result]:
+    """Unless it is `required`, a GPU of which the machine shows no sign is only skipped."""
+    chosen = [
+        check
+        for check in CHECKS
+        if backend in check.backends and (not options.names or check.name in options.names)
+    ]
+    if chosen and not required and backend in _DRIVERS and not Path(_DRIVERS[backend]).exists():
+        first = _run(CHECKS[0], backend, options)
+        if first.finding.status == Status.FAILED:
+            yield Result(backend, first.check, Finding("none", Status.SKIPPED), first.seconds)
+            return
+    for check in chosen:
+        result = _run(check, backend, options)
+        yield result
+        if check.essential and result.finding.status == Status.FAILED:
+            return
+
+
+def perform(name: str, backend: int, retry: bool = False) -> Finding:
+    """Runs a check in this process."""
+    check = next(each for each in CHECKS if each.name == name)
+    module = importlib.import_module(f"{__package__}.{check.module}")
+    extra = (retry,) if name == "choice" else ()
+    finding: Finding = getattr(module, name.replace("-", "_"))(Backend(backend), *extra)
+    return finding
+
+
+def _run(check: Check, backend: Backend, options: Options) -> Result:
+    # A trial has a limit of its own, and must be let reach it for its verdict to be kept.
+    may_hold_trial = backend == Backend.ROCM and check.name in ("choice", "speed")
+    seconds, started = options.seconds + TRIAL_SECONDS * may_hold_trial, time.monotonic()
+    try:
+        summary, status, details = isolated.call(
+            f"{__name__}:perform", check.name, backend, options.retry, seconds=seconds
+        )
+    except GemmtraceError as error:
+        status, (summary, *details) = Status.FAILED, str(error).splitlines()
+    if len(details) > _DETAILS:
+        details[_DETAILS:] = [f"and {len(details) - _DETAILS} more lines"]
+    finding = Finding(anonymous(summary), Status(status), [*map(anonymous, details)])
+    return Result(backend, check.name, finding, time.monotonic() - started)

@@ -1,0 +1,215 @@
+"""The sample program: `python -m replay.selftest.program BACKEND SAMPLES.json OUTPUTS.npz`.
+
+It finds each function as the dynamic linker would for any program, so a preloaded one comes first.
+"""
+
+import ctypes
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from replay.devices import bindings, blas_library, lt_library, open_blas
+from replay.selftest.samples import ALPHA, BETA, BIAS, ORDER, Sample
+from tracer.abi import Backend, DType
+from tracer.entry_points import Api
+from tracer.errors import GemmtraceError
+from tracer.schema import Array, element_type
+from tracer.vendors import VENDORS
+
+_CBLAS_CODES = (111, 112), (121, 122)
+_COLUMN_MAJOR, _NON_BLOCKING, _WORKSPACE_BYTES = 102, 1, 32 << 20
+_LT_FP32 = {Backend.ROCM: 2, Backend.CUDA: 68}
+_Pointer = ctypes.c_void_p
+
+
+class _Host:
+    """Makes calls on arrays where they lie."""
+
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+        self._library = blas_library(backend)
+        self._kept: list[Array] = []
+        self.statuses: list[int] = []
+
+    def place(self, array: Array, _stream: int) -> int:
+        self._kept.append(array)
+        return int(array.ctypes.data)
+
+    def queue(self, sample: Sample, arrays: dict[str, Array]) -> int:
+        """Starts the call. Returns the address at which `collect` will find C."""
+        values = self._values(sample, arrays)
+        status = self._run(sample, values)
+        self.statuses.append(0 if self.backend == Backend.CPU else status)  # a BLAS returns none
+        return int(values["c"].value)
+
+    def collect(self, array: Array, address: int) -> None:
+        """Waits for the calls, and brings C into its array."""
+
+    def _run(self, sample: Sample, values: dict[str, Any]) -> int:
+        roles = ("c" + role[1:] if role[0] == "d" else role for role in sample.entry.roles)
+        return int(_function(self._library, sample.symbol)(*(values[role] for role in roles)))
+
+    def _values(self, sample: Sample, arrays: dict[str, Array]) -> dict[str, Any]:
+        """What to pass for each role of tracer/entry_points.py. D is C."""
+        entry, vendor = sample.entry, VENDORS.get(self.backend)
+        numbers = dict(zip(("batch", "m", "n", "k"), sample.sizes, strict=True))
+        values: dict[str, Any] = {"layout": _COLUMN_MAJOR, "solution": 0, "flags": 0}
+        for name, array in arrays.items():
+            address = self.place(array, sample.stream)
+            values[name] = _Pointer(address)
+            if entry.indirect:
+                members = address + array[0].nbytes * np.array(ORDER)
+                values[f"{name}_array"] = _Pointer(self.place(members, 0))
+            numbers |= {
+                f"{name}_ld": array.shape[2],
+                f"{name}_stride": array[0].size,
+                f"{name}_offset": 0,
+            }
+        for name, number in numbers.items():
+            is_wide = entry.bits == 64 or (vendor and name.endswith(("stride", "offset")))
+            integer = (ctypes.c_int64 if is_wide else ctypes.c_int32)(number)
+            values[name] = ctypes.byref(integer) if entry.api is Api.FORTRAN else integer
+        for name, value in (("alpha", ALPHA), ("beta", BETA)):
+            scalar = np.array(value, element_type(sample.dtype))
+            if sample.device_scalars:
+                values[name] = _Pointer(self.place(scalar, sample.stream))
+            elif entry.api is Api.CBLAS and scalar.dtype.kind == "f":
+                values[name] = np.ctypeslib.as_ctypes(scalar)
+            else:
+                values[name] = scalar.ctypes
+        codes: tuple[Any, Any] = (vendor.ops, vendor.fills) if vendor else _CBLAS_CODES
+        ops, fills = ((b"n", b"t"), (b"u", b"l")) if entry.api is Api.FORTRAN else codes
+        values |= {"trans_a": ops[sample.trans_a], "trans_b": ops[sample.trans_b]}
+        values["fill"] = fills[not sample.upper]
+        if vendor:
+            code = next(code for code, each in vendor.types.items() if each == sample.dtype)
+            values |= {f"{name}_type": code for name in "abc"}
+            values |= {
+                "compute_type": vendor.computes[DType.FP32],
+                "algorithm": vendor.default_algorithm,
+            }
+        return values
+
+
+class _Gpu(_Host):
+    """Operands arrive and results leave on a call's own stream, and nothing waits until the end.
+
+    So work that is put on another stream finds NaN, or is too late.
+    """
+
+    def __init__(self, backend: Backend) -> None:
+        super().__init__(backend)
+        self._gpu = bindings(backend)
+        self._streams = {0: 0}
+        self._handles: dict[int, _Pointer] = {}
+
+    def place(self, array: Array, stream: int) -> int:
+        address = self._upload(array)
+        if not stream:
+            return address
+        late = self._upload(np.full_like(array, np.nan))
+        self._gpu("copy_async", late, address, array.nbytes, self._stream(stream))
+        return late
+
+    def queue(self, sample: Sample, arrays: dict[str, Array]) -> int:
+        if not sample.stream:
+            return super().queue(sample, arrays)
+        kept = self._upload(np.full_like(arrays["c"], np.nan))
+        output = super().queue(sample, arrays)
+        self._gpu("copy_async", kept, output, arrays["c"].nbytes, self._stream(sample.stream))
+        return kept
+
+    def collect(self, array: Array, address: int) -> None:
+        for stream in self._streams.values():
+            self._gpu("stream_wait", stream)
+        self._gpu("download", array.ctypes.data, address, array.nbytes)
+
+    def _upload(self, array: Array) -> int:
+        address = int(self._gpu("allocate", array.nbytes))
+        self._gpu("upload", address, array.ctypes.data, array.nbytes)
+        self._gpu("stream_wait", 0)  # CUDA's copy may return before the bytes have arrived
+        return address
+
+    def _stream(self, number: int) -> int:
+        if number not in self._streams:
+            self._streams[number] = int(self._gpu("stream_create", _NON_BLOCKING))
+        return self._streams[number]
+
+    def _run(self, sample: Sample, values: dict[str, Any]) -> int:
+        if "description" in sample.entry.roles:
+            return self._run_lt(sample, values)
+        if sample.stream not in self._handles:
+            self._handles[sample.stream] = _Pointer()
+            create = open_blas(self.backend)[1]
+            _check(create.__name__, create(ctypes.byref(self._handles[sample.stream])))
+        handle, names = self._handles[sample.stream], VENDORS[self.backend].blas
+        stream = _Pointer(self._stream(sample.stream))
+        for role, value in (("set_stream", stream), ("set_pointer_mode", sample.device_scalars)):
+            _check(names[role], self._library[names[role]](handle, value))
+        return super()._run(sample, values | {"handle": handle})
+
+    def _run_lt(self, sample: Sample, values: dict[str, Any]) -> int:
+        library, prefix = lt_library(self.backend), sample.symbol.removesuffix("Matmul")
+
+        def create(kind: str, *arguments: object) -> _Pointer:
+            made, name = _Pointer(), f"{prefix}{kind}Create"
+            _check(name, _function(library, name)(ctypes.byref(made), *arguments))
+            return made
+
+        def layout(name: str, *sizes: int) -> tuple[_Pointer, _Pointer]:
+            sizes = sizes[::-1] if getattr(sample, f"trans_{name}", False) else sizes
+            rows, cols = map(ctypes.c_uint64, sizes)
+            return values[name], create("MatrixLayout", 0, rows, cols, values[f"{name}_ld"])
+
+        description = create("MatmulDesc", _LT_FP32[self.backend], 0)
+        attributes: dict[str, Any] = {
+            "trans_a": ctypes.c_int32(values["trans_a"]),
+            "trans_b": ctypes.c_int32(values["trans_b"]),
+            "epilogue": ctypes.c_uint32(sample.epilogue or 1),
+            **({"bias": values["bias"]} if sample.epilogue & BIAS else {}),
+        }
+        setter = _function(library, f"{prefix}MatmulDescSetAttribute")
+        for name, value in attributes.items():
+            code = VENDORS[self.backend].lt.description[name]
+            size = ctypes.c_size_t(ctypes.sizeof(value))
+            _check(setter.__name__, setter(description, code, ctypes.byref(value), size))
+        _, m, n, k = sample.sizes
+        output = layout("c", m, n)
+        status = _function(library, sample.symbol)(
+            *(create(""), description, values["alpha"], *layout("a", m, k), *layout("b", k, n)),
+            *(values["beta"], *output, *output, None),
+            _Pointer(int(self._gpu("allocate", _WORKSPACE_BYTES))),
+            ctypes.c_size_t(_WORKSPACE_BYTES),
+            _Pointer(self._stream(sample.stream)),
+        )
+        return int(status)
+
+
+def _function(library: ctypes.CDLL, symbol: str) -> Any:
+    return getattr(ctypes.CDLL(None), symbol, None) or library[symbol]
+
+
+def _check(function: str, status: int) -> None:
+    if status:
+        raise GemmtraceError(f"{function} returned status {status}")
+
+
+def main(backend_name: str, listing: str, outputs: str) -> None:
+    backend = Backend[backend_name]
+    place = (_Host if backend == Backend.CPU else _Gpu)(backend)
+    samples = [Sample(*each) for each in json.loads(Path(listing).read_text())]
+    arrays = [sample.stored(seed) for seed, sample in enumerate(samples)]
+    addresses = list(map(place.queue, samples, arrays))
+    for each, address in zip(arrays, addresses, strict=True):
+        place.collect(each["c"], address)
+    np.savez(outputs, place.statuses, *(each["c"] for each in arrays))
+
+
+if __name__ == "__main__":
+    try:
+        main(*sys.argv[1:])
+    except GemmtraceError as error:
+        sys.exit(str(error))
