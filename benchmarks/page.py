@@ -17,7 +17,7 @@ from playwright.sync_api import sync_playwright
 from benchmarks.scale import TRACER, measure
 from tracer.terminal import size, table
 
-# Every operand and output is another value, which is the worst case for the page's size.
+# Every call makes new values, which is the worst case for the page's size.
 PROGRAM = """
 import sys, numpy as np
 rng = np.random.default_rng(0)
@@ -27,7 +27,7 @@ for _ in range(int(sys.argv[1]) // 4):
     q = x @ weights()
     k = x @ weights()
     scores = q @ k.T
-    x = np.tanh(scores @ weights())
+    x = np.tanh(scores @ weights()) + weights()
 """
 # A key has taken effect when the frame after it is drawn.
 PRESS = """key => new Promise(resolve => {
@@ -38,11 +38,15 @@ PRESS = """key => new Promise(resolve => {
 
 
 def timings(browser, path):
-    """Seconds until the page is drawn, to select a site, and to open it."""
+    """Seconds until the page is drawn, of the renderer's CPU by then, to select, and to open."""
     tab = browser.new_page(viewport={"width": 1440, "height": 900}, offline=True)
     tab.goto(path.as_uri())
     tab.wait_for_selector("body[data-ready]")
-    seconds = [tab.evaluate(PRESS, key) / 1000 for key in ("", "j", "o")]
+    usable = tab.evaluate(PRESS, "") / 1000
+    session = tab.context.new_cdp_session(tab)
+    session.send("Performance.enable")
+    metrics = {x["name"]: x["value"] for x in session.send("Performance.getMetrics")["metrics"]}
+    seconds = [usable, metrics["ProcessTime"], *(tab.evaluate(PRESS, key) / 1000 for key in "jo")]
     tab.close()
     return seconds
 
@@ -71,7 +75,7 @@ def main():
                 (name, size(page.stat().st_size), *(f"{x:.2f}" for x in (written, *medians)))
             )
         machine = f"{platform.machine()}, {os.cpu_count()} cores, Chromium {browser.version}"
-    heads = ("page", ">size", ">command s", ">usable s", ">select s", ">open s")
+    heads = ("page", ">size", ">command s", ">usable s", ">CPU s", ">select s", ">open s")
     print(f"{int(options.calls):,} calls; {machine}", *table(heads, rows), sep="\n")
 
 

@@ -58,10 +58,10 @@ def entering(errors: Errors) -> Callout:
     local = np.where(errors.rewritten, errors.local, np.nan)
     if not errors.rewritten.any():
         return callout("Nowhere", "None of these calls was rewritten.")
-    if np.isnan(local).all():
-        return callout("Unknown", "No rewritten call has a local error to show.")
     # Inputs that have already failed say nothing of the recipe.
     local[np.flatnonzero(np.isinf(errors.total)).min(initial=len(local)) + 1 :] = np.nan
+    if np.isnan(local).all():
+        return callout("Unknown", "No rewritten call has a local error to show.")
     with np.errstate(invalid="ignore"):
         excess = np.where(local <= NEAR_FLOOR * _by_site(errors, errors.native), np.nan, local)
     if np.isnan(excess).all():
@@ -85,11 +85,10 @@ def entering(errors: Errors) -> Callout:
             call=first,
             flag="first enters",
         )
-    others = _largest(np.where(errors.site == errors.site[call], np.nan, local))
-    rest = "No other site was rewritten."
-    if np.any(errors.rewritten & (errors.site != errors.site[call])):
-        rest = f"Other rewritten sites: {_figure(others)} at most."
-    return callout(errors.place(call), f"Here {figures}", rest, call=call, flag="enters")
+    lines = [f"Here {figures}"]
+    if (others := _largest(local[errors.site != errors.site[call]])) >= 0:
+        lines.append(f"Other rewritten sites: {_figure(others)} at most.")
+    return callout(errors.place(call), *lines, call=call, flag="enters")
 
 
 def amplifying(errors: Errors, factors: Array, report: Report, graph_known: bool) -> Callout:

@@ -23,23 +23,17 @@ def overlay(report: Report, trace: Trace, pipeline: str) -> Overlay:
     """The verdict and its caveats are the text report's own words."""
     calls = _matching(report, trace)
     errors = _errors(calls, trace)
-    # Offline, error travels by the exact edges and no others.
-    offline = report.mode == "offline"
-    evidence = trace.edges["evidence"]
-    edges = trace.edges[evidence == Evidence.EXACT if offline else evidence != Evidence.ADDRESS]
-    # A re-run that has left the recorded path need not keep to the recorded edges.
-    followed = (trace.probed & (len(calls) == len(trace) == len(report.calls))) | offline
-    factors = growth(errors, edges, followed)
-    if len(calls) < len(report.calls):
-        callouts = [entering(errors) if calls else None, failing(errors)]
-    else:
+    notes = remarks(report)
+    if len(calls) == len(trace) == len(report.calls):
+        edges, followed = _dataflow(trace, report.mode == "offline")
+        factors = growth(errors, edges, followed)
         amplified = amplifying(errors, factors, report, bool(followed[:-1].all()))
         callouts = [entering(errors), failing(errors) or amplified]
-
-    notes = remarks(report)
-    if not len(calls) == len(trace) == len(report.calls):
+    else:
+        factors = np.full(len(trace), np.nan)
+        callouts = [entering(errors) if calls else None, failing(errors)]
         notes.append(
-            f"Note: the graph is the recording's, and the replay's calls match it only before call "
+            "Note: the graph is the recording's, and the replay's calls match it only before call "
             f"{len(calls):,}. Later errors are not drawn, and no amplifier is sought."
         )
     first, *lines = verdict(report)
@@ -65,6 +59,14 @@ def overlay(report: Report, trace: Trace, pipeline: str) -> Overlay:
         cut=np.isin(trace.calls["id"], report.cuts),
         compared=len(calls),
     )
+
+
+def _dataflow(trace: Trace, offline: bool) -> tuple[Array, Array]:
+    """The edges by which error travels, and the calls whose error can leave by no other."""
+    evidence = trace.edges["evidence"]
+    if offline:
+        return trace.edges[evidence == Evidence.EXACT], np.ones(len(trace), bool)
+    return trace.edges[evidence != Evidence.ADDRESS], trace.probed | (trace.calls["d_used"] == 0)
 
 
 def _matching(report: Report, trace: Trace) -> Sequence[CallResult]:

@@ -4,7 +4,8 @@ const HEAD = 7;
 
 /** For each routed arrow, a curve that runs straight through rows and bends only between them. */
 function curvesThrough(places, routes) {
-  const rowHeight = Math.max(...places.map((place) => place.height));
+  const halfRow = (y) =>
+    Math.max(4, ...places.filter((place) => Math.abs(place.y - y) < 1).map(({ height }) => height / 2));
   const sides = places.map(() => ({ "-1": [], 1: [] }));
   const paths = [...routes].map(([arrow, route]) => {
     const [from, to] = [places[arrow.from], places[arrow.to]];
@@ -17,7 +18,7 @@ function curvesThrough(places, routes) {
     sides[arrow.from][down].push(start);
     sides[arrow.to][-down].push(end);
     const crossings = rows.flatMap(({ x, y }) =>
-      [-1, 1].map((edge) => ({ x, y: y + edge * down * 0.3 * rowHeight })));
+      [-1, 1].map((edge) => ({ x, y: y + edge * down * halfRow(y) })));
     return [arrow, [start, ...crossings, end]];
   });
   places.forEach((place, box) => Object.values(sides[box]).forEach((ports) => spread(place, ports)));

@@ -41,6 +41,8 @@ async function loadRun() {
   run.time.forEach((ns, call) => ns < 0 && (run.time[call] = NaN));
   run.totalTime = knownSum(run.time, run.time.keys());
   run.wasProbed = run.calls.probed.includes(1);
+  /** Only then does no edge mean no dependency. */
+  run.complete = !run.calls.probed.subarray(0, -1).includes(0);
   run.evidence = Object.fromEntries(run.names.Evidence.map((name, code) => [name, code]));
 
   run.sites.forEach((site, index) => Object.assign(site, { index, calls: [] }));

@@ -38,13 +38,15 @@ function facts(run, site, calls, lit) {
     const count = countWhere(calls, test);
     return count > 0 && (calls.length > 1 ? `${text} (${counted(count, "call")})` : text);
   };
-  const scalar = (name) => listed(distinct(calls, (call) => {
-    const [re, im] = [column[`${name}_re`][call], column[`${name}_im`][call]];
-    return numberText(re, 5) + (im ? `${im > 0 ? "+" : ""}${numberText(im, 5)}i` : "");
-  }), 2);
+  const scalar = (name) => {
+    const parts = (part) => distinct(calls, (call) => column[`${name}_${part}`][call]);
+    const [real, imaginary] = [parts("re"), parts("im")];
+    const text = (values) => listed(values.map((x) => numberText(x, 5)), 2);
+    return text(real) + (imaginary.some(Boolean) ? `, imaginary part ${text(imaginary)}` : "");
+  };
   const reached = (levels) => {
     const { proven, hinted } = tally(levels, levels.keys());
-    return counted(proven, "call") + (hinted ? `, and ${whole(hinted)} only by address edges` : "");
+    return counted(proven, "call") + (run.complete ? "" : " known") + (hinted ? `, and ${whole(hinted)} only by address edges` : "");
   };
   const labels = named("label", run.names.label).filter(Boolean);
   const remarks = [

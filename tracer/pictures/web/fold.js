@@ -1,31 +1,37 @@
 // Folds calls into boxes and edges into arrows, within limits that keep the picture readable.
 
 const PAGE_CALLS = 60;
+/** Calls beside a folded loop all fan out from its one box, so fewer are readable. */
+const PAGE_CALLS_IN_LOOP = 10;
 const MAX_SITES = 120;
 const MAX_ARROWS = 600;
 
-/** The calls of the open sites, ascending. PAGE_CALLS of them at a time have a box each. */
+/** The calls of the open sites, ascending, and how many at a time have a box each. */
 function openCalls(run, open) {
-  const calls = [];
-  if (open.size) run.calls.site.forEach((site, call) => open.has(site) && calls.push(call));
-  return calls;
+  const opened = [];
+  if (open.size) run.calls.site.forEach((site, call) => open.has(site) && opened.push(call));
+  const inLoop = run.ranked.some((site) => site.calls.length > 1 && !open.has(site.index));
+  return { opened, inLoop, pageSize: inLoop ? PAGE_CALLS_IN_LOOP : PAGE_CALLS };
 }
 
 /**
- * The view of a run: `boxes` by their first calls, `arrows`, and `notes` on what is left out.
+ * The view of a run: `boxes` in the order of the run, `arrows`, and `notes` on what is left out.
  * `boxOf` and `arrowOf` give the index for each call and edge, or -1.
  */
 function fold(run, { open, first, focus }) {
-  const opened = openCalls(run, open);
+  const { opened, inLoop, pageSize } = openCalls(run, open);
   const folded = run.ranked.filter((site) => !open.has(site.index));
   const kept = folded.length > MAX_SITES ? worthDrawing(run, folded, focus) : folded;
   const boxes = [
     ...kept.map((site) => ({ kind: "site", site, calls: site.calls })),
-    ...opened.slice(first, first + PAGE_CALLS)
+    ...opened.slice(first, first + pageSize)
       .map((call) => ({ kind: "call", site: siteOf(run, call), calls: [call] })),
     { kind: "earlier", calls: opened.slice(0, first) },
-    { kind: "later", calls: opened.slice(first + PAGE_CALLS) },
-  ].filter((box) => box.calls.length).sort((a, b) => a.calls[0] - b.calls[0]);
+    { kind: "later", calls: opened.slice(first + pageSize) },
+  ].filter((box) => box.calls.length);
+  // In a folded loop, a site's calls stand where the site stood.
+  const turn = ({ calls: [call] }) => (inLoop ? siteOf(run, call).calls[0] : 0);
+  boxes.sort((a, b) => turn(a) - turn(b) || a.calls[0] - b.calls[0]);
   const boxOf = new Int32Array(run.count).fill(-1);
   boxes.forEach((box, index) => box.calls.forEach((call) => (boxOf[call] = index)));
 
@@ -42,7 +48,7 @@ function fold(run, { open, first, focus }) {
   }
   const firmest = [...arrows].sort((a, b) =>
     a.implied - b.implied || a.hint - b.hint || b.count - a.count || a.span - b.span);
-  return { boxes, boxOf, arrows: firmest.slice(0, MAX_ARROWS), arrowOf, opened, notes };
+  return { boxes, boxOf, arrows: firmest.slice(0, MAX_ARROWS), arrowOf, opened, pageSize, notes };
 }
 
 /** The sites that callouts name, then those nearest to `focus` by edges, then by rank. */

@@ -1,7 +1,7 @@
 // Figures as text, in the forms that the commands print. NaN always reads as unknown.
 
 const UNKNOWN = "unknown";
-const whole = (n) => n.toLocaleString("en-US");
+const whole = new Intl.NumberFormat("en-US").format;
 const counted = (n, noun) => `${whole(n)} ${noun}${n === 1 ? "" : "s"}`;
 const exponential = (x, digits) => x.toExponential(digits).replace(/e([+-])(\d)$/, "e$10$2");
 

@@ -71,6 +71,7 @@ function lightView(run, view, lit, found) {
     for (const { call, flag, kind } of run.errors?.callouts ?? []) {
       if (call !== null && view.boxes[view.boxOf[call]] === box) badges.push([flag, kind]);
     }
+    if (run.errors && calls.some((call) => run.calls.cut[call])) badges.push(["cut", "cut"]);
     setBadges(box, badges);
     element.classList.toggle("selected", chosen > 0 && Boolean(box.site));
     element.classList.toggle("found", Boolean(matches));

@@ -35,11 +35,12 @@ function drawLegend(run, view, { lit, paint }) {
       entry(null, "↺", "arrows back feed later calls"),
     boxes.some(({ element }) => element.matches(".unprobed")) &&
       entry(box("unprobed"), "not probed", "it may feed more than is shown"),
+    run.errors && run.calls.cut.includes(1) && entry(null, "cut", "its error is not carried further"),
     !run.errors && run.totalTime > 0 && boxes.some(({ kind }) => kind === "site") && entry(
       sample(svg("rect", { class: "share", x: 2, y: 6, width: 24, height: 3, rx: 1.5 })),
       "share of GEMM time"),
     lit && [
-      entry(box("up"), "↑ upstream"), entry(box("down"), "↓ downstream", "followed call by call"),
+      entry(box("up"), "↑ upstream"), entry(box("down"), "↓ downstream", `followed call by call${run.complete ? "" : ", as far as edges are known"}`),
       run.edges.evidence.includes(run.evidence.address) && entry(null, "?", "only by address edges"),
     ],
     view.notes.map((note) => html("span", { class: "left-out" }, note)));

@@ -19,8 +19,8 @@ class Page {
     const view = (this.view = fold(run, state));
     this.bounds = placeView(run, view, viewport.room, state.paint);
     drawView(run, view, state.paint);
-    const [count, last] = [view.opened.length, Math.min(state.first + PAGE_CALLS, view.opened.length)];
-    byId("pager").hidden = count <= PAGE_CALLS;
+    const [count, last] = [view.opened.length, Math.min(state.first + view.pageSize, view.opened.length)];
+    byId("pager").hidden = count <= view.pageSize;
     put(byId("page"), `${whole(state.first + 1)}–${whole(last)} of ${whole(count)} open calls`);
     byId("earlier").disabled = !state.first;
     byId("later").disabled = last === count;
@@ -91,13 +91,13 @@ class Page {
 
   /** Moves the page of open calls to hold this one. */
   pageTo(call) {
-    const opened = openCalls(this.run, this.state.open);
-    const first = lowerBound(opened, call) - PAGE_CALLS / 2;
-    this.state.first = clamp(first, 0, opened.length - PAGE_CALLS);
+    const { opened, pageSize } = openCalls(this.run, this.state.open);
+    const first = lowerBound(opened, call) - pageSize / 2;
+    this.state.first = clamp(first, 0, opened.length - pageSize);
   }
 
   turnPage(step) {
-    const first = Math.max(this.state.first + step * PAGE_CALLS, 0);
+    const first = Math.max(this.state.first + step * this.view.pageSize, 0);
     if (first === this.state.first || first >= this.view.opened.length) return;
     this.state.first = first;
     this.refold();
