@@ -40,6 +40,7 @@ from tracer.errors import GemmtraceError
 @arithmetic_option
 @click.option("--quick", is_flag=True, help="Skip the floor, and the two runs that it takes.")
 @max_size_option
+@click.option("--dump-plan", is_flag=True, help="First print the plan after each pass.")
 @click.option("--all", "every_site", is_flag=True, help="List every site.")
 @click.option(
     "--json", "json_path", type=PATH, metavar="FILE", help="Write JSON too; with -, only."
@@ -61,6 +62,7 @@ from tracer.errors import GemmtraceError
 @click.version_option(package_name="gemmtrace")
 def command(
     path: Path | None,
+    dump_plan: bool,
     every_site: bool,
     json_path: Path | None,
     html_path: Path | None,
@@ -73,6 +75,7 @@ def command(
     ./traces.
     """
     from passes.lower import lower
+    from passes.pipeline import dump_plans
     from replay import request
     from replay.picture import error_page
     from replay.summary import summarise
@@ -85,6 +88,12 @@ def command(
         trace = request.open_trace(
             stack, path, required=bool(output or html_path or chosen.offline or not chosen.program)
         )
+        if dump_plan:  # before the plan is loaded, so that a failing pass shows those before it
+            for line in dump_plans(chosen.pipeline, trace):
+                if files.STDOUT in outputs:
+                    terminal.say(line)
+                else:
+                    terminal.show([line])
         plan = request.load(chosen, trace)
         for each in outputs:
             files.check_not_input(

@@ -66,7 +66,8 @@ def columns(trace: Trace, overlay: Overlay | None) -> dict[str, Array]:
         by_call[f"{name}_re"] = rounded(calls[name].real)
         by_call[f"{name}_im"] = rounded(calls[name].imag)
     by_call |= {f"{name}_range": rows for name, rows in ranges.rows.items()}
-    by_call["start_ns"] = calls["start_ns"] - calls["start_ns"][:1].sum()
+    since_first = calls["start_ns"] - calls["start_ns"][:1].sum()
+    by_call["start_ns"] = np.full(len(trace), -1) if trace.run.imported_from else since_first
     by_call["sink"] = np.isin(calls["id"], sinks(trace))
     by_call["probed"] = trace.probed
     if overlay:

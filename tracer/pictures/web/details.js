@@ -67,7 +67,7 @@ function facts(run, site, calls, lit) {
       `alpha ${scalar("alpha")}`, `beta ${scalar("beta")}`, ...epilogues,
     ].join(" · ")],
     [run.errors ? "time as traced" : "time", timeText(run, calls)],
-    calls.length === 1 && ["started", `${durationText(column.start_ns[calls[0]])} after call 0 · ` +
+    calls.length === 1 && column.start_ns[calls[0]] >= 0 && ["started", `${durationText(column.start_ns[calls[0]])} after call 0 · ` +
       `process ${column.process[calls[0]]} · thread ${column.thread[calls[0]]}`],
     ["upstream", reached(lit.up)],
     ["downstream", reached(lit.down)],
