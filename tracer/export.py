@@ -14,7 +14,7 @@ from tracer.errors import GemmtraceError
 from tracer.logs.gemm import LETTERS, TYPE_NAMES
 from tracer.logs.limits import is_ordered
 from tracer.schema import Array
-from tracer.text import counted
+from tracer.text import as_cell, counted
 from tracer.trace import Trace
 
 _ARGUMENTS = [
@@ -71,7 +71,7 @@ def csv_text(trace: Trace, selected: Array) -> str:
     calls = trace.calls[selected]
 
     def named(column: str, names: list[str]) -> list[str]:
-        names = [*map(_as_text, names)]
+        names = [*map(as_cell, names)]
         return [names[index] for index in calls[column].tolist()]
 
     def enum(column: str, members: Any) -> list[str]:
@@ -113,11 +113,6 @@ def csv_text(trace: Trace, selected: Array) -> str:
     writer.writerows(zip(*columns.values(), strict=True))
     text = out.getvalue()
     return text if text.isascii() else f"\ufeff{text}"  # or Excel takes it for a legacy encoding
-
-
-def _as_text(text: str) -> str:
-    """Marks text that a spreadsheet would run as a formula."""
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
 def _real_text(value: float, compute_type: int) -> str:

@@ -15,6 +15,11 @@ def markup(text: str) -> str:
     return html.escape(printable(text))
 
 
+def as_cell(text: str) -> str:
+    """Marks text that a spreadsheet would run as a formula."""
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
 def columns(text: str) -> int:
     """How many cells of a monospaced font the text takes."""
     return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in printable(text))
