@@ -132,7 +132,11 @@ TOWER = "a0: &a0 [x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}]\n" for i in rang
 @pytest.mark.parametrize(
     ("content", "line", "message"),
     [
-        ("passes:\n- refin", 2, "Did you mean 'refine'. Valid: refine, demote, quantize, keep-native"),
+        (
+            "passes:\n- refin",
+            2,
+            "Did you mean 'refine'. Valid: refine, demote, quantize, keep-native",
+        ),
         ("passes:\n- refine:\n    p4: 1", 3, "unknown option 'p4'.*Valid: p1, p2, p3, format"),
         ("passes:\n- refine:\n  p1: 2", 3, "'p1' stands beside 'refine': indent"),
         ("passes:\n- refine: {p1: 9}", 2, "p1 must be a whole number from 0 to 8, not '9'"),

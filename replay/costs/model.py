@@ -1,5 +1,6 @@
 """A GPU's times as sums of a few terms, whose constants `benchmarks/costs.py` fits to it."""
 
+import itertools
 import json
 import math
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from passes.recipe import Recipe
 from replay.costs.shapes import Shapes
@@ -42,6 +44,25 @@ def terms(shapes: Shapes, multiprocessors: int) -> Array:
         depth * np.ceil(tiles / multiprocessors),
     )
     return np.stack(columns, axis=1) * (shapes.outputs > 0)[:, None]
+
+
+def predict(shapes: Shapes, constants: ArrayLike, multiprocessors: int) -> Array:
+    return np.asarray(terms(shapes, multiprocessors) @ np.asarray(constants))
+
+
+def fit(shapes: Shapes, seconds: Array, multiprocessors: int) -> Array:
+    """The constants with the least relative error, none of them negative.
+
+    There are so few that every choice of which are zero can be tried.
+    """
+    relative = terms(shapes, multiprocessors) / seconds[:, None]
+    scales = relative.max(axis=0)
+    fits = []
+    for used in itertools.product((0, 1), repeat=len(TERMS)):
+        found = np.linalg.lstsq(relative / scales * used, np.ones(len(seconds)))[0] * used / scales
+        if found.min() >= 0:
+            fits.append(found)
+    return np.asarray(min(fits, key=lambda found: np.square(relative @ found - 1).sum()))
 
 
 @dataclass(frozen=True)
@@ -88,14 +109,14 @@ class Model:
         return f"estimated for {self.hardware} by a model"
 
     def seconds(self, shapes: Shapes, recipe: Recipe | None) -> Array:
-        counts = terms(shapes, self.multiprocessors)
         if recipe:
-            return np.asarray(counts @ self._constants(recipe))
+            return predict(shapes, self._constants(recipe), self.multiprocessors)
+        counts = terms(shapes, self.multiprocessors)
         counts[:, -2:] *= (shapes.share / _NATIVE_SPEEDS[shapes.dtype])[:, None]
         return np.asarray(counts @ self.constants[NATIVE])
 
     def vendor_tf32(self, shapes: Shapes) -> Array:
-        return np.asarray(terms(shapes, self.multiprocessors) @ self.constants[VENDOR_TF32])
+        return predict(shapes, self.constants[VENDOR_TF32], self.multiprocessors)
 
     def notes(self, shapes: Shapes) -> list[str]:
         notes = []

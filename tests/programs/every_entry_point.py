@@ -76,7 +76,10 @@ def arguments(entry, addresses, place, handle):
     if vendor:
         code = next(code for code, each in vendor.types.items() if each == dtype)
         found |= {f"{name}_type": code for name in "abc"}
-        found |= {"compute_type": vendor.computes[DType.FP32], "algorithm": vendor.default_algorithm}
+        found |= {
+            "compute_type": vendor.computes[DType.FP32],
+            "algorithm": vendor.default_algorithm,
+        }
     return [found["c" + role[1:] if role[0] == "d" else role] for role in entry.roles]
 
 

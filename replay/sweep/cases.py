@@ -1,0 +1,98 @@
+"""Chooses the calls that a sweep runs, so that a few stand for all of a site's."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from passes.plan import DOUBLE, SINGLE
+from replay.abi import Reason
+from replay.costs import Shapes
+from tracer.abi import State
+from tracer.schema import Array
+from tracer.text import counted
+from tracer.trace import Trace
+
+_FORM = ("m", "n", "k", "batch", "a_type", "row_major", "trans_a", "trans_b", "c_used", "fill")
+"""Calls that agree in these take the same time, unless their values trip the guard."""
+
+
+@dataclass(frozen=True)
+class Case:
+    """Calls of one site and one form."""
+
+    site: int
+    samples: tuple[int, ...]
+    """The ids of those to run, spread from the first to the last."""
+    calls: int
+    stands_for: Array
+    """The ids of them all, and of the site's calls of similar forms that are not run."""
+
+
+def sweepable(trace: Trace, selected: Array, with_fp64: bool) -> tuple[Array, list[str]]:
+    """The ids of the selected calls that a recipe applies to, and notes on the others."""
+    calls, types = trace.calls, SINGLE + DOUBLE * with_fp64
+    alike = np.all([calls[f"{x}_type"] == calls["a_type"] for x in "bd"], axis=0)
+    has_work = np.all([calls[x] > 0 for x in ("m", "n", "k", "batch", "a_used")], axis=0)
+    is_double = np.isin(calls["a_type"], DOUBLE)
+    # A log gives no stride for a batch of pointers.
+    apart = (calls["batch"] == 1) | (calls["d_stride"] != 0) | bool(trace.run.imported_from)
+    left, notes = selected.copy(), []
+    for kept, cause in (
+        (np.isin(calls["state"], (State.DONE, State.CAPTURED)), "invalid, failed or only counted"),
+        (~is_double | with_fp64, "fp64, which --select 'dtype: fp64' asks for"),
+        (alike & np.isin(calls["a_type"], types), "of a type that no recipe rewrites"),
+        (has_work, "nothing to multiply"),
+        (apart, Reason.OVERLAP.text),
+    ):
+        if count := np.count_nonzero(left & ~kept):
+            notes.append(f"left out {counted(count, 'call')}: {cause}")
+        left &= kept
+    return np.flatnonzero(left), notes
+
+
+def choose_cases(trace: Trace, ids: Array, shapes: int, samples: int) -> list[Case]:
+    """At most `shapes` cases for each site, of at most `samples` calls each."""
+    flop = Shapes.of(trace.calls).flop
+    cases = []
+    for of_site in _groups(ids, trace.calls["site"][ids]):
+        rows = np.column_stack([trace.calls[name][of_site] for name in _FORM])
+        forms = _groups(of_site, np.unique(rows, axis=0, return_inverse=True)[1].ravel())
+        forms.sort(key=lambda form: flop[form[0]])
+        for run, others in _strata(forms, flop, shapes):
+            site = int(trace.calls["site"][run[0]])
+            cases.append(Case(site, _samples(trace, run, samples), len(run), others))
+    return cases
+
+
+def _groups(ids: Array, keys: Array) -> list[Array]:
+    order = np.argsort(keys, kind="stable")
+    return np.split(ids[order], np.flatnonzero(np.diff(keys[order])) + 1) if len(ids) else []
+
+
+def _strata(forms: list[Array], flop: Array, most: int) -> list[tuple[Array, Array]]:
+    """Cuts forms, which rise in size, into runs of equal weight. The middle one stands for each.
+
+    Half of the weight is work and half is the count, since small calls cost their launch.
+    """
+    if len(forms) <= most:
+        return [(form, form) for form in forms]
+    counts = np.array([len(form) for form in forms])
+    work = counts * flop[[form[0] for form in forms]]
+    weights = (counts / counts.sum() + work / work.sum()) / 2
+    middles = np.cumsum(weights) - weights / 2
+    strata = []
+    for members in _groups(np.arange(len(forms)), (middles * most).astype(int)):
+        centre = np.average(middles[members], weights=weights[members])
+        run = forms[members[np.abs(middles[members] - centre).argmin()]]
+        strata.append((run, np.concatenate([forms[index] for index in members])))
+    return strata
+
+
+def _samples(trace: Trace, ids: Array, most: int) -> tuple[int, ...]:
+    """Calls whose operands the trace holds, if it holds any's. Random data needs only one."""
+    calls = trace.calls
+    held = [(calls[f"{x}_value"][ids] >= 0) | (calls[f"{x}_used"][ids] == 0) for x in "abc"]
+    if not len(pool := ids[np.all(held, axis=0)]):
+        return (int(ids[0]),)
+    places = np.linspace(0, len(pool) - 1, min(most, len(pool))).round().astype(int)
+    return tuple(pool[places].tolist())

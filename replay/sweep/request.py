@@ -1,0 +1,116 @@
+"""Turns the options of `replay sweep` into its calls, its recipes and the device that runs them."""
+
+import itertools
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from passes.names import parse_recipe
+from replay.arithmetic import IEEE, check_backend
+from replay.costs import load_costs
+from replay.devices import devices
+from replay.scheduler import Needs, Scheduler, open_scheduler
+from replay.sweep.bench import VENDOR, Candidate, Setting, name_of
+from replay.sweep.cases import choose_cases, sweepable
+from replay.sweep.results import Sweep
+from replay.sweep.run import run_sweep
+from tracer.abi import Backend
+from tracer.errors import GemmtraceError
+from tracer.selector import EVERY_CALL, parse_selector
+from tracer.text import counted
+from tracer.trace import Trace
+
+MAX_RECIPES = 200
+_TARGETS = {"mi100": "mi100", "mi200": "mi250x", "mi300": "mi300x"}
+"""The GPU to estimate for by default, under each emulation."""
+
+
+@dataclass(frozen=True)
+class Options:
+    select: str | None = None
+    recipes: tuple[str, ...] = ()
+    backend: str | None = None
+    kernel: str = "auto"
+    arithmetic: str = IEEE
+    target: str | None = None
+    costs_path: Path | None = None
+    shapes: int = 8
+    samples: int = 3
+    address: str | None = None
+
+
+def sweep(trace: Trace, options: Options) -> Sweep:
+    selector = EVERY_CALL if options.select is None else parse_selector(options.select)
+    candidates = parse_candidates(options.recipes)
+    costs = load_costs(
+        options.target or _TARGETS.get(options.arithmetic, "hopper"), options.costs_path
+    )
+    ids, notes = sweepable(trace, selector.mask(trace), with_fp64=bool(selector.dtype))
+    if not len(ids):
+        among = f"none of the {counted(len(trace), 'call')} of {trace.path} can be swept"
+        raise GemmtraceError("\n".join([among, *(notes or ["none is selected"])]))
+    cases = choose_cases(trace, ids, options.shapes, options.samples)
+    with open_scheduler(options.address) as scheduler:
+        backend = _backend(options, np.unique(trace.calls["backend"][ids]).tolist(), scheduler)
+        setting = Setting(candidates, backend, options.kernel == "auto", options.arithmetic)
+        found = run_sweep(
+            trace, cases, setting, costs if backend == Backend.CPU else None, scheduler
+        )
+    if backend == Backend.CPU and not setting.fused:
+        found.notes.append("the estimates are for --kernel auto")
+    found.notes += notes
+    return found
+
+
+def parse_candidates(texts: Sequence[str]) -> tuple[Candidate, ...]:
+    """Native, and then what the texts list, or with none TF32 and the eight refinements."""
+    names = [name for text in texts for name in _split(text)]
+    if texts and not names:
+        raise GemmtraceError("--recipes names no recipe")
+    if len(names) > MAX_RECIPES:
+        raise GemmtraceError(f"a sweep takes at most {MAX_RECIPES} recipes")
+    orders = sorted(itertools.product((0, 1), repeat=3), key=lambda p: (sum(p), p[::-1]))
+    names = names or [name_of(VENDOR), *(f"refine{each}" for each in orders)]
+    chosen = (VENDOR if name.lower() == name_of(VENDOR) else parse_recipe(name) for name in names)
+    return tuple(dict.fromkeys((None, *chosen)))
+
+
+def _split(text: str) -> list[str]:
+    """At the commas and semicolons outside brackets."""
+    names, depth = [""], 0
+    for piece in re.split(r"([,;(){}])", text):
+        depth += (piece in ("(", "{")) - (piece in (")", "}"))
+        if piece in (",", ";") and not depth:
+            names.append("")
+        else:
+            names[-1] += piece
+    return [name.strip() for name in names if name.strip()]
+
+
+def _backend(options: Options, recorded: list[int], scheduler: Scheduler) -> Backend:
+    estimate = "--costs" if options.costs_path else "--target" if options.target else ""
+    if options.backend:
+        backend = Backend[options.backend.upper()]
+        check_backend(options.arithmetic, backend)
+        if estimate and backend != Backend.CPU:
+            raise GemmtraceError(
+                f"{estimate} asks for estimates, and --backend {options.backend} measures: leave "
+                "out one or the other"
+            )
+        return backend
+    if estimate or options.arithmetic != IEEE:
+        return Backend.CPU
+    gpus = sorted((Backend.CUDA, Backend.ROCM), key=lambda each: each not in recorded)
+    ((_, backend),) = scheduler.map(_first_usable, [gpus], Needs())  # it is the workers' GPU
+    return backend
+
+
+def _first_usable(backends: list[Backend]) -> Backend:
+    for backend in backends:
+        with suppress(GemmtraceError):
+            return devices(backend)[0].backend
+    return Backend.CPU
