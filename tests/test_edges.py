@@ -10,7 +10,9 @@ from tests.synthetic import Recording
 from tracer.abi import Backend, DType, State
 from tracer.chains import chain_ids, sinks
 from tracer.edges import carry, infer_edges
-from tracer.schema import Evidence, Input
+from tracer.schema import Copied, Evidence, Input
+
+COPIES = {Copied.WHOLE: "copy", Copied.WITHIN: "within", Copied.AROUND: "around"}
 
 
 class Program(Recording):
@@ -37,7 +39,7 @@ class Program(Recording):
     def edges(self):
         with self.trace() as trace:
             return [
-                (source, target, Input(x).name, "copy" if copied else Evidence(how).name.lower())
+                (source, target, Input(x).name, COPIES.get(copied, Evidence(how).name.lower()))
                 for source, target, x, how, copied, _ in trace.edges.tolist()
             ]
 
@@ -235,6 +237,67 @@ def test_a_copy_displaces_the_last_writer(program):
         new, values = program.random(1, 4, 4), np.zeros((1, 4, 4), np.float32)
         assert carry(trace, trace.edges[0], new, values) == 16
     assert np.array_equal(values, new)
+
+
+PARTS = [
+    lambda d: d.swapaxes(1, 2),
+    lambda d: d[1],
+    lambda d: d[1:, 1:3, 2:],
+    lambda d: d[2, 1:, :3].T,
+    lambda d: d[1].reshape(4, 3, 2).swapaxes(0, 1),  # as attention splits its heads
+    lambda d: d[1].reshape(4, 3, 2).transpose(1, 2, 0),
+]
+
+
+@pytest.mark.parametrize(
+    ("part", "dtype"), [*zip(PARTS, [np.float32, np.float64, np.complex64] * 2, strict=True)]
+)
+def test_a_copy_of_a_part_is_exact_and_carries_error(program, part, dtype):
+    d = program.gemm(program.random(3, 4, 5, dtype=dtype), program.random(5, 6, dtype=dtype))
+    program.gemm(part(d).copy())
+    assert program.edges() == [(0, 1, "A", "within")]
+    with program.trace() as trace:
+        new, values = program.random(3, 4, 6), np.zeros_like(trace.stored(trace.call(1).a))
+        assert carry(trace, trace.edges[0], new, values) == part(d).size
+        assert np.array_equal(values.ravel(), part(new).ravel())
+        assert (0 in sinks(trace)) == (part(d).size < d.size)
+
+
+def test_an_operand_assembled_from_copies_has_an_edge_from_each(program):
+    left, right, padding = program.gemm(), program.gemm(), program.random()
+    program.gemm(np.ascontiguousarray(np.hstack([left, padding, right.T])))
+    assert program.edges() == [(0, 2, "A", "around"), (1, 2, "A", "around")]
+    with program.trace() as trace:
+        new, values = program.random(1, 4, 4), trace.stored(trace.call(2).a)
+        assert carry(trace, trace.edges[1], new, values) == 16
+        assert np.array_equal(values[0], np.hstack([left, padding, new[0].T]))
+        assert sinks(trace).tolist() == [2]
+
+
+def test_parts_that_may_coincide_have_no_edge(program):
+    x, a, b = program.random(), program.random(), program.random()
+    program.gemm(x, np.eye(4, dtype=np.float32))
+    twice, _ = program.gemm(a, b), program.gemm(a, b)
+    integers = program.gemm(np.round(4 * a), np.round(4 * b))
+    almost = program.gemm().T.copy()
+    almost[3, 2] += 1
+    for operand in (x[1:].T, twice[:2], integers.T, almost):
+        program.gemm(operand.copy())
+    assert program.edges() == []
+
+
+def test_the_search_for_parts_ends_with_a_whole_call(program, monkeypatch):
+    monkeypatch.setattr("tracer.copies.MAX_OPERANDS", 8)
+    program.gemm(program.gemm(program.gemm().T.copy()).T.copy())
+    assert program.edges() == [(0, 1, "A", "within")]
+
+
+def test_an_unfinished_gpu_call_on_another_thread_is_only_a_hint(program):
+    d = program.gemm(backend=Backend.CUDA, thread=1, stream=1, duration_ns=2500)
+    program.gemm(d, backend=Backend.CUDA, thread=1, stream=2)
+    program.gemm(d, d.T.copy(), backend=Backend.CUDA, thread=2, stream=3)
+    program.gemm(d, backend=Backend.CUDA, thread=2, stream=3)
+    assert program.edges() == [(0, 1, "A", "exact"), (0, 2, "A", "address"), (0, 3, "A", "exact")]
 
 
 @pytest.mark.parametrize("elsewhere", [{"process": 1}, {"backend": Backend.CUDA}])

@@ -5,7 +5,7 @@ from collections import defaultdict
 import numpy as np
 
 from tracer.footprint import Footprint, footprints, overlap
-from tracer.schema import Array, Evidence, Input
+from tracer.schema import Array, Copied, Evidence, Input
 from tracer.trace import Trace
 
 
@@ -35,7 +35,7 @@ def sinks(trace: Trace, exact_only: bool = False) -> Array:
     edges = trace.edges
     unread = trace.calls["d_used"] != 0
     exact = edges["evidence"] == Evidence.EXACT
-    whole = exact & (edges["copied"] != 0)
+    whole = exact & np.isin(edges["copied"], (Copied.WHOLE, Copied.AROUND))
     if not exact_only:
         whole |= edges["evidence"] == Evidence.PROBED
     unread[edges["source"][whole]] = False
@@ -46,8 +46,13 @@ def sinks(trace: Trace, exact_only: bool = False) -> Array:
         written = footprints(trace, "d", group["source"])
         read = footprints(trace, operand.name.lower(), group["target"])
         same = (written == read).all(axis=1)
+        # A copy that lies within the output and is as large is a rearrangement of all of it.
+        copied = group["copied"] != Copied.NO
+        sizes = np.append(trace.values["size"], 0)
+        same |= copied & (sizes[written[:, -1]] == sizes[read[:, -1]])
         unread[group["source"][same]] = False
-        for source, row in zip(group["source"][~same].tolist(), read[~same].tolist(), strict=True):
+        part = ~same & ~copied
+        for source, row in zip(group["source"][part].tolist(), read[part].tolist(), strict=True):
             readers[source].add(Footprint(*row))
 
     ids = np.array([source for source in readers if unread[source]], np.int64)

@@ -8,11 +8,13 @@ import numpy as np
 from tracer import schema
 from tracer.abi import OPERANDS, Backend
 from tracer.contents import Contents, read_bits
+from tracer.copies import rearranged_copies, whole_copies
 from tracer.footprint import Footprint, Overlap, footprints, overlap
-from tracer.schema import Array, Evidence, Input
+from tracer.schema import Array, Copied, Evidence, Input
 from tracer.shadow import Shadow
 from tracer.table import Table
 from tracer.trace import Trace
+from tracer.views import SEARCHED, find_view
 
 _CHUNK = 1024
 """How many calls are turned into Python objects at a time."""
@@ -25,20 +27,29 @@ def infer_edges(trace: Trace) -> Array:
     for ids in _address_spaces(trace.calls):
         for edge in _in_place(trace, ids, contents):
             found.extend(edge)
-    in_place = _table(*np.frombuffer(found, np.int64).reshape(-1, 4).T, copied=False)
-    in_place = in_place[_ordered(trace.calls, in_place["source"], in_place["target"])]
+    in_place = _table(*np.frombuffer(found, np.int64).reshape(-1, 4).T, Copied.NO)
+    early = ~_ordered(trace.calls, in_place)
+    # A GPU call may be queued to wait for one that has not finished, so there a hint remains.
+    in_place["evidence"][early] = Evidence.ADDRESS
+    in_place = in_place[~early | (trace.calls["backend"][in_place["source"]] != Backend.CPU)]
 
     explained = np.zeros((len(trace), len(Input)), bool)
     exact = in_place[in_place["evidence"] == Evidence.EXACT]
     explained[exact["target"], exact["operand"]] = True
-    copies = np.concatenate(list(_copies(trace, explained, contents)))
+    copies = _copies(trace, explained, contents)
 
     # A copy has replaced whatever an earlier call had left at the operand's address.
     replaced = np.zeros_like(explained)
-    replaced[copies["target"], copies["operand"]] = True
-    edges = np.concatenate((in_place[~replaced[in_place["target"], in_place["operand"]]], copies))
-    order = np.lexsort((edges["source"], edges["operand"], edges["target"]))
-    return np.asarray(edges[order], schema.EDGE)
+    filling = copies[copies["copied"] != Copied.AROUND]
+    replaced[filling["target"], filling["operand"]] = True
+    edges = np.concatenate((copies, in_place[~replaced[in_place["target"], in_place["operand"]]]))
+    return np.asarray(edges[np.unique(edge_keys(edges, len(trace)), return_index=True)[1]])
+
+
+def edge_keys(edges: Array, calls: int) -> Array:
+    """A number for each edge, which sorts by target, operand and source."""
+    keys: Array = (edges["target"] * len(Input) + edges["operand"]) * calls + edges["source"]
+    return keys
 
 
 def carry(trace: Trace, edge: np.void, output: Array, operand_values: Array) -> int:
@@ -56,6 +67,12 @@ def carry(trace: Trace, edge: np.void, output: Array, operand_values: Array) -> 
     target = footprint(OPERANDS[edge["operand"]], edge["target"])
     if not _comparable(source, target):
         return 0
+    if edge["copied"] > Copied.WHOLE:
+        return (
+            _carry_rearranged(trace, edge, output, operand_values)
+            if source.dtype in SEARCHED
+            else 0
+        )
     if source == target or (edge["copied"] and source.value == target.value):
         operand_values[...] = output.reshape(operand_values.shape)
         return operand_values.size
@@ -108,58 +125,52 @@ def _in_place(trace: Trace, ids: Array, contents: Contents) -> Iterator[tuple[in
                     yield ids.item(writer), target, operand, exact
 
 
-def _copies(trace: Trace, explained: Array, contents: Contents) -> Iterator[Array]:
-    """Edges to the operands, not yet `explained`, that can only be a copy of one call's output."""
-    calls, never = trace.calls, len(trace)
+def _copies(trace: Trace, explained: Array, contents: Contents) -> Array:
+    whole = [_table(*each, True, Copied.WHOLE) for each in whole_copies(trace, explained, contents)]
+    explained = explained.copy()
+    for each in whole:
+        explained[each["target"], each["operand"]] = True
+    links = np.array(list(rearranged_copies(trace, explained)), np.int64).reshape(-1, 4)
+    sources, targets, operands, how = links.T
+    copies = np.concatenate((*whole, _table(sources, targets, operands, True, how)))
+    return np.asarray(copies[_ordered(trace.calls, copies)])
 
-    def holders(name: str) -> Array:
-        return np.flatnonzero((calls[f"{name}_used"] != 0) & (calls[f"{name}_value"] >= 0))
 
-    def first_holder(name: str, ids: Array) -> Array:
-        first = np.full(len(trace.values), never)
-        np.minimum.at(first, calls[f"{name}_value"][ids], ids)
-        return first
-
-    producers = holders("d")
-    producer = first_holder("d", producers)
-    rival = first_holder("d", producers[producer[calls["d_value"][producers]] != producers])
-    first_read = np.minimum.reduce([first_holder(name, holders(name)) for name in "abc"])
-
-    for operand, name in enumerate("abc"):
-        targets = holders(name)
-        values = calls[f"{name}_value"][targets]
-        likely = (producer[values] < first_read[values]) & (targets <= rival[values])
-        likely &= ~explained[targets, operand]
-        sources, targets = producer[values][likely], targets[likely]
-        keep = _ordered(calls, sources, targets)
-        outputs = footprints(trace, "d", sources)
-        keep &= (outputs[:, -2:] == footprints(trace, name, targets)[:, -2:]).all(axis=1)
-        for row in np.flatnonzero(keep):
-            output = Footprint._make(outputs[row].tolist())
-            keep[row] = output.value >= 0 and contents.is_distinctive(output)
-        yield _table(sources[keep], targets[keep], operand, True, copied=True)
+def _carry_rearranged(trace: Trace, edge: np.void, output: Array, operand_values: Array) -> int:
+    written = trace.stored(trace.call(edge["source"]).d)
+    read = trace.stored(getattr(trace.call(edge["target"]), OPERANDS[edge["operand"]]))
+    if edge["copied"] == Copied.WITHIN and (view := find_view(read, written)):
+        operand_values[...] = view.of(output.reshape(-1)).reshape(operand_values.shape)
+        return read.size
+    if edge["copied"] == Copied.AROUND and (view := find_view(written, read)):
+        flat = operand_values.flatten()
+        view.of(flat)[...] = output.reshape(written.shape)
+        operand_values[...] = flat.reshape(operand_values.shape)
+        return written.size
+    return 0
 
 
 def _comparable(source: Footprint, target: Footprint) -> bool:
     return source.value >= 0 and target.value >= 0 and source.dtype == target.dtype
 
 
-def _ordered(calls: Table, sources: Array, targets: Array) -> Array:
+def _ordered(calls: Table, edges: Array) -> Array:
     """Whether each source can have finished before its target began.
 
-    A device call's host times say nothing of when it ran, so there the order of issue decides.
+    Capturing a GPU call's output waits for its stream. So where there are values to compare, the
+    calls of one thread are in order whatever their streams, and other threads' are by the clock.
     """
+    sources, targets = edges["source"], edges["target"]
     same_thread = np.logical_and.reduce(
         [calls[field][sources] == calls[field][targets] for field in ("process", "thread")]
     )
     finish = calls["start_ns"][sources] + calls["duration_ns"][sources]
-    on_device = calls["backend"][sources] != Backend.CPU
-    ordered: Array = same_thread | on_device | (finish <= calls["start_ns"][targets])
+    ordered: Array = same_thread | (finish <= calls["start_ns"][targets])
     return ordered
 
 
 def _table(
-    sources: Array, targets: Array, operand: Array | int, exact: Array | bool, *, copied: bool
+    sources: Array, targets: Array, operand: Array | int, exact: Array | bool, copied: Array | int
 ) -> Array:
     edges = np.zeros(len(sources), schema.EDGE)
     edges["source"], edges["target"], edges["operand"] = sources, targets, operand

@@ -114,6 +114,17 @@ def overlap(source: Footprint, target: Footprint) -> Overlap:
     return Overlap(offsets[shared], pieces.offset[shared], pieces.length[shared])
 
 
+def stored_shapes(trace: Trace, name: str, ids: Array) -> tuple[Array, Array, Array]:
+    """The members, lines and run of operand `name` of the calls `ids`, as `Trace.stored` has."""
+    calls = trace.calls
+    rows, cols = [*(calls[size][ids] for size in DIMENSIONS[name]), np.ones_like(ids)][:2]
+    by_rows = calls["row_major"][ids] != 0
+    if name in ("a", "b"):
+        by_rows ^= calls[f"trans_{name}"][ids] != Op.N
+    members = np.where(calls[f"{name}_stride"][ids] != 0, calls["batch"][ids], 1)
+    return members, np.where(by_rows, rows, cols), np.where(by_rows, cols, rows)
+
+
 def footprints(trace: Trace, name: str, ids: Array) -> Array:
     """Operand `name` ("a" to "d") of the calls `ids`: a row of `Footprint`'s fields for each.
 
@@ -123,16 +134,12 @@ def footprints(trace: Trace, name: str, ids: Array) -> Array:
     def column(field: str) -> Array:
         return np.asarray(trace.calls[field][ids], np.int64)
 
-    rows, cols = (column(size) for size in DIMENSIONS[name])
-    by_rows = column("row_major") != 0
-    if name in "ab":
-        by_rows ^= column(f"trans_{name}") != Op.N
+    members, lines, run = stored_shapes(trace, name, ids)
+    used = (column(f"{name}_used") != 0) & (lines > 0) & (run > 0) & (column("batch") > 0)
     dtype, address, value = (column(f"{name}_{field}") for field in ("type", "address", "value"))
     item = ITEM_SIZES[dtype]
-    lines, run = np.where(by_rows, rows, cols), np.where(by_rows, cols, rows) * item
+    run *= item
     ld, stride = column(f"{name}_ld") * item, column(f"{name}_stride") * item
-    members = np.where(stride != 0, column("batch"), 1)
-    used = (column(f"{name}_used") != 0) & (rows > 0) & (cols > 0) & (column("batch") > 0)
     used &= address != 0
 
     for count, step in ((lines, ld), (members, stride)):

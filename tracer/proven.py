@@ -3,15 +3,10 @@
 import numpy as np
 
 from tracer import schema
+from tracer.edges import edge_keys
 from tracer.matching import match
-from tracer.schema import Array, Evidence, Input
+from tracer.schema import Array, Evidence
 from tracer.trace import Trace
-
-
-def edge_keys(edges: Array, calls: int) -> Array:
-    """A number for each edge, which sorts by target, operand and source."""
-    keys: Array = (edges["target"] * len(Input) + edges["operand"]) * calls + edges["source"]
-    return keys
 
 
 def with_proven(trace: Trace, proven: Array, probed: Array, watched: Array) -> Array:

@@ -35,6 +35,15 @@ class Input(IntEnum):
     C = 2
 
 
+class Copied(IntEnum):
+    """How an `exact` edge's operand holds the output's elements at another address."""
+
+    NO = 0
+    WHOLE = 1  # it has the output's bytes
+    WITHIN = 2  # it is a block of the output, a transpose, or some members
+    AROUND = 3  # the output is such a part of it
+
+
 _ENUM_TYPES: tuple[type[IntEnum], ...] = (*abi.ENUMS, Evidence, Input)
 _ENUMS = {enum.__name__: enum for enum in _ENUM_TYPES}
 
@@ -57,8 +66,7 @@ _EDGE_FIELDS = (
     ("target", "i8"),
     ("operand", "Input"),
     ("evidence", "Evidence"),
-    # 1 where the operand is a whole copy of the output, at another address.
-    ("copied", "u1"),
+    ("copied", "u1"),  # a `Copied`
 )
 STORED_EDGE = record_dtype(_EDGE_FIELDS)
 EDGE = record_dtype((*_EDGE_FIELDS, ("gain", "f8")))

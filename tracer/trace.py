@@ -120,10 +120,11 @@ class Trace:
     def value_bytes(self, rows: Array) -> Iterator[Array]:
         """The checked bytes of some rows of `values`. Neighbours in the heap are read together."""
         start, block = 0, np.empty(0, np.uint8)
+        end = (self.values["offset"][rows] + self.values["size"][rows]).max(initial=0)
         with self._reading():
             for row, (high, low, at, size) in zip(rows, self.values[rows].tolist(), strict=True):
                 if not start <= at <= start + len(block) - size:
-                    start, block = at, self._heap[at : at + max(size, _BLOCK_BYTES)]
+                    start, block = at, self._heap[at : min(at + max(size, _BLOCK_BYTES), end)]
                 data = block[at - start : at - start + size]
                 if xxhash.xxh3_128_intdigest(data.data) != high << 64 | low:
                     raise ValueError(f"value {row} does not match its checksum")
@@ -247,6 +248,7 @@ class Trace:
             _check_range(calls, f"{name}_value", -1, len(values))
         _check_range(edges, "target", 0, len(calls))
         _check_range(edges, "source", 0, edges["target"])
+        _check_range(edges, "copied", 0, len(schema.Copied))
         _check_range(edges, "gain", 0, np.inf)
         _check_range(values, "offset", 0, len(self._heap) + 1)
         _check_range(values, "size", 0, len(self._heap) - values["offset"] + 1)

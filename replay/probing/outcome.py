@@ -9,7 +9,7 @@ import numpy as np
 
 from tracer import terminal
 from tracer.chains import sinks
-from tracer.proven import edge_keys
+from tracer.edges import edge_keys
 from tracer.schema import Array, Evidence, Input
 from tracer.text import counted
 from tracer.trace import Trace
