@@ -8,7 +8,7 @@ import xxhash
 
 from tracer import schema
 from tracer.abi import DType
-from tracer.footprint import ITEM_SIZES, Footprint, Overlap
+from tracer.footprint import ITEM_SIZES, Footprint, Overlap, stored_shapes
 from tracer.model import Operand
 from tracer.schema import Array
 from tracer.trace import Trace
@@ -22,21 +22,26 @@ class Contents:
 
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
-        self._shapes = trace.calls[["m", "n", "row_major"]]
         self._cache: OrderedDict[tuple[int, int], Array] = OrderedDict()
         self._cached = 0
         self._stock_hashes = cache(_stock_hashes)
 
-    def is_stock(self, call_id: int, dtype: int, value: int) -> bool:
-        """Whether a call's output is what programs also write without a GEMM.
+    def is_stock(self, ids: Array, values: Array) -> Array:
+        """Whether each call's output, one of `values`, is what programs also write themselves.
 
         That is zeros, ones, an identity or a lone number. The hash tells, so nothing is read.
         """
-        high, low, _, size = self._trace.values.item(value)
-        m, n, row_major = self._shapes.item(call_id)
-        lines, run = (m, n) if row_major else (n, m)
-        stock = self._stock_hashes(dtype, lines, run, size)
-        return high << 64 | low in stock or size == ITEM_SIZES.item(dtype)
+        stock, held = np.zeros(len(ids), bool), np.flatnonzero(values >= 0)
+        _, lines, run = stored_shapes(self._trace, "d", ids[held])
+        index = self._trace.values[values[held]]
+        forms = (self._trace.calls["d_type"][ids[held]], lines, run, index["size"])
+        order = np.lexsort(forms)
+        table = np.column_stack(forms)[order]
+        starts = np.flatnonzero(np.diff(table, axis=0, prepend=-1).any(axis=1))
+        for form, rows in zip(table[starts].tolist(), np.split(order, starts[1:]), strict=False):
+            lone = form[-1] == ITEM_SIZES[form[0]]
+            stock[held[rows]] = lone or np.isin(index["hash_low"][rows], self._stock_hashes(*form))
+        return stock
 
     def is_distinctive(self, footprint: Footprint) -> bool:
         """Whether a value holds two different elements that are not zero."""
@@ -88,17 +93,18 @@ def _some_nonzero(bits: Array) -> set[object]:
     return {*rest[:1].tolist(), *rest[rest != rest[:1]][:1].tolist()}
 
 
-def _stock_hashes(dtype: int, lines: int, run: int, size: int) -> set[int]:
+def _stock_hashes(dtype: int, lines: int, run: int, size: int) -> Array:
+    """The low halves of the hashes of the stock values of one form."""
     matrix = np.eye(lines, run, dtype=schema.element_type(DType(dtype)))
 
     def repeated() -> int:
         state = xxhash.xxh3_128()
         for _ in range(size // matrix.nbytes):
             state.update(matrix.view(np.uint8).data)
-        return state.intdigest()
+        return state.intdigest() % (1 << 64)
 
     hashes = {repeated()}
     for constant in (0, 1):
         matrix.fill(constant)
         hashes.add(repeated())
-    return hashes
+    return np.array(list(hashes), np.uint64)

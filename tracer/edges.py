@@ -23,11 +23,8 @@ _CHUNK = 1024
 def infer_edges(trace: Trace) -> Array:
     """The `exact` and `address` edges of a trace, sorted by target, operand and source."""
     contents = Contents(trace)
-    found = array("q")
-    for ids in _address_spaces(trace.calls):
-        for edge in _in_place(trace, ids, contents):
-            found.extend(edge)
-    in_place = _table(*np.frombuffer(found, np.int64).reshape(-1, 4).T, Copied.NO)
+    spaces = _address_spaces(trace.calls)
+    in_place = np.concatenate([part for ids in spaces for part in _in_place(trace, ids, contents)])
     early = ~_ordered(trace.calls, in_place)
     # A GPU call may be queued to wait for one that has not finished, so there a hint remains.
     in_place["evidence"][early] = Evidence.ADDRESS
@@ -95,8 +92,8 @@ def _address_spaces(calls: Table) -> list[Array]:
     return np.split(order, np.flatnonzero(np.diff(spaces[order])) + 1)
 
 
-def _in_place(trace: Trace, ids: Array, contents: Contents) -> Iterator[tuple[int, int, int, bool]]:
-    """(source, target, operand, is exact) for each last writer of what the calls `ids` read."""
+def _in_place(trace: Trace, ids: Array, contents: Contents) -> Iterator[Array]:
+    """Edges from the last writers of what the calls `ids` read."""
     outputs = footprints(trace, "d", ids)
     shadow = Shadow(outputs)
 
@@ -109,20 +106,24 @@ def _in_place(trace: Trace, ids: Array, contents: Contents) -> Iterator[tuple[in
             shared = Overlap(source.locate(pieces.address), pieces.offset, pieces.length)
             yield writer, _comparable(source, read) and contents.agree(source, read, shared)
 
+    parts = array("q")
     for first in range(0, len(ids), _CHUNK):
         chunk = ids[first : first + _CHUNK]
         calls = np.stack([footprints(trace, name, chunk) for name in "abcd"], axis=1)
         for reader, operand, read, writers in shadow.run(calls, first):
-            writer, target = min(writers), ids.item(reader)
-            *place, dtype, value = outputs[writer].tolist()
-            if len(writers) == 1 and read[:-1] == [*place, dtype]:
-                # The operand is one whole output, so their rows in the value index decide.
-                source = ids.item(writer)
-                exact = read[-1] == value >= 0 and not contents.is_stock(source, dtype, value)
-                yield source, target, operand, exact
-            else:
-                for writer, exact in compare(Footprint(*read), writers):
-                    yield ids.item(writer), target, operand, exact
+            for writer, exact in compare(read, writers):
+                parts.extend((writer, reader, operand, exact))
+    sources, targets, operands, verdicts = np.frombuffer(parts, np.int64).reshape(-1, 4).T
+    yield _table(ids[sources], ids[targets], operands, verdicts, Copied.NO)
+
+    # Where the operand is one whole output, their rows in the value index decide.
+    sources, targets, operands = np.frombuffer(shadow.wholes, np.int64).reshape(-1, 3).T
+    written = np.full(len(ids), -1)
+    written[sources] = outputs[sources, -1]
+    telling = np.where(contents.is_stock(ids, written), -1, written)[sources]
+    values = np.column_stack([trace.calls[f"{name}_value"][ids] for name in "abc"])
+    same = (telling >= 0) & (telling == values[targets, operands])
+    yield _table(ids[sources], ids[targets], operands, same, Copied.NO)
 
 
 def _copies(trace: Trace, explained: Array, contents: Contents) -> Array:

@@ -1,5 +1,6 @@
 """Shadow memory: which call last wrote each byte of one address space."""
 
+from array import array
 from collections.abc import Iterator
 
 import numpy as np
@@ -12,6 +13,8 @@ _OUTPUT = 3
 _BUDGET = 1 << 24
 """How many 8-byte words may be cached, or wait to be merged."""
 _ENTRY_COST = 64
+_PLACE = f"V{8 * (len(Footprint._fields) - 1)}"
+"""A footprint without its value, as bytes."""
 
 
 class Shadow:
@@ -24,38 +27,50 @@ class Shadow:
         """`outputs` are the footprints, as rows, of all that will be written."""
         self._bounds = _bounds(outputs[outputs[:, 1] > 0])
         self._writers = np.full(len(self._bounds) + 1, _NOBODY, np.int32)
-        self._cache: dict[tuple[int, ...], Array] = {}
+        self.wholes = array("q")
+        """Writer, reader and operand, end to end, of each input that is one whole output."""
+        self._latest: dict[bytes, int] = {}
+        self._cache: dict[bytes, Array] = {}
         self._cached = 0
 
-    def run(self, calls: Array, first: int) -> Iterator[tuple[int, int, list[int], set[int]]]:
+    def run(self, calls: Array, first: int) -> Iterator[tuple[int, int, Footprint, set[int]]]:
         """Plays calls, numbered from `first`, given as their footprints: (calls, A to D, fields).
 
-        Yields (call, operand, footprint, last writers) for each input that a call has written,
-        before the reading call's own output is written.
+        An input that is one whole output goes to `wholes`. For any other that a call has written
+        it yields (call, operand, footprint, last writers), before that call's output is written.
         """
         table = calls.reshape(-1, calls.shape[-1])
         used = np.flatnonzero(table[:, 1] > 0)
-        address, run, lines, _, members = table[used].T[:5]
+        table = table[used]
+        address, run, lines, _, members = table.T[:5]
         starts = self._bounds.searchsorted(address, "right")
         stops = self._bounds.searchsorted(address + run) + 1
-        columns = (first + used // 4, used % 4, table[used], lines * members == 1, starts, stops)
-        for call, operand, row, dense, start, stop in zip(
-            *(column.tolist() for column in columns), strict=True
+        places = np.ascontiguousarray(table[:, :-1]).view(_PLACE).ravel()
+        columns = (first + used // 4, used % 4, places, lines * members == 1, starts, stops)
+        memory, latest, cache, item = self._writers, self._latest, self._cache, self._writers.itemsize
+        for row, (call, operand, place, dense, start, stop) in enumerate(
+            zip(*(column.tolist() for column in columns), strict=True)
         ):
-            segments = slice(start, stop) if dense else self._segments(row)
+            segments = slice(start, stop) if dense else cache.get(place)
+            if segments is None:
+                segments = self._remember(place, Footprint(*table[row].tolist()))
             if operand == _OUTPUT:
-                self._writers[segments] = call
+                memory[segments] = latest[place] = call
                 continue
-            writers = self._writers[segments]
+            writers = memory[segments]
             # Shifted bytes are the cheapest test for a sole writer, which is the usual case.
             raw = writers.tobytes()
-            if raw[writers.itemsize :] == raw[: -writers.itemsize]:
-                found = {writers.item(0)}
-            else:
+            if raw[item:] != raw[:-item]:
                 found = set((writers if len(writers) < 256 else distinct(writers)).tolist())
-            found.discard(_NOBODY)
-            if found:
-                yield call, operand, row, found
+                found.discard(_NOBODY)
+            elif (writer := writers.item(0)) == _NOBODY:
+                continue
+            elif writer == latest.get(place):
+                self.wholes.extend((writer, call, operand))
+                continue
+            else:
+                found = {writer}
+            yield call, operand, Footprint(*table[row].tolist()), found
 
     def pieces(self, footprint: Footprint) -> Iterator[tuple[int, Pieces]]:
         """Each last writer of the footprint, with the parts of it that it wrote."""
@@ -68,15 +83,12 @@ class Shadow:
             if (writer := int(writers[start])) != _NOBODY:
                 yield writer, Pieces(*table[:, start:stop])
 
-    def _segments(self, row: list[int]) -> Array:
-        place = tuple(row[:6])
-        segments = self._cache.get(place)
-        if segments is None:
-            if self._cached > _BUDGET:
-                self._cache.clear()
-                self._cached = 0
-            segments = self._cache[place] = Footprint(*row).cut(self._bounds).segment
-            self._cached += len(segments) + _ENTRY_COST
+    def _remember(self, place: bytes, footprint: Footprint) -> Array:
+        if self._cached > _BUDGET:
+            self._cache.clear()
+            self._cached = 0
+        segments = self._cache[place] = footprint.cut(self._bounds).segment
+        self._cached += len(segments) + _ENTRY_COST
         return segments
 
 
@@ -84,8 +96,8 @@ def _bounds(outputs: Array) -> Array:
     address, run, lines, _, members = outputs.T[:5]
     dense = lines * members == 1
     parts, waiting = [address[dense], (address + run)[dense]], 0
-    for place in {tuple(row.tolist()) for row in outputs[~dense, :6]}:
-        parts.append(Footprint._make((*place, 0, -1)).bounds())
+    for place in set(np.ascontiguousarray(outputs[~dense, :-1]).view(_PLACE).ravel().tolist()):
+        parts.append(Footprint._make((*np.frombuffer(place, np.int64).tolist(), -1)).bounds())
         waiting += len(parts[-1])
         if waiting > max(_BUDGET, len(parts[0])):
             parts, waiting = [distinct(np.concatenate(parts))], 0

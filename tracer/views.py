@@ -1,4 +1,4 @@
-"""Finds one value within another: as a block, a transpose, or members of a batch, at any address."""
+"""Finds one value within another: as a block, a transpose, or members of a batch."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -43,7 +43,7 @@ def find_view(part: Array, whole: Array, places: Iterable[int] | None = None) ->
     """
     if not (marked := _marked(part)):
         return None
-    flat, first = whole.reshape(-1), np.unravel_index(marked[0], part.shape)
+    flat, first = whole.reshape(-1), [int(i) for i in np.unravel_index(marked[0], part.shape)]
     if places is None:
         places = np.flatnonzero(_keys(flat) == _keys(part)[marked[0]])[:_MAX_REPEATS].tolist()
     _, lines, run = whole.shape
@@ -54,10 +54,10 @@ def find_view(part: Array, whole: Array, places: Iterable[int] | None = None) ->
 
     def strides(place: int, axis: int) -> list[int]:
         """Those with which the line through the mark along one axis is found."""
-        line = part[(*first[:axis], slice(None), *first[axis + 1 :])]
+        line = part[tuple(slice(None) if i == axis else at for i, at in enumerate(first))]
         if len(line) == 1:
             return [0]
-        at = int(first[axis])
+        at = first[axis]
         return [s for s in steps if holds(View(place - at * s, (s,), line.shape), line)]
 
     for place in places:
