@@ -31,10 +31,11 @@ with Trace(sys.argv[1]) as trace:
 
 def main():
     count = int(sys.argv[1]) if sys.argv[1:] else 1_000_000
+    tiles = round((3 * count) ** (1 / 3) + 0.5)
     programs = {
         "chain": ("-c", CHAIN, count),
-        "tiled LU": (dataflow.__file__, "lu_in_place", round((3 * count) ** (1 / 3) + 0.5)),
-        "MLP training": (dataflow.__file__, "training", count // 5),
+        "tiled LU": (dataflow.__file__, "lu_in_place", tiles),
+        "tiled LU with temporaries": (dataflow.__file__, "lu_temporaries", tiles),
     }
     rows = []
     with tempfile.TemporaryDirectory() as folder:

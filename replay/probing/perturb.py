@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tracer.abi import DType, Fill
-from tracer.metrics import compare, widen
+from tracer.abi import Fill
+from tracer.metrics import widen
 from tracer.model import Call
 from tracer.schema import Array
 
@@ -11,7 +11,7 @@ STRONG = 2.0**-4
 """Large enough that rounding in the code between two GEMMs does not absorb it."""
 GENTLE = 2.0**-12
 """For a program that the strong one throws off its path."""
-_LEAST = {DType.FP16: 2.0**-9, DType.BF16: 2.0**-6}
+_LEAST = {"float16": 2.0**-9, "bfloat16": 2.0**-6}
 
 
 def perturb(call: Call, output: Array, strength: float) -> tuple[Array, float]:
@@ -25,7 +25,7 @@ def perturb(call: Call, output: Array, strength: float) -> tuple[Array, float]:
     size = np.abs(np.where(moving, wide, 0))
     largest = size.max()
     rms = largest * np.sqrt(np.mean((size[moving] / largest) ** 2)) if largest else 1.0
-    strength = max(strength, _LEAST.get(call.d.dtype, 0))
+    strength = max(strength, _LEAST.get(output.dtype.name, 0))
     reach: Array = strength * size + strength * rms
 
     def noise() -> Array:
@@ -42,8 +42,10 @@ def perturb(call: Call, output: Array, strength: float) -> tuple[Array, float]:
             fits = np.isfinite((wide + step).astype(output.dtype))
         changed = (wide + np.where(fits, step, -step)).astype(output.dtype)
     changed = np.where(moving, changed, output)
-    change = compare(changed[moving], output[moving]).rel_fro
-    return changed, change if largest or not change else np.nan
+    if not largest:
+        return changed, np.nan if moving.any() else 0.0
+    moved = np.abs(widen(changed[moving]) - wide[moving]) / largest
+    return changed, float(np.sqrt(np.mean(moved**2)) / (rms / largest))
 
 
 def _written(call: Call) -> Array:

@@ -22,9 +22,10 @@ def mlp(gemm, rng, layers):
         x = np.maximum(x, 0)
 
 
-def training(gemm, rng, steps):
-    x, y = normal(rng, 16, 8), normal(rng, 16, 4)
-    w1, b1, w2, b2 = normal(rng, 8, 12) / 3, normal(rng, 12), normal(rng, 12, 4) / 3, normal(rng, 4)
+def training(gemm, rng, steps, rows=200, hidden=100):
+    x, y = normal(rng, rows, 8), normal(rng, rows, 4)
+    w1, b1 = normal(rng, 8, hidden) / 3, normal(rng, hidden)
+    w2, b2 = normal(rng, hidden, 4) / hidden**0.5, normal(rng, 4)
     for _ in range(steps):
         z = gemm(x, w1) + b1
         h = np.maximum(z, 0)
@@ -33,7 +34,7 @@ def training(gemm, rng, steps):
         dz = gemm(error, w2.T) * np.heaviside(z, 0)  # a comparison would stop the NaNs
         dw1 = gemm(x.T, dz)
         for weights, gradient in ((w1, dw1), (b1, dz.sum(0)), (w2, dw2), (b2, error.sum(0))):
-            weights -= 0.05 * gradient
+            weights -= 0.02 * gradient
 
 
 def newton_schulz(gemm, rng, steps):

@@ -44,12 +44,17 @@ static bool write_output(const gt_pin *pin, const gt_call *call) {
     return ok || give_up();
 }
 
+static gt_board_pool_record *pool_of(const gt_site *site) {
+    gt_board_pool_record *pool = gt_board_pool(&board, site->id, gt_process_rank());
+    return pool ? pool : gt_board_pool(&board, site->offsets_id, gt_process_rank());
+}
+
 static int execute(const gt_call *call, const gt_site *site, int64_t occurrence,
                    gt_note_record *note) {
     (void)occurrence, (void)note;
     // Off its recorded path a program is left to end by itself, which pins could keep it from.
     if (__atomic_load_n(&board.header->strays, __ATOMIC_RELAXED)) return GT_RUN_NATIVELY;
-    gt_board_pool_record *pool = site ? gt_board_pool(&board, site->id, gt_process_rank()) : NULL;
+    gt_board_pool_record *pool = site ? pool_of(site) : NULL;
     gt_input inputs[GT_PROBE_INPUTS];
     gt_pin *pin =
         gt_inputs_read(call, inputs) && pool ? gt_take_pin(&board, pool, call, inputs) : NULL;
