@@ -13,6 +13,7 @@ from tracer.abi import Backend
 from tracer.errors import GemmtraceError
 
 IEEE = "ieee"
+_LIMIT = "is an emulation for calls to a CPU BLAS"
 
 
 @dataclass(frozen=True)
@@ -60,14 +61,18 @@ def images_under(
     gpus = [each for each in used if each != Backend.CPU]
     if arithmetic == IEEE:
         return images_for(gpus, fused)
-    limit = f"--arithmetic {arithmetic} is an emulation for calls to a CPU BLAS"
-    if gpus and Backend.CPU not in used:
-        raise GemmtraceError(
-            f"{limit}, and this program's run on a GPU. Leave it out to use that GPU, or emulate "
-            "them from a full trace with --offline"
-        )
-    problem = f"{limit}, so calls to a GPU stay native"
+    check_calls(arithmetic, used)
+    problem = f"--arithmetic {arithmetic} {_LIMIT}, so calls to a GPU stay native"
     return emulated_images(arithmetic, fused), dict.fromkeys(gpus[:1], problem)
+
+
+def check_calls(arithmetic: str, backends: Iterable[Backend]) -> None:
+    """Refuses to emulate in a program that calls only these back ends, if all are GPUs."""
+    if arithmetic != IEEE and (used := set(backends)) and Backend.CPU not in used:
+        raise GemmtraceError(
+            f"--arithmetic {arithmetic} {_LIMIT}, and this program's go to a GPU. Leave it out to "
+            "use that GPU, or emulate them from a full trace with --offline"
+        )
 
 
 def check_backend(arithmetic: str, backend: Backend) -> None:

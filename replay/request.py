@@ -5,10 +5,12 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from passes.lower import lower, unmatched
 from passes.pipeline import load_plan
 from passes.plan import Plan
-from replay.arithmetic import IEEE
+from replay.arithmetic import IEEE, check_calls
 from replay.live import replay_live
 from replay.offline import replay_offline
 from replay.report import Report
@@ -78,6 +80,8 @@ def measure(options: Options, plan: Plan, trace: Trace | None) -> Report:
             raise GemmtraceError(
                 "--backend needs --offline: a live replay runs where the program does"
             )
+        if trace is not None and not options.program:  # sooner than the reference run would
+            check_calls(options.arithmetic, map(Backend, np.unique(trace.calls["backend"])))
         lowered = lower(plan, trace) if plan.needs_trace and trace is not None else plan
         report = replay_live(
             command,

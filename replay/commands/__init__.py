@@ -12,7 +12,7 @@ pass_option = click.option(
     "pipeline",
     required=True,
     metavar="FILE",
-    help="A pipeline or plan: a file, or the stock refine.yaml or fp16.yaml.",
+    help="A pipeline or plan: a file, or a stock one such as refine.yaml or fp16.yaml.",
 )
 kernel_option = click.option(
     "--kernel",
