@@ -17,7 +17,8 @@ from tracer.trace import Trace
 
 SIZES = {
     "mlp": 8,
-    "training": 8,
+    "training": 6,
+    "training_late_bias": 6,
     "newton_schulz": 12,
     "lu_in_place": 12,
     "lu_temporaries": 8,
@@ -43,14 +44,14 @@ def measure(name, path):
     with Trace(path) as trace:
         graphs = (passive[passive["evidence"] == Evidence.EXACT], passive, trace.edges)
     scores = (score(edges, truth) for edges in graphs)
-    return name, *map(str, (calls, len(truth), *scores, len(passive), len(graphs[2]), runs))
+    return name, *map(str, (calls, len(truth), *scores, len(graphs[2]), runs))
 
 
 def main():
     with tempfile.TemporaryDirectory() as folder:
         rows = [measure(name, Path(folder, "trace.h5")) for name in sys.argv[1:] or SIZES]
     heads = ("program", ">calls", ">true edges", ">exact", ">passive", ">probed")
-    heads += (">edges before", ">after", ">re-runs")
+    heads += (">edges found", ">re-runs")
     print("Precision / recall", *table(heads, rows), sep="\n")
 
 

@@ -83,6 +83,7 @@ class Rerunner:
             with undo:
                 started_ns = time.time_ns()
                 status, wall_ns, timed_out = self._execute(home, undo, settings)
+                undo.status = 0 if timed_out else status
                 written = undo.written()
                 results = self._observe(home, written, started_ns)
                 outputs = {"stdout": _digest(home / "stdout")}

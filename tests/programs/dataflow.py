@@ -22,14 +22,24 @@ def mlp(gemm, rng, layers):
         x = np.maximum(x, 0)
 
 
-def training(gemm, rng, steps, rows=200, hidden=100):
+def training(gemm, rng, steps):
+    """Its biases are the C of their GEMMs, as in PyTorch."""
+    _train(lambda x, w, b: gemm(x, w, np.tile(b, (len(x), 1)), 1, 1), gemm, rng, steps)
+
+
+def training_late_bias(gemm, rng, steps):
+    """Its biases are added afterwards, so a step's gradient reaches later ReLU masks directly."""
+    _train(lambda x, w, b: gemm(x, w) + b, gemm, rng, steps)
+
+
+def _train(linear, gemm, rng, steps, rows=200, hidden=100):
     x, y = normal(rng, rows, 8), normal(rng, rows, 4)
     w1, b1 = normal(rng, 8, hidden) / 3, normal(rng, hidden)
     w2, b2 = normal(rng, hidden, 4) / hidden**0.5, normal(rng, 4)
     for _ in range(steps):
-        z = gemm(x, w1) + b1
+        z = linear(x, w1, b1)
         h = np.maximum(z, 0)
-        error = (gemm(h, w2) + b2 - y) / len(x)
+        error = (linear(h, w2, b2) - y) / len(x)
         dw2 = gemm(h.T, error)
         dz = gemm(error, w2.T) * np.heaviside(z, 0)  # a comparison would stop the NaNs
         dw1 = gemm(x.T, dz)
@@ -100,6 +110,7 @@ PROGRAMS = {
     for each in (
         mlp,
         training,
+        training_late_bias,
         newton_schulz,
         lu_in_place,
         lu_temporaries,
