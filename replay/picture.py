@@ -10,7 +10,7 @@ from replay.summary import heading, remarks, verdict
 from tracer.graph import html_page
 from tracer.metrics import Metrics
 from tracer.pictures.captions import places
-from tracer.pictures.overlay import Overlay
+from tracer.pictures.overlay import Callout, Overlay
 from tracer.schema import Array, Evidence
 from tracer.trace import Trace
 
@@ -24,6 +24,7 @@ def overlay(report: Report, trace: Trace, pipeline: str) -> Overlay:
     calls = _matching(report, trace)
     errors = _errors(calls, trace)
     notes = remarks(report)
+    callouts: list[Callout | None]
     if len(calls) == len(trace) == len(report.calls):
         edges, followed = _dataflow(trace, report.mode == "offline")
         factors = growth(errors, edges, followed)
@@ -89,8 +90,7 @@ def _errors(calls: Sequence[CallResult], trace: Trace) -> Errors:
     rewritten = np.isin(trace.calls["id"], [call.id for call in calls if call.recipe])
     double = np.isin(trace.calls["a_type"], FP64)
     own = np.maximum(np.maximum(local, native), np.where(double, 2.0**-53, 2.0**-24))
-    # An fp64 product is no judge of a native fp64 call.
-    local[double & ~rewritten] = native[double] = np.nan
+    own[double & ~rewritten & np.isnan(own)] = 2.0**-53  # where nothing finer could judge it
     return Errors(trace.calls["site"], rewritten, local, native, total, own, places(trace.sites))
 
 

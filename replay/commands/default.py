@@ -82,6 +82,7 @@ def command(
     from tracer import files
 
     chosen = request.Options(**options)
+    name = Path(chosen.pipeline).name
     outputs = [each for each in (json_path, html_path, output) if each]
     _check_apart(outputs)
     with ExitStack() as stack:
@@ -101,14 +102,17 @@ def command(
             )
             files.check_writable(each)
         report = request.measure(chosen, plan, trace)
-        if json_path:
-            files.write_json(json_path, report.to_json())
-        if files.STDOUT not in outputs:
-            terminal.show(summarise(report, Path(chosen.pipeline).name, every_site))
-        if html_path and trace is not None:
-            files.write_text(html_path, error_page(report, trace, Path(chosen.pipeline).name))
-        if output and trace is not None:
-            files.write_text(output, lower(plan, trace).to_yaml(trace))
+        # Files come first, since a reader such as `head` may close stdout and so end us.
+        try:
+            if json_path:
+                files.write_json(json_path, report.to_json())
+            if html_path and trace is not None:
+                files.write_text(html_path, error_page(report, trace, name))
+            if output and trace is not None:
+                files.write_text(output, lower(plan, trace).to_yaml(trace))
+        finally:
+            if files.STDOUT not in outputs:
+                terminal.show(summarise(report, name, every_site))
     if report.refusal:
         raise GemmtraceError(report.refusal)
     sys.exit(1 if report.failures or report.within_budget is False else 0)
