@@ -157,6 +157,7 @@ class Executor:
             images = [image or image_for(devices(backend)[0], fused)]
         self._place = _Gpu(backend) if self._on_gpu else _Host(arithmetic)
         self.description = self._place.description
+        self.notes = [each.note for each in images if each.note]
         self._native = ctypes.CDLL(str(executor_library()))
         self._native.gemmtrace_open.restype = ctypes.c_void_p
         self._native.gemmtrace_guarded.restype = ctypes.c_int64
@@ -203,7 +204,8 @@ class Executor:
         record = np.zeros((), schema.CALL)
         record["batch"], record["m"], record["n"] = c.shape
         record["k"], record["alpha"], record["beta"] = a.shape[2], alpha, beta
-        record["row_major"] = row_major = _is_row_major(c)
+        # By strides, as a single row or column is contiguous both ways.
+        record["row_major"] = row_major = c.strides[1] >= c.strides[2]
         record["d_type"] = _DTYPES[c.dtype]
         initial = np.ascontiguousarray(c if row_major else c.mT)
         factors = [np.ascontiguousarray(x if _by_rows(x) else x.mT, c.dtype) for x in (a, b)]
@@ -277,11 +279,6 @@ class Resident:
             self._executor._place.upload(int(self._record["d_address"]), self._initial)
         self._written = True
         return self._executor._run(recipe, self._record, 1)
-
-
-def _is_row_major(c: Array) -> bool:
-    """A single row or column is contiguous both ways, but its strides tell how it was made."""
-    return c.strides[1] >= c.strides[2] if 1 in c.shape[1:] else _by_rows(c)
 
 
 def _by_rows(array: Array) -> bool:

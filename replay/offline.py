@@ -63,7 +63,7 @@ def replay_offline(
             "sinks",
             executor.description,
             [],
-            notes=caveats(trace),
+            notes=[*caveats(trace), *executor.notes],
             arithmetic=arithmetic,
         )
         errors = measure.LocalErrors()
@@ -167,7 +167,9 @@ def operands(call: Call, inputs: Mapping[str, Array]) -> tuple[Array, Array, Arr
     dtype, k = element_type(call.d.dtype), call.k if "A" in inputs else 0
     a = inputs.get("A", np.empty((1, call.m, k), dtype))
     b = inputs.get("B", np.empty((1, k, call.n), dtype))
-    c = as_matrix(call.d, np.zeros((call.d.members, call.d.lines, call.d.run), dtype))
+    # Runs of one element are padded, so that the strides still show the call's layout.
+    padded = np.zeros((call.d.members, call.d.lines, max(2, call.d.run)), dtype)
+    c = as_matrix(call.d, padded[..., : call.d.run])
     if "C" in inputs:
         c[...] = inputs["C"]
     return a, b, c

@@ -286,6 +286,18 @@ def test_any_shape_orientation_batch_and_scalars(target):
         assert np.all(error <= 2**-20 * size), (m, n, k, batch, dtype, recipe)
 
 
+def test_complex_calls_drift_on_an_emulated_unit_and_integers_do_not():
+    a, b = (np.complex64(x)[None] for x in oracle.operands("positive", 4, 4, 2048))
+    c, exact = np.zeros((1, 4, 4), np.complex64), np.complex128(a) @ b
+    recipes = [
+        parse_recipe(x) for x in ("refine(accumulate=plain)", "refine", "quantize(slices=4)")
+    ]
+    with Executor(recipes, arithmetic="hopper") as executor:
+        plain, *others = (distance(executor.multiply(x, a, b, c).output, exact) for x in recipes)
+    assert plain > 5e-6
+    assert max(others) < 5e-7
+
+
 @pytest.mark.parametrize("family", oracle.FAMILIES)
 def test_the_reference_for_fp64_calls_is_far_better_than_fp64(family):
     a, b = oracle.FAMILIES[family](np.random.default_rng(0), 6, 5, 200)

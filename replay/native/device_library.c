@@ -80,7 +80,8 @@ gt_reason gt_library_sum(const gt_job *job, gt_context *context, gt_slices a, gt
     summing s = {job, context, .a = a, .b = b, .sums = sums, .failure = GT_REASON_DEVICE_ERROR};
     if (!find_handle(&s, context)) return GT_REASON_NO_BLAS;
     if (!set_scalars(job->call, true)) return GT_REASON_DEVICE_ERROR;
-    bool ok = gt_sum_pairs(job, &(gt_summer){multiply, join, &s, a.k, context->image->chunk}, sums);
+    gt_summer summer = {multiply, join, &s, a.k, gt_chunk_of(context->image, &job->recipe)};
+    bool ok = gt_sum_pairs(job, &summer, sums);
     set_scalars(job->call, false);
     return ok ? GT_REASON_REWRITTEN : s.failure;
 }

@@ -92,6 +92,13 @@ float gt_pair_weight(const gt_job *job, gt_pair pair) {
     return job->recipe.scaled ? ldexpf(1, -GT_LIFT * (pair.a + pair.b)) : 1;
 }
 
+// An image's chunk suits fp32's accuracy. Two bf16 slices hold 16 bits, which hide far more drift.
+int64_t gt_chunk_of(const gt_image *image, const gt_recipe *recipe) {
+    bool is_coarse =
+        recipe->format == GT_FORMAT_BF16 && (recipe->a_slices <= 2 || recipe->b_slices <= 2);
+    return image->chunk * (is_coarse ? 16 : 1);
+}
+
 // Whether the whole call is of one type, which the recipe may take.
 static bool has_suitable_type(const gt_recipe *recipe, const gt_call *call) {
     gt_dtype type = call->d.type;

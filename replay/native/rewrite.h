@@ -21,3 +21,6 @@ gt_numerics gt_numerics_of(const gt_job *job, bool flush);
 
 // What the product of two slices is multiplied by before it joins the sum.
 float gt_pair_weight(const gt_job *job, gt_pair pair);
+
+// The most of k that the library may sum at once for a chunked recipe's leading product.
+int64_t gt_chunk_of(const gt_image *image, const gt_recipe *recipe);

@@ -35,6 +35,7 @@ struct gt_unit {
     gt_model model;
     float lowest_normal;
     bool chunked;
+    int64_t chunk;
 };
 
 typedef struct tile tile;
@@ -158,7 +159,7 @@ bool gt_unit_fused(gt_unit *unit, const gt_job *job, const gt_problem *problem) 
 }
 
 void gt_unit_gemm(gt_unit *unit, const gt_problem *problem, bool leading) {
-    int64_t chunk = leading && unit->chunked ? unit->image->chunk : problem->k;
+    int64_t chunk = leading && unit->chunked ? unit->chunk : problem->k;
     run(unit, (task){sum_as_library, problem, .chunk = chunk});
 }
 
@@ -208,6 +209,7 @@ gt_reason gt_unit_open(const gt_plan *plan, const gt_job *job, const gt_cpu_blas
     unit->blas = blas;
     unit->model = model;
     unit->lowest_normal = format == GT_FORMAT_FP16 ? 0x1p-14f : 0x1p-126f;
+    unit->chunk = gt_chunk_of(image, &job->recipe);
     unit->chunked = job->recipe.accumulate == GT_ACCUMULATE_CHUNKED;
     return GT_REASON_REWRITTEN;
 }
