@@ -71,10 +71,8 @@ def entering(errors: Errors) -> Callout:
         )
     call = int(np.nanargmax(excess))
     large = excess >= excess[call] / AMPLIFIES
-    figures = (
-        f"call {call} errs by {_figure(local[call])} on its own inputs, and natively by "
-        f"{_figure(errors.native[call])}."
-    )
+    did = "makes NaN or Inf" if np.isinf(local[call]) else f"errs by {_figure(local[call])}"
+    figures = f"call {call} {did} on its own inputs; natively, {_figure(errors.native[call])}."
     if (alike := len(np.unique(errors.site[large]))) > 1:
         # The largest of equals is chance, and may come after the error has done its harm.
         first = int(np.argmax(np.isin(errors.site, errors.site[large]) & (excess > 0)))
@@ -95,7 +93,8 @@ def amplifying(errors: Errors, factors: Array, report: Report, graph_known: bool
     """The strongest of a jump at one call, a build-up over many, and a jump after the last."""
 
     def callout(headline: str, *lines: str, call: int | None = None, flag: str = "") -> Callout:
-        return Callout("amplified", "Where it is amplified", headline, [*lines], call, flag)
+        heading = "Where it is amplified" + ", within cut chains" * bool(report.cuts)
+        return Callout("amplified", heading, headline, [*lines], call, flag)
 
     if report.varies or not report.repeatable:
         return callout("Unknown", "Total errors include the variation between runs.")
@@ -115,6 +114,8 @@ def amplifying(errors: Errors, factors: Array, report: Report, graph_known: bool
     first, lines = found[0], [each.line for each in found]
     if first.call is not None and (result := _result(report)) < errors.total[first.call] / 10:
         lines.append(f"Little of it reaches the result, which errs by {_figure(result)} at most.")
+    elif report.near_floor:
+        lines.append("The end-to-end error is still near its floor.")
     return callout(first.headline, *lines, *limits, call=first.call, flag=first.flag)
 
 
@@ -145,7 +146,8 @@ def _findings(errors: Errors, factors: Array, report: Report) -> Iterator[_Findi
         )
         jumps = np.flatnonzero(factors >= AMPLIFIES)
         if len(others := jumps[jumps != call]):
-            line += f" It also jumps at {counted(len(others), 'other call')}, first at {others[0]}."
+            line += f" It also jumps at call {others[0]}"
+            line += f" and {len(others) - 1:,} more." if len(others) > 1 else "."
         headline = f"×{_times(jump)} at {errors.place(call)}"
         yield _Finding(jump, headline, line, call, f"amplified ×{_times(jump)}")
 
@@ -191,7 +193,7 @@ def _largest(figures: Array) -> float:
 
 def _figure(error: float) -> str:
     if np.isnan(error):
-        return "an unknown amount"
+        return "unknown"
     return "NaN/Inf" if np.isinf(error) else f"{error:.1e}" if error else "0"
 
 

@@ -90,7 +90,6 @@ def _errors(calls: Sequence[CallResult], trace: Trace) -> Errors:
     rewritten = np.isin(trace.calls["id"], [call.id for call in calls if call.recipe])
     double = np.isin(trace.calls["a_type"], FP64)
     own = np.maximum(np.maximum(local, native), np.where(double, 2.0**-53, 2.0**-24))
-    own[double & ~rewritten & np.isnan(own)] = 2.0**-53  # where nothing finer could judge it
     return Errors(trace.calls["site"], rewritten, local, native, total, own, places(trace.sites))
 
 

@@ -9,8 +9,10 @@ const textWidth = (text, size) => 0.605 * size * text.replace(/[^\0-\u2e7f]/gu, 
 /** Gives a box its `rows`, each a left and a right text, and its `width` and `height`. */
 function measureBox(run, box, paint) {
   box.rows = boxRows(run, box, paint);
-  const widths = box.rows.map(([left, right], row) =>
-    textWidth(left, row ? 11 : 12) + (right ? 10 + textWidth(right, 11) : 0));
+  const widths = box.rows.map(
+    ([left, right], row) =>
+      textWidth(left, row ? 11 : 12) + (right ? 10 + textWidth(right, 11) : 0),
+  );
   box.width = 2 * PAD + Math.max(...widths);
   box.height = ROW * box.rows.length + (box.kind === "site" ? 14 : 8) + stackDepth(box);
 }
@@ -26,14 +28,21 @@ function boxRows(run, { kind, site, calls }, paint) {
     const label = run.names.label[run.calls.label[calls[0]]];
     const name = label ? shorten(label, 22) : shorten(site.place, 22);
     const figure = errors ? errors[paint] : shapeOf(run, calls[0]);
-    return [[`#${calls[0]}`, name], [figure, ""]];
+    return [
+      [`#${calls[0]}`, name],
+      [figure, ""],
+    ];
   }
-  const [title, subtitle] = site.code ? [codeText(site.code, TITLE_LIMIT), site.place]
+  const [title, subtitle] = site.code
+    ? [codeText(site.code, TITLE_LIMIT), site.place]
     : [shorten(site.source, TITLE_LIMIT), site.via];
   const share = run.totalTime ? percentText(site.time / run.totalTime) : "";
   return [
     [title, ""],
-    [shorten(subtitle, 29), calls.length > 1 ? `${counted(calls.length, "call")} ⊞` : `#${calls[0]}`],
+    [
+      shorten(subtitle, 29),
+      calls.length > 1 ? `${counted(calls.length, "call")} ⊞` : `#${calls[0]}`,
+    ],
     errors ? [errors.local, errors.total] : [listed(shapesOf(run, site)), share],
   ];
 }
@@ -46,35 +55,58 @@ function drawBox(run, box, index, paint) {
   const top = kind === "site" ? 17 : 16;
   const unprobed = run.wasProbed && site && calls.some((call) => !run.calls.probed[call]);
   const share = kind === "site" && !run.errors && site.time / run.totalTime;
-  return svg("g", {
-    class: `box ${kind} ${dark ? "dark" : ""} ${unprobed ? "unprobed" : ""}`,
-    transform: `translate(${box.x - width / 2} ${box.y - height / 2})`,
-    "data-box": index, role: "button", "aria-label": rows.flat().join(" "),
-  },
+  return svg(
+    "g",
+    {
+      class: `box ${kind} ${dark ? "dark" : ""} ${unprobed ? "unprobed" : ""}`,
+      transform: `translate(${box.x - width / 2} ${box.y - height / 2})`,
+      "data-box": index,
+      role: "button",
+      "aria-label": rows.flat().join(" "),
+    },
     site && svg("title", {}, [site.code, `${site.source} ${site.via}`].join("\n").trim()),
     calls.length > 1 && face({ class: "behind", x: 6, y: 4, width: width - 12 }),
     face({ class: "face" }),
-    share > 0 && svg("rect", {
-      class: "share", x: PAD, y: height - stackDepth(box) - 7, height: 3, rx: 1.5,
-      width: Math.max(3, (width - 2 * PAD) * share),
-    }),
+    share > 0 &&
+      svg("rect", {
+        class: "share",
+        x: PAD,
+        y: height - stackDepth(box) - 7,
+        height: 3,
+        rx: 1.5,
+        width: Math.max(3, (width - 2 * PAD) * share),
+      }),
     rows.map(([left, right], row) => [
       svg("text", { x: PAD, y: top + ROW * row, class: row ? "" : "title" }, left),
-      svg("text", {
-        x: width - PAD, y: top + ROW * row, "text-anchor": "end",
-        class: kind === "site" && row === 1 && calls.length > 1 && "opener",
-      }, right),
+      svg(
+        "text",
+        {
+          x: width - PAD,
+          y: top + ROW * row,
+          "text-anchor": "end",
+          class: kind === "site" && row === 1 && calls.length > 1 && "opener",
+        },
+        right,
+      ),
     ]),
-    svg("g", { class: "badges" }));
+    svg("g", { class: "badges" }),
+  );
 }
 
 /** Pins short texts, each with a class, under a box from its right, clear of arrowheads. */
 function setBadges(box, badges) {
   let right = box.width - 6;
-  put(box.element.lastChild, badges.map(([text, kind]) => {
-    const width = textWidth(text, 10.5) + 12;
-    right -= width + 3;
-    return svg("g", { class: `badge ${kind}`, transform: `translate(${right + 3} ${box.height - 4})` },
-      svg("rect", { width, height: 16, rx: 8 }), svg("text", { x: 6, y: 11.7 }, text));
-  }));
+  put(
+    box.element.lastChild,
+    badges.map(([text, kind]) => {
+      const width = textWidth(text, 10.5) + 12;
+      right -= width + 3;
+      return svg(
+        "g",
+        { class: `badge ${kind}`, transform: `translate(${right + 3} ${box.height - 4})` },
+        svg("rect", { width, height: 16, rx: 8 }),
+        svg("text", { x: 6, y: 11.7 }, text),
+      );
+    }),
+  );
 }

@@ -3,8 +3,14 @@
 
 const ERROR_DECADES = [-7, 0];
 const RAMP = [
-  [255, 252, 232], [254, 240, 178], [254, 212, 128], [252, 166, 96],
-  [238, 108, 88], [190, 54, 112], [124, 34, 124], [62, 20, 102],
+  [255, 252, 232],
+  [254, 240, 178],
+  [254, 212, 128],
+  [252, 166, 96],
+  [238, 108, 88],
+  [190, 54, 112],
+  [124, 34, 124],
+  [62, 20, 102],
 ];
 const rgb = (channels) => `rgb(${channels.map(Math.round)})`;
 
@@ -22,8 +28,11 @@ function errorColour(error) {
 
 function errorChip(error) {
   const { fill, dark } = errorColour(error);
-  return html("span", { class: `chip ${dark ? "dark" : ""}`, style: { background: fill } },
-    errorText(error));
+  return html(
+    "span",
+    { class: `chip ${dark ? "dark" : ""}`, style: { background: fill } },
+    errorText(error),
+  );
 }
 
 /** A colour that page.css names, for the canvas. */

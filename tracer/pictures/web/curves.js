@@ -5,7 +5,10 @@ const HEAD = 7;
 /** For each routed arrow, a curve that runs straight through rows and bends only between them. */
 function curvesThrough(places, routes) {
   const halfRow = (y) =>
-    Math.max(4, ...places.filter((place) => Math.abs(place.y - y) < 1).map(({ height }) => height / 2));
+    Math.max(
+      4,
+      ...places.filter((place) => Math.abs(place.y - y) < 1).map(({ height }) => height / 2),
+    );
   const sides = places.map(() => ({ "-1": [], 1: [] }));
   const paths = [...routes].map(([arrow, route]) => {
     const [from, to] = [places[arrow.from], places[arrow.to]];
@@ -18,20 +21,25 @@ function curvesThrough(places, routes) {
     sides[arrow.from][down].push(start);
     sides[arrow.to][-down].push(end);
     const crossings = rows.flatMap(({ x, y }) =>
-      [-1, 1].map((edge) => ({ x, y: y + edge * down * halfRow(y) })));
+      [-1, 1].map((edge) => ({ x, y: y + edge * down * halfRow(y) })),
+    );
     return [arrow, [start, ...crossings, end]];
   });
-  places.forEach((place, box) => Object.values(sides[box]).forEach((ports) => spread(place, ports)));
+  places.forEach((place, box) =>
+    Object.values(sides[box]).forEach((ports) => spread(place, ports)),
+  );
 
-  return new Map(paths.map(([arrow, points]) => {
-    const curve = [[points[0].x, points[0].y]];
-    for (let i = 1; i < points.length; i++) {
-      const [a, b] = [points[i - 1], points[i]];
-      curve.push([a.x, (a.y + b.y) / 2], [b.x, (a.y + b.y) / 2], [b.x, b.y]);
-    }
-    const [a, b] = points.slice(points.length / 2 - 1);
-    return [arrow, { curve, at: [(a.x + b.x) / 2, (a.y + b.y) / 2] }];
-  }));
+  return new Map(
+    paths.map(([arrow, points]) => {
+      const curve = [[points[0].x, points[0].y]];
+      for (let i = 1; i < points.length; i++) {
+        const [a, b] = [points[i - 1], points[i]];
+        curve.push([a.x, (a.y + b.y) / 2], [b.x, (a.y + b.y) / 2], [b.x, b.y]);
+      }
+      const [a, b] = points.slice(points.length / 2 - 1);
+      return [arrow, { curve, at: [(a.x + b.x) / 2, (a.y + b.y) / 2] }];
+    }),
+  );
 }
 
 /** Sets each port's `x` on a box's side: in order, apart, and as near to where it leads as can be. */

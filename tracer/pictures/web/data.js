@@ -1,8 +1,11 @@
 // Reads what document.py and packing.py wrote, and answers plain questions about calls.
 
 const ARRAYS = {
-  int8: Int8Array, int16: Int16Array, int32: Int32Array,
-  float64: Float64Array, uint64: BigUint64Array,
+  int8: Int8Array,
+  int16: Int16Array,
+  int32: Int32Array,
+  float64: Float64Array,
+  uint64: BigUint64Array,
 };
 
 async function inflate(base64) {

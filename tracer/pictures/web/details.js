@@ -8,27 +8,54 @@ function drawDetails(run, { selection, lit, open }, actions) {
   if (!selection) return;
   const { site, calls } = selection;
   const [call, many] = [selection.call, site.calls.length > 1];
-  const button = (text, onclick, off) => html("button", { onclick, disabled: Boolean(off) && "" }, text);
+  const button = (text, onclick, off) =>
+    html("button", { onclick, disabled: Boolean(off) && "" }, text);
   const place = lowerBound(site.calls, call);
-  put(panel,
-    html("h2", {},
-      html("span", {}, call === undefined ? `Site of ${counted(calls.length, "call")}`
-        : [`Call ${call}`, many && [" · ", link(`${whole(place + 1)} of ${whole(site.calls.length)} at its site`,
-          () => actions.selectSite(site))]]),
-      html("span", { class: "buttons" },
-        many && call !== undefined && [
-          button("‹", () => actions.stepCall(-1), !place),
-          button("›", () => actions.stepCall(1), place === site.calls.length - 1),
-        ],
+  put(
+    panel,
+    html(
+      "h2",
+      {},
+      html(
+        "span",
+        {},
+        call === undefined
+          ? `Site of ${counted(calls.length, "call")}`
+          : [
+              `Call ${call}`,
+              many && [
+                " · ",
+                link(`${whole(place + 1)} of ${whole(site.calls.length)} at its site`, () =>
+                  actions.selectSite(site),
+                ),
+              ],
+            ],
+      ),
+      html(
+        "span",
+        { class: "buttons" },
+        many &&
+          call !== undefined && [
+            button("‹", () => actions.stepCall(-1), !place),
+            button("›", () => actions.stepCall(1), place === site.calls.length - 1),
+          ],
         many && button(open.has(site.index) ? "Fold" : "Open", () => actions.toggle(site)),
-        button("Close", actions.clear))),
+        button("Close", actions.clear),
+      ),
+    ),
     html("p", { class: "code" }, site.code || site.source),
-    html("dl", {}, facts(run, site, calls, lit).filter(Boolean)
-      .map(([term, value]) => [html("dt", {}, term), html("dd", {}, value)])),
+    html(
+      "dl",
+      {},
+      facts(run, site, calls, lit)
+        .filter(Boolean)
+        .map(([term, value]) => [html("dt", {}, term), html("dd", {}, value)]),
+    ),
     operandTable(run, calls),
     neighbours(run, lit, calls, "Fed by", "target", "source", actions),
     neighbours(run, lit, calls, "Feeds", "source", "target", actions),
-    stack(run, site));
+    stack(run, site),
+  );
 }
 
 function facts(run, site, calls, lit) {
@@ -41,19 +68,31 @@ function facts(run, site, calls, lit) {
   const scalar = (name) => {
     const parts = (part) => distinct(calls, (call) => column[`${name}_${part}`][call]);
     const [real, imaginary] = [parts("re"), parts("im")];
-    const text = (values) => listed(values.map((x) => numberText(x, 5)), 2);
+    const text = (values) =>
+      listed(
+        values.map((x) => numberText(x, 5)),
+        2,
+      );
     return text(real) + (imaginary.some(Boolean) ? `, imaginary part ${text(imaginary)}` : "");
   };
   const reached = (levels) => {
     const { proven, hinted } = tally(levels, levels.keys());
-    return counted(proven, "call") + (run.complete ? "" : " known") + (hinted ? `, and ${whole(hinted)} only by address edges` : "");
+    return (
+      counted(proven, "call") +
+      (run.complete ? "" : " known") +
+      (hinted ? `, and ${whole(hinted)} only by address edges` : "")
+    );
   };
   const labels = named("label", run.names.label).filter(Boolean);
   const remarks = [
-    ...named("state", run.names.State).filter((state) => state !== "done").map((state) => `state ${state}`),
+    ...named("state", run.names.State)
+      .filter((state) => state !== "done")
+      .map((state) => `state ${state}`),
     howMany((call) => column.sink[call], "a sink: no GEMM is known to take all its output"),
-    run.wasProbed && howMany((call) => !column.probed[call], "not probed: it may feed more than is shown"),
-    run.errors && howMany((call) => column.cut[call], "the chain is cut here: its error is not carried on"),
+    run.wasProbed &&
+      howMany((call) => !column.probed[call], "not probed: it may feed more than is shown"),
+    run.errors &&
+      howMany((call) => column.cut[call], "the chain is cut here: its error is not carried on"),
   ].filter(Boolean);
   const epilogues = named("epilogue", run.names.Epilogue).filter((name) => name !== "none");
   return [
@@ -61,14 +100,23 @@ function facts(run, site, calls, lit) {
     labels.length && ["label", listed(labels, 3)],
     ...(run.errors ? errorFacts(run, calls, named) : []),
     ["m×n×k", listed(calls.length > 1 ? shapesOf(run, site) : [shapeOf(run, calls[0])], 3)],
-    ["call", [
-      `${listed(named("symbol", run.names.symbol))} on ${listed(named("backend", run.names.Backend))}`,
-      listed(named("row_major", ["column-major", "row-major"]), 2),
-      `alpha ${scalar("alpha")}`, `beta ${scalar("beta")}`, ...epilogues,
-    ].join(" · ")],
+    [
+      "call",
+      [
+        `${listed(named("symbol", run.names.symbol))} on ${listed(named("backend", run.names.Backend))}`,
+        listed(named("row_major", ["column-major", "row-major"]), 2),
+        `alpha ${scalar("alpha")}`,
+        `beta ${scalar("beta")}`,
+        ...epilogues,
+      ].join(" · "),
+    ],
     [run.errors ? "time as traced" : "time", timeText(run, calls)],
-    calls.length === 1 && column.start_ns[calls[0]] >= 0 && ["started", `${durationText(column.start_ns[calls[0]])} after call 0 · ` +
-      `process ${column.process[calls[0]]} · thread ${column.thread[calls[0]]}`],
+    calls.length === 1 &&
+      column.start_ns[calls[0]] >= 0 && [
+        "started",
+        `${durationText(column.start_ns[calls[0]])} after call 0 · ` +
+          `process ${column.process[calls[0]]} · thread ${column.thread[calls[0]]}`,
+      ],
     ["upstream", reached(lit.up)],
     ["downstream", reached(lit.down)],
     remarks.length && ["note", remarks.join("; ")],
@@ -76,16 +124,29 @@ function facts(run, site, calls, lit) {
 }
 
 function errorFacts(run, calls, named) {
-  const [local, native, total, growth] =
-    ["local", "native", "total", "growth"].map((name) => worst(run.calls[name], calls));
-  const unknown = calls.length > 1 && countWhere(calls, (call) => Number.isNaN(run.calls.total[call]));
+  const [local, native, total, growth] = ["local", "native", "total", "growth"].map((name) =>
+    worst(run.calls[name], calls),
+  );
+  const unknown =
+    calls.length > 1 && countWhere(calls, (call) => Number.isNaN(run.calls.total[call]));
   return [
     ["recipe", listed(named("recipe", run.errors.recipes), 3)],
-    [calls.length > 1 ? "worst error" : "error", [
-      "total ", errorChip(total), " local ", errorChip(local), " native's own ", errorChip(native),
-      unknown && ` total unknown for ${counted(unknown, "call")}`,
-    ]],
-    growth >= 2 && ["amplified", `${numberText(growth, 2)} times the largest error that reaches it`],
+    [
+      calls.length > 1 ? "worst error" : "error",
+      [
+        "total ",
+        errorChip(total),
+        " local ",
+        errorChip(local),
+        " native's own ",
+        errorChip(native),
+        unknown && ` total unknown for ${counted(unknown, "call")}`,
+      ],
+    ],
+    growth >= 2 && [
+      "amplified",
+      `${numberText(growth, 2)} times the largest error that reaches it`,
+    ],
   ];
 }
 
@@ -94,10 +155,13 @@ function timeText(run, calls) {
   if (Number.isNaN(time)) return UNKNOWN;
   const timed = countWhere(calls, (call) => run.time[call] >= 0);
   return [
-    durationText(time), run.totalTime && `${percentText(time / run.totalTime)} of GEMM time`,
+    durationText(time),
+    run.totalTime && `${percentText(time / run.totalTime)} of GEMM time`,
     timed > 1 && `mean ${durationText(time / timed)}`,
     timed < calls.length && `unknown for ${counted(calls.length - timed, "call")}`,
-  ].filter(Boolean).join(" · ");
+  ]
+    .filter(Boolean)
+    .join(" · ");
 }
 
 /** The edges whose `near` end is selected, by the call at their `far` end, or for a site by its site. */
@@ -119,34 +183,62 @@ function neighbours(run, lit, calls, heading, near, far, actions) {
     const site = siteOf(run, group.call);
     const copied = group.edges.every((edge) => edges.copied[edge]) ? ", a copy" : "";
     return [
-      calls.length > 1 ? link(site.place, () => actions.selectSite(site))
+      calls.length > 1
+        ? link(site.place, () => actions.selectSite(site))
         : link(`#${group.call} ${site.place}`, () => actions.selectCall(group.call)),
-      operandsText(run, group.edges.reduce((mask, edge) => mask | (1 << edges.operand[edge]), 0)),
+      operandsText(
+        run,
+        group.edges.reduce((mask, edge) => mask | (1 << edges.operand[edge]), 0),
+      ),
       run.names.Evidence[group.evidence] + copied,
       whole(group.edges.length),
       numberText(group.gain),
     ];
   });
   const more = all.length - rows.length;
-  return rows.length > 0 && [
-    table([heading, "into", "evidence", ">edges", calls.length > 1 ? ">most gain" : ">gain"], rows),
-    more > 0 && html("p", { class: "more" }, `and ${whole(more)} more, of less or unknown gain`),
-  ];
+  return (
+    rows.length > 0 && [
+      table(
+        [heading, "into", "evidence", ">edges", calls.length > 1 ? ">most gain" : ">gain"],
+        rows,
+      ),
+      more > 0 && html("p", { class: "more" }, `and ${whole(more)} more, of less or unknown gain`),
+    ]
+  );
 }
 
 /** Innermost first. Runs of native frames are folded, if there are others to read. */
 function stack(run, site) {
   const frames = site.stack.map((index) => run.frames[index]);
-  const item = (frame) => html("div", { class: `frame ${frame.own ? "own" : ""}`, title: frame.path },
-    html("span", {}, frame.place), ` ${frame.function}`, frame.code && html("code", {}, frame.code));
+  const item = (frame) =>
+    html(
+      "div",
+      { class: `frame ${frame.own ? "own" : ""}`, title: frame.path },
+      html("span", {}, frame.place),
+      ` ${frame.function}`,
+      frame.code && html("code", {}, frame.code),
+    );
   const runs = [];
   for (const frame of frames) {
     const folds = frame.native && !frame.own;
     if (runs.at(-1)?.folds !== folds) runs.push({ folds, frames: [] });
     runs.at(-1).frames.push(frame);
   }
-  return html("div", { class: "stack" }, html("h3", {}, "Stack, innermost first"),
-    frames.length ? runs.map((each) => each.folds && each.frames.length > 1 && runs.length > 1
-      ? html("details", {}, html("summary", {}, counted(each.frames.length, "native frame")), each.frames.map(item))
-      : each.frames.map(item)) : UNKNOWN);
+  return html(
+    "div",
+    { class: "stack" },
+    html("h3", {}, "Stack, innermost first"),
+    frames.length
+      ? runs.map((each) =>
+          each.folds && each.frames.length > 1 && runs.length > 1
+            ? html(
+                "details",
+                {},
+                html("summary", {}, counted(each.frames.length, "native frame")),
+                each.frames.map(item),
+              )
+            : each.frames.map(item),
+        )
+      : UNKNOWN,
+  );
 }

@@ -28,17 +28,35 @@ function svg(tag, attributes = {}, ...children) {
 /** A table. A head that starts with ">" is over numbers. */
 function table(heads, rows) {
   const align = (i) => ({ class: heads[i].startsWith(">") && "number" });
-  const row = (cells) => html("tr", {}, cells.map((cell, i) => html("td", align(i), cell)));
-  return html("table", {},
-    html("tr", {}, heads.map((head, i) => html("th", align(i), head.replace(">", "")))),
-    rows.map(row));
+  const row = (cells) =>
+    html(
+      "tr",
+      {},
+      cells.map((cell, i) => html("td", align(i), cell)),
+    );
+  return html(
+    "table",
+    {},
+    html(
+      "tr",
+      {},
+      heads.map((head, i) => html("th", align(i), head.replace(">", ""))),
+    ),
+    rows.map(row),
+  );
 }
 
 /** A sentence in which `commands` are set as code, and no figure breaks at its minus sign. */
 function prose(text) {
-  return text.split(/(`[^`]+`|\d[\d.]*e[-+]\d+)/).map((part, i) =>
-    i % 2 === 0 ? part : part[0] === "`" ? html("code", {}, part.slice(1, -1))
-      : html("span", { class: "figure" }, part));
+  return text
+    .split(/(`[^`]+`|\d[\d.]*e[-+]\d+)/)
+    .map((part, i) =>
+      i % 2 === 0
+        ? part
+        : part[0] === "`"
+          ? html("code", {}, part.slice(1, -1))
+          : html("span", { class: "figure" }, part),
+    );
 }
 
 function link(text, onclick) {

@@ -24,7 +24,8 @@ function fold(run, { open, first, focus }) {
   const kept = folded.length > MAX_SITES ? worthDrawing(run, folded, focus) : folded;
   const boxes = [
     ...kept.map((site) => ({ kind: "site", site, calls: site.calls })),
-    ...opened.slice(first, first + pageSize)
+    ...opened
+      .slice(first, first + pageSize)
       .map((call) => ({ kind: "call", site: siteOf(run, call), calls: [call] })),
     { kind: "earlier", calls: opened.slice(0, first) },
     { kind: "later", calls: opened.slice(first + pageSize) },
@@ -38,16 +39,24 @@ function fold(run, { open, first, focus }) {
   const { arrows, arrowOf } = bundle(run, boxes, boxOf);
   const notes = [];
   if (kept.length < folded.length) {
-    const which = focus ? `nearest to ${focus.place}` : run.errors ? "with most error"
-      : run.totalTime ? "with most time" : "that come first";
-    notes.push(`Only the ${MAX_SITES} sites ${which} are drawn, of ${whole(folded.length)}. ` +
-      "Select another in the list to draw it.");
+    const which = focus
+      ? `nearest to ${focus.place}`
+      : run.errors
+        ? "with most error"
+        : run.totalTime
+          ? "with most time"
+          : "that come first";
+    notes.push(
+      `Only the ${MAX_SITES} sites ${which} are drawn, of ${whole(folded.length)}. ` +
+        "Select another in the list to draw it.",
+    );
   }
   if (arrows.length > MAX_ARROWS) {
     notes.push(`Only the ${MAX_ARROWS} firmest arrows are drawn, of ${whole(arrows.length)}.`);
   }
-  const firmest = [...arrows].sort((a, b) =>
-    a.implied - b.implied || a.hint - b.hint || b.count - a.count || a.span - b.span);
+  const firmest = [...arrows].sort(
+    (a, b) => a.implied - b.implied || a.hint - b.hint || b.count - a.count || a.span - b.span,
+  );
   return { boxes, boxOf, arrows: firmest.slice(0, MAX_ARROWS), arrowOf, opened, pageSize, notes };
 }
 
@@ -83,8 +92,15 @@ function bundle(run, boxes, boxOf) {
     let arrow = found.get(key);
     if (!arrow) {
       arrow = {
-        index: found.size, from, to, span: Math.abs(to - from), count: 0, operands: 0, gain: NaN,
-        evidence: run.names.Evidence[evidence[edge]], implied: true,
+        index: found.size,
+        from,
+        to,
+        span: Math.abs(to - from),
+        count: 0,
+        operands: 0,
+        gain: NaN,
+        evidence: run.names.Evidence[evidence[edge]],
+        implied: true,
         hint: evidence[edge] === run.evidence.address,
       };
       found.set(key, arrow);
@@ -99,5 +115,7 @@ function bundle(run, boxes, boxOf) {
 }
 
 function operandsText(run, mask) {
-  return run.names.Input.filter((_, i) => (mask >> i) & 1).join(",").toUpperCase();
+  return run.names.Input.filter((_, i) => (mask >> i) & 1)
+    .join(",")
+    .toUpperCase();
 }

@@ -15,7 +15,8 @@ function placeView(run, view, room, paint) {
   for (const arrow of view.arrows) {
     // A gain near 1 is the usual case, and would only crowd out the ones that matter.
     const notable = arrow.gain >= 2 || arrow.gain < LOW_GAIN;
-    arrow.label = operandsText(run, arrow.operands) + (notable ? ` gain ${numberText(arrow.gain, 2)}` : "");
+    arrow.label =
+      operandsText(run, arrow.operands) + (notable ? ` gain ${numberText(arrow.gain, 2)}` : "");
     arrow.labelWidth = textWidth(arrow.label, 10.5) + 6;
   }
   return layOut(view, room);
@@ -26,7 +27,10 @@ function drawView(run, view, paint) {
   view.arrows.forEach((arrow) => (arrow.element = drawArrow(run, arrow, view.labelled)));
   const prominence = ({ implied, hint, gain }) => (gain >= run.highGain) - implied - hint;
   const arrows = [...view.arrows].sort((a, b) => prominence(a) - prominence(b));
-  put(byId("scene"), [...arrows, ...view.boxes].map((each) => each.element));
+  put(
+    byId("scene"),
+    [...arrows, ...view.boxes].map((each) => each.element),
+  );
 }
 
 function drawArrow(run, arrow, labelled) {
@@ -38,16 +42,23 @@ function drawArrow(run, arrow, labelled) {
     `${gain >= 0 ? most : ""}gain ${numberText(gain)}`,
     implied && "implied by a longer path",
   ];
-  return svg("g", { class: `arrow ${evidence} ${weight} ${implied ? "implied" : ""}` },
+  return svg(
+    "g",
+    { class: `arrow ${evidence} ${weight} ${implied ? "implied" : ""}` },
     svg("title", {}, about.filter(Boolean).join(", ")),
     svg("path", { class: "target", d: arrow.path }),
     svg("path", { class: "line", d: arrow.path }),
     svg("path", { class: "head", d: arrow.head }),
-    svg("g", {
-      class: (implied || !(labelled || weight === "high")) && "on-hover", transform: `translate(${at})`,
-    },
+    svg(
+      "g",
+      {
+        class: (implied || !(labelled || weight === "high")) && "on-hover",
+        transform: `translate(${at})`,
+      },
       svg("rect", { x: -labelWidth / 2, y: -7, width: labelWidth, height: 14, rx: 4 }),
-      svg("text", { y: 3.7 }, arrow.label)));
+      svg("text", { y: 3.7 }, arrow.label),
+    ),
+  );
 }
 
 /** Marks what is selected, upstream, downstream or found, and dims the rest. */
@@ -58,12 +69,18 @@ function lightView(run, view, lit, found) {
     const matches = found && calls.some((call) => found[call]);
     const badges = [];
     let reached = chosen > 0;
-    for (const [way, sign] of lit ? [["down", "↓"], ["up", "↑"]] : []) {
+    for (const [way, sign] of lit
+      ? [
+          ["down", "↓"],
+          ["up", "↑"],
+        ]
+      : []) {
       const { proven, hinted } = tally(lit[way], calls);
       const of = (count) => (calls.length > 1 ? ` ${whole(count)} of ${whole(calls.length)}` : "");
       const others = chosen < calls.length;
       element.classList.toggle(way, others && proven > 0);
-      if (others && proven && calls.length > 1) badges.push([sign + of(proven), way]);
+      if (others && proven && (calls.length > 1 || run.errors))
+        badges.push([sign + of(proven), way]);
       else if (others && !proven && hinted) badges.push([`${sign}${of(hinted)}?`, `${way} hinted`]);
       reached ||= proven + hinted > 0;
     }

@@ -28,8 +28,10 @@ function layOut({ boxes, arrows }, room) {
     // A loop is too small to bear its label, which stands beside it.
     if (!arrow.span && !arrow.implied) arrow.at = plan.across ? [x, y + 9] : [x + half + 2, y];
     Object.assign(bounds, {
-      left: Math.min(bounds.left, x - half), right: Math.max(bounds.right, arrow.at[0] + half),
-      top: Math.min(bounds.top, y - 8), bottom: Math.max(bounds.bottom, y + 8),
+      left: Math.min(bounds.left, x - half),
+      right: Math.max(bounds.right, arrow.at[0] + half),
+      top: Math.min(bounds.top, y - 8),
+      bottom: Math.max(bounds.bottom, y + 8),
     });
   }
   return bounds;
@@ -45,7 +47,8 @@ function worthRouting(boxes, arrows) {
   }
   const length = ({ from, to }) => Math.abs(rows[to] - rows[from]);
   let crossings = 0;
-  return shaping.sort((a, b) => length(a) - length(b))
+  return shaping
+    .sort((a, b) => length(a) - length(b))
     .filter((arrow) => (crossings += length(arrow)) <= MAX_CROSSINGS)
     .sort((a, b) => a.from - b.from || a.to - b.to);
 }
@@ -63,7 +66,12 @@ function arrange(boxes, arrows, room, across) {
   for (const arrow of arrows) {
     const { from, to } = arrow;
     routes.set(arrow, { weight: from < to && !arrow.hint ? 4 : 1 });
-    graph.setEdge(`${Math.min(from, to)}`, `${Math.max(from, to)}`, routes.get(arrow), `${arrow.index}`);
+    graph.setEdge(
+      `${Math.min(from, to)}`,
+      `${Math.max(from, to)}`,
+      routes.get(arrow),
+      `${arrow.index}`,
+    );
   }
 
   const parts = dagre.graphlib.alg.components(graph).map((members) => {
@@ -84,7 +92,10 @@ function arrange(boxes, arrows, room, across) {
     mirrorIfBackwards(part, members, points);
     return { ...part.graph(), points, alone: members.length === 1 };
   });
-  const shelved = shelve(parts.sort((a, b) => a.alone - b.alone), sized(room.width, room.height));
+  const shelved = shelve(
+    parts.sort((a, b) => a.alone - b.alone),
+    sized(room.width, room.height),
+  );
   // Room that is left along the flow goes to the arrows, which then slant less.
   const inFlow = sized(room.width, room.height);
   const spare = inFlow.height / Math.min(inFlow.width / shelved.width, MAX_FIT) / shelved.height;

@@ -1,12 +1,22 @@
 // The page's state, what the user can do to it, and what must then be drawn again.
 
+const callSelection = (run, call) => ({ site: siteOf(run, call), calls: [call], call });
+
 class Page {
   constructor(run) {
     this.run = run;
     /** `open` holds site indices, and `first` is where among their calls the boxes begin. */
-    this.state = { open: new Set(), first: 0, focus: null, paint: "total", selection: null, lit: null, found: null };
+    this.state = {
+      open: new Set(),
+      first: 0,
+      focus: null,
+      paint: "total",
+      selection: null,
+      lit: null,
+      found: null,
+    };
     this.viewport = new Viewport(byId("graph"), byId("scene"));
-    this.plot = new Plot(run, (call) => this.selectCall(call));
+    this.plot = new Plot(run, (call) => this.select(callSelection(run, call)));
     drawCards(run, this);
     this.listen();
     this.refold();
@@ -19,7 +29,10 @@ class Page {
     const view = (this.view = fold(run, state));
     this.bounds = placeView(run, view, viewport.room, state.paint);
     drawView(run, view, state.paint);
-    const [count, last] = [view.opened.length, Math.min(state.first + view.pageSize, view.opened.length)];
+    const [count, last] = [
+      view.opened.length,
+      Math.min(state.first + view.pageSize, view.opened.length),
+    ];
     byId("pager").hidden = count <= view.pageSize;
     put(byId("page"), `${whole(state.first + 1)}–${whole(last)} of ${whole(count)} open calls`);
     byId("earlier").disabled = !state.first;
@@ -38,11 +51,15 @@ class Page {
     drawDetails(run, state, this);
     drawSites(run, state, this);
     this.plot.light(state.lit?.chosen, state.found, state.selection?.call);
-    for (const button of byId("paint").children) button.ariaPressed = button.dataset.paint === state.paint;
+    for (const button of byId("paint").children)
+      button.ariaPressed = button.dataset.paint === state.paint;
   }
 
   selectedBox() {
-    const { view, state: { selection } } = this;
+    const {
+      view,
+      state: { selection },
+    } = this;
     return selection?.calls.map((call) => view.boxes[view.boxOf[call]]).find((box) => box?.site);
   }
 
@@ -50,7 +67,11 @@ class Page {
   select(selection) {
     const { run, state } = this;
     Object.assign(state, { selection, lit: selection && reach(run, selection.calls) });
-    const name = !selection ? "" : selection.call === undefined ? `site=${selection.site.id}` : `call=${selection.call}`;
+    const name = !selection
+      ? ""
+      : selection.call === undefined
+        ? `site=${selection.site.id}`
+        : `call=${selection.call}`;
     try {
       history.replaceState(null, "", `#${name}`);
     } catch {
@@ -65,28 +86,48 @@ class Page {
     if (selection) this.viewport.reveal(this.selectedBox());
   }
 
-  selectSite = (site) =>
-    site.calls.length > 1 ? this.select({ site, calls: site.calls }) : this.selectCall(site.calls[0]);
+  /** Selects, and scrolls to the details. The plot does without, so as to stay under the pointer. */
+  inspect(selection) {
+    this.select(selection);
+    const side = byId("side");
+    const top = byId(this.plot.empty ? "details" : "run").offsetTop - side.offsetTop - 12;
+    if (side.scrollTop > top || byId("details").offsetTop > 0.6 * innerHeight)
+      side.scrollTo({ top });
+  }
 
-  selectCall = (call) => this.select({ site: siteOf(this.run, call), calls: [call], call });
+  selectSite = (site) =>
+    site.calls.length > 1
+      ? this.inspect({ site, calls: site.calls })
+      : this.selectCall(site.calls[0]);
+
+  selectCall = (call) => this.inspect(callSelection(this.run, call));
 
   selectBox = ({ kind, site, calls }) => {
     if (site) return kind === "site" ? this.selectSite(site) : this.selectCall(calls[0]);
     this.turnPage(kind === "later" ? 1 : -1);
   };
 
-  clear = () => this.select(null);
+  clear = () => {
+    this.select(null);
+    byId("side").scrollTo({ top: 0 });
+  };
 
   stepBox(step) {
     const boxes = this.view.boxes.filter((box) => box.site);
     const index = boxes.indexOf(this.selectedBox());
-    if (boxes.length) this.selectBox(boxes[index < 0 ? 0 : clamp(index + step, 0, boxes.length - 1)]);
+    if (boxes.length)
+      this.selectBox(boxes[index < 0 ? 0 : clamp(index + step, 0, boxes.length - 1)]);
   }
 
   stepCall(step) {
     if (!this.state.selection) return;
-    const { site: { calls }, call } = this.state.selection;
-    this.selectCall(calls[call === undefined ? 0 : clamp(lowerBound(calls, call) + step, 0, calls.length - 1)]);
+    const {
+      site: { calls },
+      call,
+    } = this.state.selection;
+    this.selectCall(
+      calls[call === undefined ? 0 : clamp(lowerBound(calls, call) + step, 0, calls.length - 1)],
+    );
   }
 
   /** Moves the page of open calls to hold this one. */
@@ -123,7 +164,10 @@ class Page {
 
   /** Goes to the next box with a match, or to the one call that matches. */
   findNext() {
-    const { run, state: { found, selection } } = this;
+    const {
+      run,
+      state: { found, selection },
+    } = this;
     const first = found?.indexOf(1) ?? -1;
     if (first < 0) return;
     if (first === found.lastIndexOf(1)) return this.selectCall(first);
@@ -144,9 +188,13 @@ class Page {
     const [graph, query] = [byId("graph"), byId("search")];
     const openAll = () => this.setOpen(run.sites.keys());
     const buttons = {
-      "fold-all": () => this.setOpen([]), "open-all": openAll, fit: () => viewport.fit(this.bounds),
-      "zoom-in": () => viewport.zoom(1.3), "zoom-out": () => viewport.zoom(1 / 1.3),
-      earlier: () => this.turnPage(-1), later: () => this.turnPage(1),
+      "fold-all": () => this.setOpen([]),
+      "open-all": openAll,
+      fit: () => viewport.fit(this.bounds),
+      "zoom-in": () => viewport.zoom(1.3),
+      "zoom-out": () => viewport.zoom(1 / 1.3),
+      earlier: () => this.turnPage(-1),
+      later: () => this.turnPage(1),
     };
     for (const [id, action] of Object.entries(buttons)) byId(id).addEventListener("click", action);
     byId("paint").addEventListener("click", ({ target }) => {
@@ -167,15 +215,24 @@ class Page {
     addEventListener("resize", () => viewport.fit(this.bounds, READABLE));
 
     const keys = {
-      "/": () => query.select(), "?": () => byId("help").togglePopover(),
-      j: () => this.stepBox(1), k: () => this.stepBox(-1),
-      n: () => this.stepCall(1), p: () => this.stepCall(-1),
+      "/": () => query.select(),
+      "?": () => byId("help").togglePopover(),
+      j: () => this.stepBox(1),
+      k: () => this.stepBox(-1),
+      n: () => this.stepCall(1),
+      p: () => this.stepCall(-1),
       o: () => state.selection && this.toggle(state.selection.site),
       a: () => (state.open.size ? this.setOpen([]) : openAll()),
-      "[": buttons.earlier, "]": buttons.later, f: buttons.fit,
-      "+": buttons["zoom-in"], "=": buttons["zoom-in"], "-": buttons["zoom-out"],
-      arrowleft: () => viewport.pan(80, 0), arrowright: () => viewport.pan(-80, 0),
-      arrowup: () => viewport.pan(0, 80), arrowdown: () => viewport.pan(0, -80),
+      "[": buttons.earlier,
+      "]": buttons.later,
+      f: buttons.fit,
+      "+": buttons["zoom-in"],
+      "=": buttons["zoom-in"],
+      "-": buttons["zoom-out"],
+      arrowleft: () => viewport.pan(80, 0),
+      arrowright: () => viewport.pan(-80, 0),
+      arrowup: () => viewport.pan(0, 80),
+      arrowdown: () => viewport.pan(0, -80),
     };
     addEventListener("keydown", (event) => {
       const key = event.key.toLowerCase();
@@ -200,6 +257,9 @@ try {
   new Page(run);
   document.body.dataset.ready = performance.now().toFixed(0);
 } catch (error) {
-  put(byId("status"), `This page cannot be shown: it is damaged, or the browser is older than 2023. ${error}`).hidden = false;
+  put(
+    byId("status"),
+    `This page cannot be shown: it is damaged, or the browser is older than 2023. ${error}`,
+  ).hidden = false;
   throw error;
 }

@@ -4,35 +4,64 @@ const OPERANDS = { a: "mk", b: "kn", c: "mn", bias: "m", d: "mn" };
 const NOT_CAPTURED = -1;
 
 /** The commonest of some texts, and how many others there are. */
-const commonest = ([first, ...others]) => first + (others.length ? ` +${whole(others.length)}` : "");
+const commonest = ([first, ...others]) =>
+  first + (others.length ? ` +${whole(others.length)}` : "");
 
 function operandTable(run, selected) {
-  const rows = Object.entries(OPERANDS).map(([name, sizes]) => {
-    const of = (column) => run.calls[`${name}_${column}`];
-    const calls = selected.filter((call) => of("used")[call]);
-    if (!calls.length) return null;
-    const kinds = (column, text) => commonest(distinct(calls, (call) => column[call]).map(text));
-    const turned = "ab".includes(name) && kinds(run.calls[`trans_${name}`], (op) => ["N", "T", "H"][op] ?? "?");
-    const size = (call) => [...sizes].map((x) => run.calls[x][call]).join("×");
-    const second = (text) => html("small", {}, text);
-    return [
-      html("b", {}, { d: "out", bias: "bias" }[name] ?? name.toUpperCase()),
-      [commonest(distinct(calls, size)), second(
-        kinds(of("type"), (code) => run.names.DType[code]) + (turned && turned !== "N" ? `, op ${turned}` : ""))],
-      [kinds(of("address"), (address) => (address ? `0x${address.toString(16)}` : UNKNOWN)), second(
-        `ld ${kinds(of("ld"), String)}` +
-        (calls.some((call) => run.calls.batch[call] > 1) ? `, stride ${kinds(of("stride"), String)}` : ""))],
-      rangeCell(run.ranges, calls.map((call) => of("range")[call]), second),
-    ];
-  }).filter(Boolean);
-  return rows.length > 0 && html("div", { class: "operands" },
-    table(["", "shape", "address", run.errors ? "values as traced" : "values"], rows));
+  const rows = Object.entries(OPERANDS)
+    .map(([name, sizes]) => {
+      const of = (column) => run.calls[`${name}_${column}`];
+      const calls = selected.filter((call) => of("used")[call]);
+      if (!calls.length) return null;
+      const kinds = (column, text) => commonest(distinct(calls, (call) => column[call]).map(text));
+      const turned =
+        "ab".includes(name) &&
+        kinds(run.calls[`trans_${name}`], (op) => ["N", "T", "H"][op] ?? "?");
+      const size = (call) => [...sizes].map((x) => run.calls[x][call]).join("×");
+      const second = (text) => html("small", {}, text);
+      return [
+        html("b", {}, { d: "out", bias: "bias" }[name] ?? name.toUpperCase()),
+        [
+          commonest(distinct(calls, size)),
+          second(
+            kinds(of("type"), (code) => run.names.DType[code]) +
+              (turned && turned !== "N" ? `, op ${turned}` : ""),
+          ),
+        ],
+        [
+          kinds(of("address"), (address) => (address ? `0x${address.toString(16)}` : UNKNOWN)),
+          second(
+            `ld ${kinds(of("ld"), String)}` +
+              (calls.some((call) => run.calls.batch[call] > 1)
+                ? `, stride ${kinds(of("stride"), String)}`
+                : ""),
+          ),
+        ],
+        rangeCell(
+          run.ranges,
+          calls.map((call) => of("range")[call]),
+          second,
+        ),
+      ];
+    })
+    .filter(Boolean);
+  return (
+    rows.length > 0 &&
+    html(
+      "div",
+      { class: "operands" },
+      table(["", "shape", "address", run.errors ? "values as traced" : "values"], rows),
+    )
+  );
 }
 
 function rangeCell(ranges, rows, second) {
   const known = rows.filter((row) => row >= 0);
   if (!known.length) {
-    return [UNKNOWN, second(rows[0] === NOT_CAPTURED ? "not captured" : "past the limit on values read")];
+    return [
+      UNKNOWN,
+      second(rows[0] === NOT_CAPTURED ? "not captured" : "past the limit on values read"),
+    ];
   }
   const over = (column, pick) => known.reduce((x, row) => pick(x, column[row]), column[known[0]]);
   const [low, high] = [over(ranges.low, Math.min), over(ranges.high, Math.max)];
@@ -42,6 +71,7 @@ function rangeCell(ranges, rows, second) {
     low <= high ? `${numberText(low)} to ${numberText(high)}` : "none finite",
     least < Infinity && second(`nearest 0: ${numberText(least, 2)}`),
     bad > 0 && html("small", { class: "bad" }, `${whole(bad)} NaN or Inf`),
-    known.length < rows.length && second(`unknown for ${counted(rows.length - known.length, "call")}`),
+    known.length < rows.length &&
+      second(`unknown for ${counted(rows.length - known.length, "call")}`),
   ];
 }

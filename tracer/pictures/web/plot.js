@@ -1,6 +1,6 @@
 // The run from left to right on a log scale: each call's errors, or else its time.
 
-const BAND = 20;
+const BAND = 28;
 
 class Plot {
   /** `onPick` is given the call that is clicked. */
@@ -8,15 +8,29 @@ class Plot {
     const { calls, errors } = run;
     const canvas = byId("plot");
     Object.assign(this, { run, canvas, from: 0, to: run.count, marks: errors?.marks ?? {} });
-    this.series = errors ? [
-      { name: "native", key: "native's own", values: calls.native, radius: 0.75 },
-      { name: "local", key: "local", values: calls.local, radius: 0.9, square: true },
-      { name: "total", key: "total, with inherited", values: calls.total, radius: 1, joined: true },
-    ] : [{ name: "time", values: run.time, radius: 1 }];
+    this.series = errors
+      ? [
+          { name: "native", key: "native's own", values: calls.native, radius: 0.75 },
+          { name: "local", key: "local", values: calls.local, radius: 0.9, square: true },
+          {
+            name: "total",
+            key: "total, with inherited",
+            values: calls.total,
+            radius: 1,
+            joined: true,
+          },
+        ]
+      : [{ name: "time", values: run.time, radius: 1 }];
     this.findRange();
+    byId("run").hidden = this.empty;
     put(byId("plot-title"), errors ? "Relative error along the run" : "Time of each call");
-    put(byId("plot-key"), this.series.filter(({ key }) => key).reverse()
-      .map(({ name, key }) => html("span", { class: `key ${name}` }, key)));
+    put(
+      byId("plot-key"),
+      this.series
+        .filter(({ key }) => key)
+        .reverse()
+        .map(({ name, key }) => html("span", { class: `key ${name}` }, key)),
+    );
 
     canvas.addEventListener("pointerdown", (event) => {
       canvas.setPointerCapture(event.pointerId);
@@ -56,19 +70,24 @@ class Plot {
 
   /** `chosen` and `found` are masks of calls, or nothing. `call` is the one that is selected. */
   light(chosen, found, call) {
-    Object.assign(this, { mask: found ?? chosen, call });
+    Object.assign(this, { mask: found ?? (call === undefined ? chosen : null), call });
     if (call !== undefined && (call < this.from || call >= this.to)) this.show(0, this.run.count);
     else this.draw();
   }
 
   x(call) {
-    return this.left + ((call + 0.5 - this.from) / (this.to - this.from)) * (this.right - this.left);
+    return (
+      this.left + ((call + 0.5 - this.from) / (this.to - this.from)) * (this.right - this.left)
+    );
   }
 
   y(value) {
     if (value === 0) return this.bottom - BAND / 3;
     if (value === Infinity) return this.top + BAND / 3;
-    const [top, bottom] = [this.top + (this.hasFailure ? BAND : 0), this.bottom - (this.hasZero ? BAND : 0)];
+    const [top, bottom] = [
+      this.top + (this.hasFailure ? BAND : 0),
+      this.bottom - (this.hasZero ? BAND : 0),
+    ];
     return bottom - ((Math.log10(value) - this.low) / (this.high - this.low)) * (bottom - top);
   }
 
@@ -80,7 +99,11 @@ class Plot {
   /** The call with a point nearest to the pointer, so that one outlier in thousands can be hit. */
   nearest({ offsetX, offsetY }) {
     let [best, distance] = [this.callAt(offsetX), Infinity];
-    for (let call = this.callAt(offsetX - 5), last = this.callAt(offsetX + 5); call <= last; call++) {
+    for (
+      let call = this.callAt(offsetX - 5), last = this.callAt(offsetX + 5);
+      call <= last;
+      call++
+    ) {
       for (const { values } of this.series) {
         const apart = Math.hypot(this.x(call) - offsetX, this.y(values[call]) - offsetY);
         if (apart < distance) [best, distance] = [call, apart];
@@ -98,8 +121,13 @@ class Plot {
     }
     const call = this.nearest(event);
     const text = run.errors ? errorText : durationText;
-    const tip = put(byId("tip"), html("b", {}, `#${call} ${siteOf(run, call).place}`),
-      this.series.map(({ name, values }) => html("div", {}, `${name} ${text(values[call])}`)).reverse());
+    const tip = put(
+      byId("tip"),
+      html("b", {}, `#${call} ${siteOf(run, call).place}`),
+      this.series
+        .map(({ name, values }) => html("div", {}, `${name} ${text(values[call])}`))
+        .reverse(),
+    );
     tip.hidden = false;
     tip.style.left = `${Math.min(event.clientX + 14, innerWidth - tip.offsetWidth - 8)}px`;
     tip.style.top = `${event.clientY + 16}px`;
@@ -107,21 +135,31 @@ class Plot {
 
   draw() {
     const { canvas, run } = this;
+    if (this.empty) return;
     const { clientWidth: width, clientHeight: height } = canvas;
     Object.assign(canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });
     const pen = (this.pen = canvas.getContext("2d"));
     pen.scale(devicePixelRatio, devicePixelRatio);
-    Object.assign(pen, { font: `11px ${themed("sans")}`, textBaseline: "middle", lineJoin: "round" });
+    Object.assign(pen, {
+      font: `11px ${themed("sans")}`,
+      textBaseline: "middle",
+      lineJoin: "round",
+    });
     const gutter = Object.keys(this.marks).length ? 122 : 8;
-    Object.assign(this, { left: 54, right: width - gutter, top: run.errors ? 26 : 8, bottom: height - 22 });
-    if (this.empty) return this.text("Nothing was measured.", width / 2, height / 2, "muted", "center");
+    Object.assign(this, {
+      left: 54,
+      right: width - gutter,
+      top: run.errors ? 26 : 8,
+      bottom: height - 22,
+    });
     this.drawAxes();
     if (run.errors?.compared < this.to) {
       const x = Math.max(this.left, this.x(run.errors.compared - 0.5));
       this.shade(x, this.right);
       this.text("not compared", this.right - 6, this.top + 10, "muted", "right");
     }
-    if (this.call !== undefined) this.line(this.x(this.call), this.top, this.x(this.call), this.bottom, "ink");
+    if (this.call !== undefined)
+      this.line(this.x(this.call), this.top, this.x(this.call), this.bottom, "ink");
     this.series.forEach((series) => this.drawSeries(series));
     this.drawMarks();
     this.drawFlags();
@@ -136,10 +174,17 @@ class Plot {
     };
     const step = Math.ceil(((this.high - this.low) * 20) / (bottom - this.top));
     for (let decade = this.high; decade >= this.low; decade -= Math.max(step, 1)) {
-      rule(10 ** decade, !this.run.errors ? durationText(10 ** decade) : decade ? `1e${decade}` : "1");
+      rule(
+        10 ** decade,
+        !this.run.errors ? durationText(10 ** decade) : decade ? `1e${decade}` : "1",
+      );
     }
     if (this.hasZero) rule(0, "0");
-    if (this.hasFailure) rule(Infinity, "NaN/Inf");
+    if (this.hasFailure) {
+      this.pen.fillStyle = themed("alarm");
+      this.pen.fillRect(left, this.top, right - left, (2 * BAND) / 3);
+      this.text("NaN/Inf", left - 7, this.y(Infinity), "failed", "right");
+    }
     const least = ((to - from) * 64) / (right - left);
     const power = 10 ** Math.max(0, Math.floor(Math.log10(least)));
     const tick = [1, 2, 5, 10].map((x) => x * power).find((x) => x >= least) ?? power;
@@ -158,7 +203,9 @@ class Plot {
       Object.assign(pen, { globalAlpha: 0.4, lineWidth: 1.3 });
       pen.beginPath();
       for (let call = from; call < to; call++) {
-        const follows = call > from && values[call - 1] >= 0;
+        // The bands are off the scale, so a slope into one would mean nothing.
+        const onScale = (value) => value > 0 && value < Infinity;
+        const follows = call > from && onScale(values[call - 1]) && onScale(values[call]);
         pen[follows ? "lineTo" : "moveTo"](this.x(call), this.y(values[call]));
       }
       pen.stroke();
@@ -200,8 +247,9 @@ class Plot {
   drawFlags() {
     const { pen, run } = this;
     let free = 0;
-    const shown = (run.errors?.callouts ?? [])
-      .filter(({ call }) => call !== null && call >= this.from && call < this.to);
+    const shown = (run.errors?.callouts ?? []).filter(
+      ({ call }) => call !== null && call >= this.from && call < this.to,
+    );
     for (const { call, flag, kind } of shown.sort((a, b) => a.call - b.call)) {
       const [x, width] = [this.x(call), pen.measureText(flag).width + 14];
       const y = this.y(run.calls[kind === "enters" ? "local" : "total"][call]);

@@ -18,9 +18,13 @@ function search(run, query) {
     const labels = run.names.label.map(has);
     const symbols = run.names.symbol.map(has);
     for (let call = 0; call < run.count; call++) {
-      found[call] &&= id >= 0 ? call === id
-        : sites[site[call]] || labels[label[call]] || symbols[symbol[call]] ||
-          (shape && shapeOf(run, call).includes(shape));
+      found[call] &&=
+        id >= 0
+          ? call === id
+          : sites[site[call]] ||
+            labels[label[call]] ||
+            symbols[symbol[call]] ||
+            (shape && shapeOf(run, call).includes(shape));
     }
   }
   return found;

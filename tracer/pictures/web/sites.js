@@ -6,21 +6,38 @@ function drawSites(run, { found, selection }, actions, most = SITES_AT_ONCE) {
   const panel = byId("sites");
   panel.hidden = Boolean(selection);
   if (selection) return;
-  const matching = (site) => (found ? countWhere(site.calls, (call) => found[call]) : site.calls.length);
+  const matching = (site) =>
+    found ? countWhere(site.calls, (call) => found[call]) : site.calls.length;
   const sites = run.ranked.filter(matching);
-  const figures = (site) => run.errors
-    ? [errorChip(worst(run.calls.local, site.calls)), errorChip(site.total)]
-    : [durationText(site.time), percentText(site.time / run.totalTime)];
+  const figures = (site) =>
+    run.errors
+      ? [errorChip(worst(run.calls.local, site.calls)), errorChip(site.total)]
+      : [durationText(site.time), percentText(site.time / run.totalTime)];
   const row = (site) => [
-    [link(site.code ? codeText(site.code, 40) : site.source, () => actions.selectSite(site)),
-      html("small", {}, site.code ? site.place : site.via)],
-    (matching(site) < site.calls.length ? `${whole(matching(site))} of ` : "") + whole(site.calls.length),
+    [
+      link(site.code ? codeText(site.code, 40) : site.source, () => actions.selectSite(site)),
+      html("small", {}, site.code ? site.place : site.via),
+    ],
+    (matching(site) < site.calls.length ? `${whole(matching(site))} of ` : "") +
+      whole(site.calls.length),
     ...figures(site),
   ];
-  const heads = ["", ">calls", ...(run.errors ? [">worst local", ">worst total"] : [">time", ">share"])];
+  const heads = [
+    "",
+    ">calls",
+    ...(run.errors ? [">worst local", ">worst total"] : [">time", ">share"]),
+  ];
   heads[0] = found ? `${counted(sites.length, "site")} found` : counted(sites.length, "site");
-  put(panel,
+  put(
+    panel,
     table(heads, sites.slice(0, most).map(row)),
-    sites.length > most && html("p", { class: "more" }, link(`Show more, of ${whole(sites.length - most)}`,
-      () => drawSites(run, { found }, actions, 4 * most))));
+    sites.length > most &&
+      html(
+        "p",
+        { class: "more" },
+        link(`Show more, of ${whole(sites.length - most)}`, () =>
+          drawSites(run, { found }, actions, 4 * most),
+        ),
+      ),
+  );
 }

@@ -8,11 +8,15 @@ const MAX_FIT = 1.15;
 class Viewport {
   constructor(frame, scene) {
     Object.assign(this, { frame, scene, x: 0, y: 0, scale: 1, pointers: new Map(), travel: 0 });
-    frame.addEventListener("wheel", (event) => {
-      event.preventDefault();
-      const rate = (event.ctrlKey ? 0.01 : 0.002) * (event.deltaMode ? 16 : 1);
-      this.zoom(Math.exp(-clamp(event.deltaY * rate, -0.4, 0.4)), event);
-    }, { passive: false });
+    frame.addEventListener(
+      "wheel",
+      (event) => {
+        event.preventDefault();
+        const rate = (event.ctrlKey ? 0.01 : 0.002) * (event.deltaMode ? 16 : 1);
+        this.zoom(Math.exp(-clamp(event.deltaY * rate, -0.4, 0.4)), event);
+      },
+      { passive: false },
+    );
     frame.addEventListener("pointerdown", (event) => {
       if (event.button) return;
       this.pointers.set(event.pointerId, event);
@@ -23,7 +27,11 @@ class Viewport {
       addEventListener(name, (event) => this.pointers.delete(event.pointerId));
     }
     // The click that ends a drag selects nothing.
-    frame.addEventListener("click", (event) => this.travel > 4 && event.stopImmediatePropagation(), true);
+    frame.addEventListener(
+      "click",
+      (event) => this.travel > 4 && event.stopImmediatePropagation(),
+      true,
+    );
   }
 
   get room() {
@@ -52,7 +60,9 @@ class Viewport {
   /** Zooms about a pointer, or the centre. */
   zoom(factor, pointer) {
     const { left, top, width, height } = this.frame.getBoundingClientRect();
-    const [x, y] = pointer ? [pointer.clientX - left, pointer.clientY - top] : [width / 2, height / 2];
+    const [x, y] = pointer
+      ? [pointer.clientX - left, pointer.clientY - top]
+      : [width / 2, height / 2];
     const growth = clamp(this.scale * factor, 0.02, 4) / this.scale;
     this.scale *= growth;
     this.pan((this.x - x) * (growth - 1), (this.y - y) * (growth - 1));
@@ -75,6 +85,7 @@ class Viewport {
     };
     this.pan(
       shift(this.x + box.x * this.scale, box.width, this.room.width),
-      shift(this.y + box.y * this.scale, box.height, this.room.height));
+      shift(this.y + box.y * this.scale, box.height, this.room.height),
+    );
   }
 }
