@@ -19,7 +19,8 @@ typedef struct {
     void *kernels[GT_KERNELS];
     gt_hopper *hopper;  // null without the fused kernels
     void *cdna[2][2];   // AMD's, by the slices of A and of B
-    gt_scratch *scratch;
+    gt_scratch *scratch, *graph_scratch;
+    size_t scratch_bytes, scratch_cap;
     const gt_blas *blas;  // for calls to an Lt library
     bool sought_blas;
     unsigned long long *counters;  // on the device; threads have one each, in turn
@@ -28,16 +29,6 @@ typedef struct {
 
 // The queue's context, locked, with its kernels loaded if that is possible. Null without memory.
 gt_context *gt_context_lock(const gt_plan *plan, const gt_queue *queue);
-
-// Device memory that this stream may use until `gt_scratch_return`, or null.
-char *gt_scratch_borrow(gt_context *context, void *stream, size_t bytes);
-
-// A handle of `blas` that is set to the stream, or null. It goes with the borrowed scratch, as a
-// handle has a workspace that two streams must not share.
-void *gt_scratch_handle(gt_context *context, void *stream);
-
-// Marks the end of the work that was queued on it.
-void gt_scratch_return(gt_context *context, void *stream);
 
 // The calling thread's index into `counters`.
 int gt_counter_index(void);

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <stdlib.h>
 
+#include "device_scratch.h"
 #include "hopper.h"
 
 // CUlaunchAttribute and CUlaunchConfig.
@@ -22,6 +23,7 @@ enum { SPLIT, REPAIR, PRODUCTS, KERNELS = PRODUCTS + 4 };
 
 struct gt_hopper {
     int (*launch)(const configuration *, void *function, void **parameters, void **extra);
+    int (*capture_info)(void *stream, int *status, uint64_t *id, void *, void *, void *);
     void *kernels[KERNELS];
 };
 
@@ -31,8 +33,9 @@ gt_hopper *gt_hopper_load(const gt_gpu *gpu, void *module) {
                                                "gt_fused_21",     "gt_fused_22"};
     enum { MAX_DYNAMIC_SHARED_BYTES = 8 };
     gt_hopper *hopper = calloc(1, sizeof *hopper);
-    bool ok = hopper &&
-              (hopper->launch = dlsym(dlopen(gpu->vendor->runtime, RTLD_LAZY), "cuLaunchKernelEx"));
+    void *driver = dlopen(gpu->vendor->runtime, RTLD_LAZY | RTLD_NOLOAD);
+    bool ok = hopper && driver && (hopper->launch = dlsym(driver, "cuLaunchKernelEx")) &&
+              (hopper->capture_info = dlsym(driver, "cuStreamGetCaptureInfo_v2"));
     for (int i = 0; ok && i < KERNELS; i++) {
         ok = !gpu->module_function(&hopper->kernels[i], module, names[i]) &&
              (i < PRODUCTS || !gpu->function_attribute(hopper->kernels[i], MAX_DYNAMIC_SHARED_BYTES,
@@ -88,7 +91,8 @@ static layout lay_out(const gt_job *job, gt_context *context, char *base) {
         .problem = *p,
         .numerics = gt_numerics_of(job, false),
         .mask = carve(&l, base, x->mask_words * 4),
-        .guarded = context->counters + gt_counter_index(),
+        // Nobody knows how often a graph runs, so what its guard takes is counted nowhere.
+        .guarded = job->call->queue.capturing ? carve(&l, base, 8) : context->counters + gt_counter_index(),
     };
     return l;
 }
@@ -119,39 +123,44 @@ static grid product_grid(gt_fused_arguments *x, int blocks) {
     return (grid){at_most(x->tasks, clusters), cluster, GT_FUSED_THREADS, GT_FUSED_SHARED_BYTES};
 }
 
-static bool launch(const gt_hopper *hopper, int kernel, grid g, void *stream,
+static bool launch(const gt_hopper *hopper, int kernel, grid g, const gt_queue *queue,
                    gt_fused_arguments *arguments) {
-    attribute attributes[] = {{CLUSTER_DIMENSION, {g.cluster, 1, 1}}, {MAY_START_EARLY, {true}}};
-    bool single = g.cluster == 1;
-    configuration c = {{g.clusters * g.cluster, 1, 1},
-                       {g.threads, 1, 1},
-                       g.shared_bytes,
-                       stream,
-                       attributes + single,
-                       2 - single};
+    attribute attributes[2];
+    configuration c = {{g.clusters * g.cluster, 1, 1}, {g.threads, 1, 1}, g.shared_bytes, queue->stream, attributes, 0};
+    if (g.cluster > 1) attributes[c.attribute_count++] = (attribute){CLUSTER_DIMENSION, {g.cluster, 1, 1}};
+    // In a graph this would make a kind of edge that some of CUDA's queries refuse.
+    if (!queue->capturing) attributes[c.attribute_count++] = (attribute){MAY_START_EARLY, {true}};
     return !hopper->launch(&c, hopper->kernels[kernel], (void *[]){arguments}, NULL);
 }
 
-static gt_reason refine(const gt_job *job, const gt_context *context, gt_fused_arguments *x) {
-    void *stream = job->call->queue.stream;
-    int blocks = context->image->fused_blocks,
-        product = PRODUCTS + 2 * (x->a.count - 1) + x->b.count - 1;
-    if (!launch(context->hopper, SPLIT, split_grid(x), stream, x)) return GT_REASON_DEVICE_ERROR;
-    if (!launch(context->hopper, product, product_grid(x, blocks), stream, x))
+static gt_reason refine(const gt_job *job, gt_context *context, char *scratch) {
+    if (!scratch) return GT_REASON_NO_MEMORY;
+    const gt_queue *queue = &job->call->queue;
+    gt_fused_arguments x = lay_out(job, context, scratch).arguments;
+    int blocks = context->image->fused_blocks, product = PRODUCTS + 2 * (x.a.count - 1) + x.b.count - 1;
+    if (!launch(context->hopper, SPLIT, split_grid(&x), queue, &x) ||
+        !launch(context->hopper, product, product_grid(&x, blocks), queue, &x)) {
         return GT_REASON_DEVICE_ERROR;
-    grid repair = {at_most(x->mask_words / GT_MASK_WORDS, 2 * blocks), 1, GT_THREADS, 0};
-    if (!job->recipe.guarded || launch(context->hopper, REPAIR, repair, stream, x))
+    }
+    grid repair = {at_most(x.mask_words / GT_MASK_WORDS, 2 * blocks), 1, GT_THREADS, 0};
+    if (!job->recipe.guarded || launch(context->hopper, REPAIR, repair, queue, &x))
         return GT_REASON_REWRITTEN;
     return gt_job_overwrites_c(job) ? GT_REASON_SPOILED : GT_REASON_DEVICE_ERROR;
 }
 
 gt_reason gt_hopper_run(const gt_job *job, gt_context *context) {
     void *stream = job->call->queue.stream;
-    layout l = lay_out(job, context, NULL);
-    char *scratch = gt_scratch_borrow(context, stream, l.bytes);
-    if (!scratch) return GT_REASON_NO_MEMORY;
-    l = lay_out(job, context, scratch);
-    gt_reason reason = refine(job, context, &l.arguments);
-    gt_scratch_return(context, stream);
+    size_t bytes = lay_out(job, context, NULL).bytes;
+    if (job->call->queue.capturing) {
+        enum { ACTIVE = 1 };
+        int status;
+        uint64_t capture;
+        if (context->hopper->capture_info(stream, &status, &capture, NULL, NULL, NULL) || status != ACTIVE)
+            return GT_REASON_CAPTURING;
+        return refine(job, context, gt_scratch_for_graph(context, stream, capture, bytes));
+    }
+    char *scratch = gt_scratch_borrow(context, stream, bytes);
+    gt_reason reason = refine(job, context, scratch);
+    if (scratch) gt_scratch_return(context, stream);
     return reason;
 }

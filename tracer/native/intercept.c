@@ -48,7 +48,12 @@ static int begin(gt_visit *visit, gt_call *call, const void *caller) {
     enum { RELAXED = 2 };
     int64_t entered_ns = gt_now_ns();
     if (call->entry->lt) gt_lt_describe(call);
-    if (!gt_call_complete(call)) return GT_RUN_NATIVELY;
+    gt_call_outline(call);
+    if (!recording && !hook->needs_sites && hook->declines && hook->declines(call)) {
+        inside = visit->outermost = true;
+        return GT_RUN_NATIVELY;
+    }
+    if (!gt_call_fill_in(call)) return GT_RUN_NATIVELY;
     // The error handler of a CPU BLAS may not return, so an invalid call is recorded beforehand,
     // and only where it enters the library.
     bool may_not_return = !call->valid && call->entry->backend == GT_BACKEND_CPU;

@@ -165,12 +165,15 @@ static bool is_query(const gt_call *call, const gt_blas *blas) {
     return blas && blas->is_size_query && blas->is_size_query(call->handle);
 }
 
-bool gt_call_complete(gt_call *call) {
-    gt_backend backend = call->entry->backend;
+void gt_call_outline(gt_call *call) {
     call->alpha = call->beta = NAN;
     if (!call->entry->lt) generalise(call);
     set_compute_type(call);
-    call->valid = (call->opaque || set_shapes(call)) && (backend == GT_BACKEND_CPU || call->handle);
+    call->valid = (call->opaque || set_shapes(call)) && (call->entry->backend == GT_BACKEND_CPU || call->handle);
+}
+
+bool gt_call_fill_in(gt_call *call) {
+    gt_backend backend = call->entry->backend;
     if (!call->valid) return true;
     if (call->entry->lt) {
         if (!gt_queue_of_stream(gt_gpu_of(backend, call->real), call->stream, &call->queue))
@@ -195,6 +198,15 @@ bool gt_call_complete(gt_call *call) {
     }
     call->accessible = call->valid = set_uses(call);
     return true;
+}
+
+bool gt_call_complete(gt_call *call) {
+    gt_call_outline(call);
+    return gt_call_fill_in(call);
+}
+
+bool gt_call_open_captured(gt_call *call) {
+    return call->accessible = call->valid && !call->opaque && !call->queue.device_scalars && set_uses(call);
 }
 
 bool gt_call_outputs_overlap(const gt_call *call) {

@@ -77,5 +77,13 @@ float gt_half_to_float(uint16_t half);
 // Returns false for a call that only asks the library a question.
 bool gt_call_complete(gt_call *call);
 
+// The same in two steps. The first gives the types and shapes, and asks the library nothing.
+void gt_call_outline(gt_call *call);
+bool gt_call_fill_in(gt_call *call);
+
+// Makes a call that is being captured accessible, for work that will be captured in its place.
+// Fails where its scalars are not known until the graph runs.
+bool gt_call_open_captured(gt_call *call);
+
 // Whether two members of the batch write the same element.
 bool gt_call_outputs_overlap(const gt_call *call);

@@ -15,6 +15,9 @@ typedef struct {
 typedef struct {
     // Walking the stack costs microseconds, so `site` is null unless this is set or we record.
     bool needs_sites;
+    // Optional. Whether an outlined call is to run natively at once, which saves the microsecond
+    // that asking about its stream takes. Not called while recording, or if sites are needed.
+    bool (*declines)(const gt_call *call);
     // Returns the call's status if it has done the work, else GT_RUN_NATIVELY.
     int (*execute)(const gt_call *call, const gt_site *site, int64_t occurrence,
                    gt_note_record *note);
