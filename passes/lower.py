@@ -33,7 +33,9 @@ def lower(plan: Plan, trace: Trace) -> Plan:
     for rule in plan.rules:
         lowered = _lower_rule(rule, trace, sites, rewritten)
         rewritten.update(site for new in lowered if new.recipe for site in new.where.site)
-        rules += lowered
+        rules += (
+            replace(new, only_if_faster=rule.only_if_faster and bool(new.recipe)) for new in lowered
+        )
     if plan.needs_trace:
         rules += _settle_disputes(plan, Plan(tuple(rules)), trace, sites)
     return replace(plan, rules=tuple(rules))

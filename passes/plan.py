@@ -30,6 +30,8 @@ class Rule:
     recipe: Recipe | None
     origin: str = field(default="", compare=False)
     """What made the rule, for messages: `refine.yaml:3 (keep-native)`."""
+    only_if_faster: bool = False
+    """Whether `profitable` has been run since."""
 
     def __post_init__(self) -> None:
         if self.recipe and not self.dtypes:
@@ -74,7 +76,8 @@ class Plan:
         counts: Counter[str] = Counter()
         for index, rule in enumerate(self.rules):
             if rule.recipe:
-                counts[rule.recipe.name] += int(np.isin(types[indices == index], rule.dtypes).sum())
+                name = rule.recipe.name + " where profitable" * rule.only_if_faster
+                counts[name] += int(np.isin(types[indices == index], rule.dtypes).sum())
         counts["native"] = len(trace) - counts.total()
         return (
             "; ".join(f"{name}: {counted(n, 'call')}" for name, n in (+counts).items())
@@ -85,8 +88,11 @@ class Plan:
         """A pipeline that gives this plan. With a trace, comments say where each site is."""
         places = {site.id: site.source for site in trace.sites} if trace is not None else {}
         lines = ["passes:" if self.rules else "passes: []"]
-        for rule in self.rules:
+        last = max((i for i, rule in enumerate(self.rules) if rule.only_if_faster), default=None)
+        for index, rule in enumerate(self.rules):
             lines.extend(_rule_lines(rule, places))
+            if index == last:
+                lines.append("  - profitable")
         if self.observe:
             lines.append(f"observe: [{', '.join(map(yamltext.quote, self.observe))}]")
         if self.budget is not None:

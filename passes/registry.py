@@ -6,6 +6,7 @@ from typing import Protocol, cast
 from passes.demote import Demote
 from passes.keep_native import KeepNative
 from passes.plan import Plan
+from passes.profitable import Profitable
 from passes.quantize import Quantize
 from passes.refine import Refine
 from tracer.errors import GemmtraceError
@@ -24,6 +25,7 @@ PASSES: dict[str, type[Pass]] = {
     "demote": Demote,
     "quantize": Quantize,
     "keep-native": KeepNative,
+    "profitable": Profitable,
 }
 
 GROUP = "gemmtrace.passes"

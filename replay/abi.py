@@ -27,6 +27,8 @@ class Reason(IntEnum):
     FORM = 16
     NO_BLAS = 17
     NO_FORMAT = 18
+    SLOWER = 19
+    NO_GAIN = 20
 
     @property
     def text(self) -> str:
@@ -39,10 +41,12 @@ _REASONS = {
     Reason.KEPT: "kept native by the plan",
     Reason.NOT_FP32: "not fp32 or complex64, nor fp64 that a `dtype` selects",
     Reason.INVALID: "invalid arguments, left to the library to refuse",
-    Reason.CAPTURING: "made while a GPU graph was being captured",
+    Reason.CAPTURING: (
+        "made while a GPU graph was being captured, which only Hopper's fused kernel can join"
+    ),
     Reason.OVERLAP: "the outputs of the batch overlap",
     Reason.TOO_LARGE: "too large: a dimension near 2^31, or 2^24 tiles",
-    Reason.NO_MEMORY: "no memory for the slices",
+    Reason.NO_MEMORY: "no memory for the slices, or more than GEMMTRACE_MAX_SCRATCH allows",
     Reason.NO_DEVICE: "the GPU is out of reach: no current context, or a runtime that is too old",
     Reason.NO_KERNELS: "no kernels were compiled for this GPU",
     Reason.NO_DGEMM: "the program's BLAS has no dgemm",
@@ -52,6 +56,9 @@ _REASONS = {
     Reason.UNKNOWN: "the executor left no word of them",
     Reason.FORM: "grouped, ex3, or with an Lt layout, scale or epilogue that cannot be rewritten",
     Reason.NO_BLAS: "no plain GEMM of the same vendor could be loaded, to multiply the slices",
+    Reason.SLOWER: "faster natively, by the estimate of `profitable`",
+    Reason.NO_GAIN: "`profitable` knows of no gain on this device, and a CPU never has one "
+    "(with --arithmetic it decides as for that GPU)",
     Reason.NO_FORMAT: "this GPU or its library lacks the recipe's format",
 }
 

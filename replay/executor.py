@@ -219,6 +219,11 @@ class Executor:
                 record[f"{name}_stride"] = stored[0].size if len(stored) > 1 else 0
             yield Resident(self, record, initial)
 
+    def profit(self, recipe: Recipe, record: Array) -> Reason:
+        """REWRITTEN if `profitable` would let the recipe take this row of a trace's calls here."""
+        pointer = ctypes.c_void_p(record.ctypes.data)
+        return Reason(self._native.gemmtrace_profit(self._plan, self._rules[recipe], pointer))
+
     @contextmanager
     def vendor_tf32(self) -> Iterator[None]:
         """While it lasts, a GPU's native product is the vendor's own TF32 on the fp32 operands."""

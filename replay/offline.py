@@ -55,9 +55,10 @@ def replay_offline(
             f"{trace.path} was recorded with --capture {trace.run.capture}, and offline replay "
             "needs a full trace. Record it again, or give the command after `--` for a live replay"
         )
-    recipes, reasons = _choices(trace, plan)
+    offered = filter(None, (rule.recipe for rule in plan.rules))
     ends = sinks(trace, exact_only=True).tolist()
-    with Executor([FLOOR, *filter(None, recipes)], backend, fused, arithmetic) as executor:
+    with Executor([FLOOR, *offered], backend, fused, arithmetic) as executor:
+        recipes, reasons = _choices(trace, plan, executor)
         report = Report(
             "offline",
             "sinks",
@@ -84,7 +85,9 @@ def replay_offline(
     return report
 
 
-def _choices(trace: Trace, plan: Plan) -> tuple[list[Recipe | None], list[Reason]]:
+def _choices(
+    trace: Trace, plan: Plan, executor: Executor
+) -> tuple[list[Recipe | None], list[Reason]]:
     """For each call, the recipe that it can take, and the reason."""
     chosen: list[Rule | None] = [*plan.rules, None]
     recipes, reasons = [], []
@@ -93,6 +96,8 @@ def _choices(trace: Trace, plan: Plan) -> tuple[list[Recipe | None], list[Reason
         reason = Reason.KEPT if rule else Reason.NOT_SELECTED
         if rule and rule.recipe:
             reason = obstacle(call, rule.dtypes)
+            if rule.only_if_faster and reason == Reason.REWRITTEN and not measure.is_empty(call):
+                reason = executor.profit(rule.recipe, np.array(trace.calls[call.id]))
         recipes.append(rule.recipe if rule and reason == Reason.REWRITTEN else None)
         reasons.append(reason)
     return recipes, reasons
@@ -216,7 +221,7 @@ def _call_result(
 
 
 def _floors(trace: Trace, plan: Plan, executor: Executor, ends: set[int]) -> Parts:
-    recipes, _ = _choices(trace, floor_plan(plan))
+    recipes, _ = _choices(trace, floor_plan(plan), executor)
     return worst_by_name(
         (sink_name(step.call.site), compare(step.product.output, trace.matrix(step.call.d)))
         for step in _propagate(trace, executor, recipes)

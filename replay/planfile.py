@@ -9,6 +9,7 @@ from passes.recipe import Recipe, Scaling
 from replay.abi import Accumulate, Format, Integers
 from replay.formats import formats_of
 from replay.images import Image
+from replay.speeds import speeds_of
 from tracer.paths import native_library
 from tracer.wire import Item, encode, selector_items
 
@@ -24,7 +25,11 @@ def write_plan(path: Path, plan: Plan, images: Sequence[Image]) -> dict[str, str
     items: list[Item] = [len(plan.rules)]
     for rule in plan.rules:
         takes_fp64 = any(dtype in DOUBLE for dtype in rule.dtypes)
-        items += (*_recipe(rule.recipe, takes_fp64), *selector_items(rule.where))
+        items += (
+            *_recipe(rule.recipe, takes_fp64),
+            rule.only_if_faster,
+            *selector_items(rule.where),
+        )
     items.append(len(images))
     for image in images:
         blocks = image.device.multiprocessors if image.fused else 0
@@ -32,6 +37,7 @@ def write_plan(path: Path, plan: Plan, images: Sequence[Image]) -> dict[str, str
         items.append(sum(1 << Format[each.name] for each in formats_of(image.device.architecture)))
         items.append(len(image.shapes))
         items += (end for each in image.shapes for span in each for end in (span.start, span.stop))
+        items += speeds_of(image.device)
     path.write_bytes(encode(items))
     return {"GEMMTRACE_EXECUTOR": str(executor_library()), "GEMMTRACE_PLAN": str(path)}
 

@@ -105,7 +105,8 @@ def test_each_case_is_right_when_traced_and_when_rewritten(gpu, clients, case):
         said = gpu.apply("refine.yaml", "--kernel", kernel, clients.cases, case).stderr
         rewritten, calls = map(int, re.search(r"(\d+) of (\d+) GEMM", said).groups())
         assert calls == len(trace)
-        if case in NATIVE_FOR:
+        joins_graphs = (clients.name, kernel, case) == ("cuda", "auto", "graph-capture")
+        if case in NATIVE_FOR and not joins_graphs:
             assert NATIVE_FOR[case] in said
         else:
             assert rewritten == calls > 0

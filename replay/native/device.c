@@ -114,6 +114,7 @@ static gt_reason run(const gt_job *job, gt_context *context) {
     void *stream = job->call->queue.stream;
     if (!context->image) return GT_REASON_NO_KERNELS;
     if (!(context->image->formats >> job->recipe.format & 1)) return GT_REASON_NO_FORMAT;
+    if (job->call->queue.capturing && !context->hopper) return GT_REASON_CAPTURING;
     if (gt_is_general(job)) return gt_device_general(job, context);
     if (output_tiles(p, GT_TILE) > GT_MAX_BLOCKS) return GT_REASON_TOO_LARGE;
     if (gt_needs_no_slices(job)) {

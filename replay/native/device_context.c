@@ -75,8 +75,7 @@ static void prepare(gt_context *context, const gt_plan *plan) {
            !(image->backend == context->gpu->vendor->backend && load_kernels(context, image)))
         image++;
     context->image = image < end ? image : NULL;
-    const char *cap = getenv("GEMMTRACE_MAX_SCRATCH");
-    context->scratch_cap = cap ? strtoull(cap, NULL, 10) : (size_t)4 << 30;
+    context->scratch_cap = gt_scratch_cap();
 }
 
 gt_context *gt_context_lock(const gt_plan *plan, const gt_queue *queue) {
@@ -91,7 +90,8 @@ gt_context *gt_context_lock(const gt_plan *plan, const gt_queue *queue) {
     if (!context->tried) prepare(context, plan);
     context->tried = true;
     // Clearing the counters waits for the stream, which a capture forbids.
-    if (context->image && !context->counters && !queue->capturing && !make_counters(context, queue->stream))
+    if (context->image && !context->counters && !queue->capturing &&
+        !make_counters(context, queue->stream))
         context->image = NULL;
     return context;
 }

@@ -1,7 +1,7 @@
 // What the GPU paths that multiply slices with the vendor's library have in common.
 #pragma once
 #include "arguments.h"
-#include "device_context.h"
+#include "device_scratch.h"
 #include "general_job.h"
 
 // HIP counts a grid's threads in 32 bits.

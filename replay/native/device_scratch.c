@@ -1,6 +1,10 @@
 #include "device_scratch.h"
 
+#include <ctype.h>
+#include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 struct gt_scratch {
     uintptr_t owner;  // the stream that used it last
@@ -12,6 +16,22 @@ struct gt_scratch {
     bool marked;  // whether the event was recorded
     gt_scratch *next;
 };
+
+size_t gt_scratch_cap(void) {
+    static const char units[] = "kmgt";
+    const size_t usual = (size_t)4 << 30;
+    const char *text = getenv("GEMMTRACE_MAX_SCRATCH");
+    if (!text || !*text) return usual;
+    char *rest;
+    double bytes = strtoull(text, &rest, 10);
+    const char *unit = *rest ? strchr(units, tolower(*rest)) : NULL;
+    bool binary = unit && tolower(rest[1]) == 'i';
+    if (unit) bytes *= pow(binary ? 1024 : 1000, unit - units + 1), rest += 1 + binary;
+    if (isdigit(*text) && !rest[tolower(*rest) == 'b']) return fmin(bytes, 0x1p62);
+    fputs("gemmtrace: GEMMTRACE_MAX_SCRATCH is not a whole size such as 500M or 8GiB; using 4GiB\n",
+          stderr);
+    return usual;
+}
 
 // The handle of the per-thread default stream names another stream in each thread.
 static uintptr_t owner_of(void *stream) {

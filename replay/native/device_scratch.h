@@ -3,6 +3,9 @@
 #pragma once
 #include "device_context.h"
 
+// The most that a context may hold: GEMMTRACE_MAX_SCRATCH, or 4 GiB.
+size_t gt_scratch_cap(void);
+
 // Memory that this stream may use until `gt_scratch_return`. Null if the GPU has none, or if the
 // context would then hold more than its cap.
 char *gt_scratch_borrow(gt_context *context, void *stream, size_t bytes);

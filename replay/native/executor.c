@@ -7,6 +7,7 @@
 #include "device.h"
 #include "device_context.h"
 #include "notice.h"
+#include "profit.h"
 
 typedef struct {
     gt_tally_record totals;
@@ -45,7 +46,19 @@ static int execute(const gt_call *call, const gt_site *site, int64_t occurrence,
     gt_notice(plan, rule, reason);
     if (reason == GT_REASON_SPOILED) return call->queue.gpu->vendor->internal_error;
     // An empty call has no work, and the library's own answer to it is the right one.
-    return reason == GT_REASON_REWRITTEN && call->d.used ? 0 : GT_RUN_NATIVELY;
+    return reason == GT_REASON_REWRITTEN && (call->d.used || call->queue.capturing)
+               ? 0
+               : GT_RUN_NATIVELY;
+}
+
+static bool declines(const gt_call *call) {
+    if (call->entry->backend == GT_BACKEND_CPU || !call->valid || call->opaque ||
+        !gt_is_too_small_to_pay(call))
+        return false;
+    int rule = gt_plan_match(plan, call, NULL, 0);
+    if (rule < 0 || !plan->rules[rule].recipe.only_if_faster) return false;
+    if (tally) count(call, &(gt_note_record){.rule = rule, .reason = GT_REASON_SLOWER});
+    return true;
 }
 
 static void settle(const gt_call *call, gt_note_record *note) {
@@ -63,7 +76,7 @@ static shared_tally *map_tally(const char *path) {
 }
 
 GT_EXPORT const gt_hook *gemmtrace_hook(_Atomic unsigned *gpu_resets) {
-    static gt_hook hook = {.execute = execute, .settle = settle};
+    static gt_hook hook = {.declines = declines, .execute = execute, .settle = settle};
     const char *path = getenv("GEMMTRACE_PLAN");
     if (!path || !(plan = gt_plan_read(path))) return NULL;
     if ((tally = map_tally(getenv("GEMMTRACE_TALLY")))) gt_contexts_report_to(&tally->totals);

@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 #include <stdlib.h>
 
-#include "device_scratch.h"
+#include "device_library.h"
 #include "hopper.h"
 
 // CUlaunchAttribute and CUlaunchConfig.
@@ -48,8 +48,16 @@ gt_hopper *gt_hopper_load(const gt_gpu *gpu, void *module) {
 
 // The kernel has one accumulator for the leading product and one for those of the next size.
 bool gt_hopper_takes(const gt_recipe *recipe) {
-    return recipe->format == GT_FORMAT_FP16 && recipe->accumulate == GT_ACCUMULATE_CHUNKED &&
+    return recipe->format == GT_FORMAT_FP16 && !recipe->integers &&
+           recipe->accumulate == GT_ACCUMULATE_CHUNKED &&
            recipe->pairs[0].a + recipe->pairs[0].b <= 1;
+}
+
+bool gt_hopper_may_capture(const gt_plan *plan, const gt_recipe *recipe, const gt_call *call) {
+    bool has_kernels = false;
+    for (const gt_image *image = plan->images; image < plan->images + plan->image_count; image++)
+        has_kernels |= image->fused_blocks && image->backend == call->entry->backend;
+    return has_kernels && gt_hopper_takes(recipe) && call->d.type == GT_DTYPE_FP32 && call->a.used;
 }
 
 typedef struct {
@@ -57,17 +65,11 @@ typedef struct {
     size_t bytes;
 } layout;
 
-static void *carve(layout *l, char *base, size_t bytes) {
-    size_t start = l->bytes;
-    l->bytes += gt_tiles(bytes, 256) * 256;
-    return (void *)((uintptr_t)base + start);
-}
-
 static gt_sliced sliced_of(layout *l, char *base, gt_factor factor, int count) {
     int64_t tiles = gt_tiles(factor.lines, GT_FUSED_TILE), all = tiles * factor.members;
     return (gt_sliced){
-        .slices = carve(l, base, all * l->arguments.steps * count * GT_SLICE_BYTES),
-        .lines = carve(l, base, all * GT_FUSED_TILE * sizeof(gt_line)),
+        .slices = gt_carve(base, &l->bytes, all * l->arguments.steps * count * GT_SLICE_BYTES),
+        .lines = gt_carve(base, &l->bytes, all * GT_FUSED_TILE * sizeof(gt_line)),
         .count = count,
         .tiles = tiles,
         .aligned = !factor.indirect && !((uintptr_t)factor.data % 16) &&
@@ -86,13 +88,14 @@ static layout lay_out(const gt_job *job, gt_context *context, char *base) {
     x->b = sliced_of(&l, base, p->b, job->recipe.b_slices);
     x->mask_words = job->recipe.guarded * gt_tiles(p->a.lines, GT_TILE) *
                     gt_tiles(p->b.lines, GT_TILE) * p->batch * GT_MASK_WORDS;
-    x->any_held = carve(&l, base, sizeof *x->any_held);
+    x->any_held = gt_carve(base, &l.bytes, sizeof *x->any_held);
     x->product = (gt_product_arguments){
         .problem = *p,
         .numerics = gt_numerics_of(job, false),
-        .mask = carve(&l, base, x->mask_words * 4),
+        .mask = gt_carve(base, &l.bytes, x->mask_words * 4),
         // Nobody knows how often a graph runs, so what its guard takes is counted nowhere.
-        .guarded = job->call->queue.capturing ? carve(&l, base, 8) : context->counters + gt_counter_index(),
+        .guarded = job->call->queue.capturing ? gt_carve(base, &l.bytes, 8)
+                                              : context->counters + gt_counter_index(),
     };
     return l;
 }
@@ -126,8 +129,14 @@ static grid product_grid(gt_fused_arguments *x, int blocks) {
 static bool launch(const gt_hopper *hopper, int kernel, grid g, const gt_queue *queue,
                    gt_fused_arguments *arguments) {
     attribute attributes[2];
-    configuration c = {{g.clusters * g.cluster, 1, 1}, {g.threads, 1, 1}, g.shared_bytes, queue->stream, attributes, 0};
-    if (g.cluster > 1) attributes[c.attribute_count++] = (attribute){CLUSTER_DIMENSION, {g.cluster, 1, 1}};
+    configuration c = {{g.clusters * g.cluster, 1, 1},
+                       {g.threads, 1, 1},
+                       g.shared_bytes,
+                       queue->stream,
+                       attributes,
+                       0};
+    if (g.cluster > 1)
+        attributes[c.attribute_count++] = (attribute){CLUSTER_DIMENSION, {g.cluster, 1, 1}};
     // In a graph this would make a kind of edge that some of CUDA's queries refuse.
     if (!queue->capturing) attributes[c.attribute_count++] = (attribute){MAY_START_EARLY, {true}};
     return !hopper->launch(&c, hopper->kernels[kernel], (void *[]){arguments}, NULL);
@@ -137,7 +146,8 @@ static gt_reason refine(const gt_job *job, gt_context *context, char *scratch) {
     if (!scratch) return GT_REASON_NO_MEMORY;
     const gt_queue *queue = &job->call->queue;
     gt_fused_arguments x = lay_out(job, context, scratch).arguments;
-    int blocks = context->image->fused_blocks, product = PRODUCTS + 2 * (x.a.count - 1) + x.b.count - 1;
+    int blocks = context->image->fused_blocks,
+        product = PRODUCTS + 2 * (x.a.count - 1) + x.b.count - 1;
     if (!launch(context->hopper, SPLIT, split_grid(&x), queue, &x) ||
         !launch(context->hopper, product, product_grid(&x, blocks), queue, &x)) {
         return GT_REASON_DEVICE_ERROR;
@@ -155,7 +165,8 @@ gt_reason gt_hopper_run(const gt_job *job, gt_context *context) {
         enum { ACTIVE = 1 };
         int status;
         uint64_t capture;
-        if (context->hopper->capture_info(stream, &status, &capture, NULL, NULL, NULL) || status != ACTIVE)
+        if (context->hopper->capture_info(stream, &status, &capture, NULL, NULL, NULL) ||
+            status != ACTIVE)
             return GT_REASON_CAPTURING;
         return refine(job, context, gt_scratch_for_graph(context, stream, capture, bytes));
     }

@@ -3,6 +3,7 @@
 #include "device.h"
 #include "device_blas.h"
 #include "general_job.h"
+#include "profit.h"
 
 // The library to run on.
 typedef struct {
@@ -106,6 +107,24 @@ GT_EXPORT int gemmtrace_multiply(const gt_plan *plan, int rule, const gt_library
     gt_call_complete(&call);
     return rule < 0 ? run_natively(library, &call)
                     : gt_rewrite(plan, &plan->rules[rule].recipe, &call, guarded);
+}
+
+// What `profitable` says of a recorded call by a rule of the plan, on the plan's one device.
+GT_EXPORT int gemmtrace_profit(const gt_plan *plan, int rule, const gt_call_record *r) {
+    gt_call call = {
+        .m = r->m,
+        .n = r->n,
+        .k = r->k,
+        .batch = r->batch,
+        .fill = r->fill,
+        .alpha = r->alpha,
+        .beta = r->beta,
+        .reduced_math = r->reduced_math,
+        .a.members = r->a_stride || !r->a_address ? r->batch : 1,
+        .b.members = r->b_stride || !r->b_address ? r->batch : 1,
+        .d.type = r->d_type,
+    };
+    return gt_profit_on(plan->image_count ? plan->images : NULL, &plan->rules[rule].recipe, &call);
 }
 
 // Waits for the GPU, and returns the guard's count since the last time; -1 if that fails.

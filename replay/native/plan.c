@@ -29,6 +29,10 @@ static void read_image(gt_reader *in, gt_image *image) {
     image->shapes = gt_read_list(in, &image->shape_count, sizeof(gt_shapes));
     size_t count = image->shape_count;
     in->ok = in->ok && fread(image->shapes, sizeof(gt_shapes), count, in->file) == count;
+    image->speeds.fp32 = 1e9 * gt_read_number(in);
+    image->speeds.fp16 = 1e9 * gt_read_number(in);
+    image->speeds.bytes = 1e9 * gt_read_number(in);
+    image->speeds.units = gt_read_number(in);
 }
 
 gt_plan *gt_plan_read(const char *path) {
@@ -38,6 +42,7 @@ gt_plan *gt_plan_read(const char *path) {
     read.rules = gt_read_list(&in, &read.rule_count, sizeof(gt_rule));
     for (gt_rule *rule = read.rules; rule < read.rules + read.rule_count; rule++) {
         read_recipe(&in, &rule->recipe);
+        rule->recipe.only_if_faster = gt_read_number(&in);
         gt_selector_read(&in, &rule->where);
         read.needs_sites |= gt_selector_needs_sites(&rule->where);
     }

@@ -13,6 +13,7 @@ typedef struct {
     gt_format format;
     gt_integers integers;
     bool takes_fp64;  // whether its rule asks for fp64 and complex128 calls
+    bool only_if_faster;
     bool scaled, guarded;
     gt_accumulate accumulate;
     int a_slices, b_slices;
@@ -30,6 +31,12 @@ typedef struct {
     int64_t products[2], edge[2], tiles[2], k[2];
 } gt_shapes;
 
+// See replay/speeds.py. Rates are for a second.
+typedef struct {
+    double fp32, fp16, bytes;
+    int units;
+} gt_speeds;
+
 // The kernels, compiled for one architecture, and what suits its matrix unit.
 typedef struct {
     gt_backend backend;
@@ -40,6 +47,7 @@ typedef struct {
     unsigned formats;  // a bit for each gt_format that the unit takes
     int64_t shape_count;
     gt_shapes *shapes;  // those that AMD's fused kernel takes
+    gt_speeds speeds;
 } gt_image;
 
 typedef struct {

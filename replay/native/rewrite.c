@@ -4,7 +4,9 @@
 
 #include "cpu.h"
 #include "device.h"
+#include "fused.h"
 #include "general_job.h"
+#include "profit.h"
 
 _Static_assert((int)GT_ACTIVATION_RELU == GT_EPILOGUE_RELU &&
                    (int)GT_ACTIVATION_GELU == GT_EPILOGUE_GELU,
@@ -122,11 +124,19 @@ gt_reason gt_rewrite(const gt_plan *plan, const gt_recipe *recipe, const gt_call
     if (call->epilogue == GT_EPILOGUE_OTHER) return GT_REASON_FORM;
     if (gt_element_of(call->d.type).is_complex && (call->epilogue || call->bias.data))
         return GT_REASON_FORM;
-    if (call->queue.capturing) return GT_REASON_CAPTURING;
+    gt_call captured;
+    if (call->queue.capturing) {
+        captured = *call;
+        call = &captured;
+        if (!gt_call_open_captured(&captured) || !gt_hopper_may_capture(plan, recipe, call))
+            return GT_REASON_CAPTURING;
+    }
     if (!call->accessible) return GT_REASON_NO_DEVICE;
     if (!call->d.used) return GT_REASON_REWRITTEN;
     if (!fits(call)) return GT_REASON_TOO_LARGE;
     if (gt_call_outputs_overlap(call)) return GT_REASON_OVERLAP;
+    gt_reason profit = recipe->only_if_faster ? gt_profit(plan, recipe, call) : GT_REASON_REWRITTEN;
+    if (profit != GT_REASON_REWRITTEN) return profit;
     gt_job job = gt_job_of(recipe, call);
     if (gt_element_of(call->d.type).wide) job.recipe = gt_recipe_for_fp64(&job.recipe);
     return call->queue.gpu ? gt_device_run(plan, &job) : gt_cpu_run(plan, &job, guarded);

@@ -169,7 +169,8 @@ void gt_call_outline(gt_call *call) {
     call->alpha = call->beta = NAN;
     if (!call->entry->lt) generalise(call);
     set_compute_type(call);
-    call->valid = (call->opaque || set_shapes(call)) && (call->entry->backend == GT_BACKEND_CPU || call->handle);
+    call->valid = (call->opaque || set_shapes(call)) &&
+                  (call->entry->backend == GT_BACKEND_CPU || call->handle);
 }
 
 bool gt_call_fill_in(gt_call *call) {
@@ -206,7 +207,8 @@ bool gt_call_complete(gt_call *call) {
 }
 
 bool gt_call_open_captured(gt_call *call) {
-    return call->accessible = call->valid && !call->opaque && !call->queue.device_scalars && set_uses(call);
+    return call->accessible =
+               call->valid && !call->opaque && !call->queue.device_scalars && set_uses(call);
 }
 
 bool gt_call_outputs_overlap(const gt_call *call) {
