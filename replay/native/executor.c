@@ -58,6 +58,7 @@ static bool declines(const gt_call *call) {
     int rule = gt_plan_match(plan, call, NULL, 0);
     if (rule < 0 || !plan->rules[rule].recipe.only_if_faster) return false;
     if (tally) count(call, &(gt_note_record){.rule = rule, .reason = GT_REASON_SLOWER});
+    gt_notice(plan, rule, GT_REASON_SLOWER);
     return true;
 }
 
