@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from passes.plan import Plan, Rule
+from passes.plan import Plan, floor_plan
 from passes.recipe import FLOOR
 from replay import measure
 from replay.abi import Reason
@@ -22,7 +22,7 @@ from tracer import terminal
 from tracer.abi import Backend, Capture
 from tracer.errors import GemmtraceError
 from tracer.launch import describe_status
-from tracer.matching import Matching, match, needs_inputs
+from tracer.matching import Matching, first_other_output, match, needs_inputs
 from tracer.metrics import worst
 from tracer.model import Command
 from tracer.progress import track
@@ -31,7 +31,7 @@ from tracer.show import caveats
 from tracer.text import counted
 from tracer.trace import Trace
 
-_NOT_FOR_THE_FLOOR = (Reason.REWRITTEN, Reason.NOT_FP32, Reason.INVALID)
+_NOT_FOR_THE_FLOOR = (Reason.REWRITTEN, Reason.NOT_SELECTED, Reason.NOT_FP32, Reason.INVALID)
 
 
 def replay_live(
@@ -53,7 +53,7 @@ def replay_live(
     )
     terminal.say(f"running `{shlex.join(command.argv)}` {runs}. Files it changes are put back")
     with tempfile.TemporaryDirectory(prefix="gemmtrace-") as folder:
-        rerunner = Rerunner(command, observations, Path(folder), limit)
+        rerunner = Rerunner(command, observations, Path(folder), limit, recorded=recorded)
         with rerunner.run("reference", None, Capture.FULL, edges=not observations) as reference:
             as_recorded = None if recorded is None else match(reference.trace, recorded)
             notes = [*check_reference(reference, recorded, as_recorded), *caveats(reference.trace)]
@@ -65,7 +65,7 @@ def replay_live(
             report.arithmetic = arithmetic
             report.notes[:0] = [*notes, *problems.values()]
             if not quick:
-                _add_floor(report, rerunner, reference)
+                _add_floor(report, rerunner, reference, plan)
     return report
 
 
@@ -107,7 +107,7 @@ def check_reference(
             f"the figures leave out {counted(len(absent), 'rank')} of the recorded job: a live "
             "replay sees only the ranks that run on this host"
         )
-    if difference := _difference(trace, recorded, as_recorded):
+    if difference := as_recorded.difference or first_other_output(trace, recorded, as_recorded):
         stdin = ", or it needs the pipe that was its stdin" if trace.run.command.stdin_piped else ""
         yield (
             f"the native run differs from the recording ({difference}): the trace is stale or the "
@@ -117,15 +117,6 @@ def check_reference(
 
 def _ranks(trace: Trace) -> set[int]:
     return {process.rank for process in trace.processes if process.rank >= 0}
-
-
-def _difference(trace: Trace, recorded: Trace, matching: Matching) -> str:
-    if matching.difference:
-        return matching.difference
-    ours, theirs = trace.calls["d_value"], recorded.calls["d_value"][matching.partners]
-    ids = np.flatnonzero((ours >= 0) & (theirs >= 0) & ~matching.unsure)
-    differs = trace.values["hash_low"][ours[ids]] != recorded.values["hash_low"][theirs[ids]]
-    return f"call {ids[differs][0]} gives other values" if differs.any() else ""
 
 
 def _report(pair: Pair, plan: Plan, as_recorded: Matching | None) -> Report:
@@ -206,11 +197,11 @@ def _limits(pair: Pair, calls: list[CallResult]) -> Iterator[str]:
         )
 
 
-def _add_floor(report: Report, rerunner: Rerunner, reference: Rerun) -> None:
+def _add_floor(report: Report, rerunner: Rerunner, reference: Rerun, plan: Plan) -> None:
     capture = Capture.META
     if not rerunner.observations:
         capture = Capture.FULL if needs_inputs(reference.trace) else Capture.OUTPUTS
-    with rerunner.run("rounded", Plan((Rule(EVERY_CALL, FLOOR),)), capture) as run:
+    with rerunner.run("rounded", floor_plan(plan), capture) as run:
         rounded = Pair(run, reference).outcome().parts
         missed = run.notes["reason"][~np.isin(run.notes["reason"], _NOT_FOR_THE_FLOOR)]
     with rerunner.run("repeated", None, capture) as run:

@@ -21,8 +21,6 @@ class Trial:
     failure: str = ""
     seconds: Array | None = None
     """Each unit's time, where the run showed it, and otherwise NaN."""
-    note: str = ""
-    """Something odd about a run that did not fail."""
 
     @property
     def error(self) -> float:

@@ -7,7 +7,7 @@ that has been tried, and passed, is ever returned.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import groupby, pairwise
+from itertools import groupby, islice, pairwise
 
 import numpy as np
 
@@ -19,6 +19,8 @@ from tracer.schema import Array
 
 _KEPT_FOR_CANDIDATES = 2
 _HOPELESS = 2.5  # a predicted load past which a choice could pass only by luck
+_SAFE = 0.3  # and one under which it hardly could miss
+_MOST_RELUCTANT = 4
 _CUTS = 8  # how many places in a strand's calls are considered for a change of recipe
 # Shares of the time, that each of these must stand to gain.
 _WORTH_A_SPLIT = 0.02
@@ -74,6 +76,10 @@ class _Search:
         self.room = problem.budget**2 - self.background
         self.predicted: dict[Choice, float] = {}
         self.surprises = [0.3]
+        self.near_misses: list[float] = []
+        """The costs of the candidates that were not far over the budget."""
+        self.reluctance = 1
+        """Grows with them: many choices lie just over the budget, and to try all is a lottery."""
         self.finished = True
 
     def run(self) -> Findings:
@@ -163,31 +169,40 @@ class _Search:
         return _descending(splits), _descending(doubts)
 
     def _try_candidates(self) -> bool:
-        """Tries the choices with the most gain times chance of passing. False if there are none."""
-        loads = self._predict()
-        ways, choices = self._ways(loads, _HOPELESS)
-        passed = self._passed()
-        cost = self._cost(passed[0]) if passed else self.seconds[:, NATIVE].sum()
-        spread = min(float(np.sqrt(np.mean(np.square(self.surprises)))), 1)
-        chances = 1 / (1 + ways.loads.max(axis=1) ** (1.5 / spread))
-        promise = (cost - ways.costs) * chances
-        candidates: dict[Choice, Array] = {}
-        for way in np.argsort(-promise, kind="stable"):
-            if promise[way] <= _WORTH_A_CANDIDATE * cost or len(candidates) == self.ledger.width:
-                break
-            if (choice := tuple(choices[way].tolist())) not in self.ledger.trials and any(choice):
-                candidates[choice] = ways.loads[way]
+        """Tries the most promising choices. False if there are none, or no trials left."""
+        candidates = dict(islice(self._candidates(), self.ledger.width))
         if not candidates or self.ledger.left <= 0:
             self.finished &= not candidates
             return False
-        batch = list(candidates)[: self.ledger.left]
+        batch, has_plan = list(candidates)[: self.ledger.left], bool(self._passed())
         for choice, trial in zip(batch, self.ledger(batch), strict=True):
             load = candidates[choice]
             self.predicted[choice] = float(np.sqrt((load * self.room + self.background).max()))
             seen = (self.attribution.energy(trial) / self.room).max()
+            if 1 < seen < _HOPELESS:
+                self.near_misses.append(self._cost(choice))
+                self.reluctance *= 1 + has_plan
             # Being wrong about something far under the budget says nothing about the margin.
             self.surprises.append(np.log(np.clip(seen, 0.1, 10) / max(load.max(), 0.1)))
         return True
+
+    def _candidates(self) -> Iterator[tuple[Choice, Array]]:
+        """Untried choices with their loads, by their gain times their chance of passing."""
+        ways, choices = self._ways(self._predict(), _HOPELESS)
+        loads = ways.loads.max(axis=1)
+        to_beat = min(map(self._cost, self._passed()), default=self.seconds[:, NATIVE].sum())
+        enough = _WORTH_A_CANDIDATE * to_beat * min(self.reluctance, _MOST_RELUCTANT)
+        if self.ledger.left > _KEPT_FOR_CANDIDATES:  # a safe choice can then wait
+            to_beat = min(to_beat, ways.costs[loads < _SAFE].min() + 2 * enough)
+        spread = min(float(np.sqrt(np.mean(np.square(self.surprises)))), 1)
+        promise = (to_beat - ways.costs) / (1 + loads ** (1.5 / spread))
+        # What costs the same as a near miss, and is as close, is that choice with units swapped.
+        costs = self.seconds[np.arange(choices.shape[1]), choices].sum(axis=1)
+        twins = np.isclose(costs[:, None], self.near_misses, 1e-3, 0).any(axis=1) & (loads > 0.9)
+        promise[twins] /= 10
+        for way in np.argsort(-promise, kind="stable")[: np.count_nonzero(promise > enough)]:
+            if (choice := tuple(choices[way].tolist())) not in self.ledger.trials and any(choice):
+                yield choice, ways.loads[way]
 
     def _ways(self, loads: Array, limit: float) -> tuple[Options, Array]:
         """Choices with a predicted load under the limit. An extra rule adds to their cost."""

@@ -1,0 +1,61 @@
+"""`replay blame`."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import click
+
+from replay.commands import WithProgram, pass_option
+from replay.tuning.options import search_options
+from tracer import terminal
+from tracer.commands import HELP_SETTINGS, trace_argument
+
+
+@click.command(cls=WithProgram, context_settings=HELP_SETTINGS)
+@trace_argument
+@pass_option
+@click.option("--site", metavar="SITE", help="Rank the calls of this site: its id, or FILE:LINE.")
+@click.option("--quick", is_flag=True, help="Skip the floor, and the run that it takes.")
+@search_options
+def command(
+    path: Path | None,
+    pipeline: str,
+    site: str | None,
+    quick: bool,
+    every_row: bool,
+    json_path: Path | None,
+    **options: Any,
+) -> None:
+    """Rank sites by the end-to-end error that each causes.
+
+    The recorded command, or the one after `--`, is run with the pipeline at some sites only. With
+    no TRACE, it is the newest in ./traces.
+    """
+    from passes.lower import lower
+    from replay import request
+    from replay.tuning import blame_report, lab
+    from replay.tuning.blame import blame, site_selector
+    from tracer import files
+
+    if site is not None:
+        site_selector(site)
+    with ExitStack() as stack:
+        trace = request.open_trace(stack, path, required=not options["program"])
+        plan = request.load(request.Options(pipeline, observe=options["observe"]), trace)
+        if plan.needs_trace and trace is not None:
+            plan = lower(plan, trace)
+        if json_path:
+            files.check_not_input(
+                json_path, Path(pipeline), *([] if trace is None else [trace.path])
+            )
+            files.check_writable(json_path)
+        options["observe"] = plan.observe
+        chosen = lab.Options(**options)
+        found = blame(
+            stack.enter_context(lab.open_lab(chosen, trace, json_path)), plan, site, quick
+        )
+        if json_path:
+            files.write_json(json_path, blame_report.to_json(found))
+        if json_path != files.STDOUT:
+            terminal.show(blame_report.summary(found, Path(pipeline).name, every_row))

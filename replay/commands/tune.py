@@ -1,0 +1,96 @@
+"""`replay tune`."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import click
+
+from replay.commands import WithProgram, check_budget
+from replay.sweep_options import costs_option, target_option
+from replay.tuning.options import search_options
+from tracer import terminal
+from tracer.commands import HELP_SETTINGS, PATH, trace_argument
+from tracer.errors import GemmtraceError
+
+
+@click.command(cls=WithProgram, context_settings=HELP_SETTINGS)
+@trace_argument
+@click.option(
+    "--budget",
+    type=float,
+    required=True,
+    metavar="X",
+    callback=check_budget,
+    help="The largest relative end-to-end error, such as 1e-5.",
+)
+@click.option(
+    "--sinks", is_flag=True, help="Judge by the last GEMMs' outputs, in place of --observe."
+)
+@click.option("-o", "--output", type=PATH, metavar="PLAN", help="Write the plan here.")
+@click.option(
+    "--recipes",
+    multiple=True,
+    metavar="RECIPE",
+    help="One to choose among, such as 'refine(1,1,0)' or bf16x3. May be repeated. [default: those "
+    "of --costs, else demote(fp16) and refine with p1, p2 in 0..1]",
+)
+@target_option
+@costs_option
+@search_options
+def command(
+    path: Path | None,
+    budget: float,
+    sinks: bool,
+    output: Path | None,
+    recipes: tuple[str, ...],
+    target: str,
+    costs_path: Path | None,
+    every_row: bool,
+    json_path: Path | None,
+    **options: Any,
+) -> None:
+    """Find the fastest plan whose error is within a budget.
+
+    The recorded command, or the one after `--`, is run with one plan after another. With no TRACE,
+    it is the newest in ./traces.
+    """
+    from replay import request
+    from replay.costs import load_costs
+    from replay.tuning import lab, tune_report
+    from replay.tuning.tune import Tuning, choose_recipes
+    from tracer import files
+
+    chosen, outputs = lab.Options(**options), [each for each in (json_path, output) if each]
+    if sinks == bool(chosen.observe):
+        raise GemmtraceError(
+            "name the result that the budget is for with --observe, or else give --sinks to judge "
+            "by GEMM outputs, which can be far from the program's result" + ". Not both" * sinks
+        )
+    if len({each.resolve() for each in outputs}) < len(outputs):
+        raise GemmtraceError(f"--json and -o cannot both write to {output}")
+    costs = load_costs(target, costs_path)
+    candidates = choose_recipes(recipes, costs)
+    with ExitStack() as stack:
+        trace = request.open_trace(stack, path, required=not chosen.program)
+        for each in outputs:
+            files.check_not_input(
+                each, *filter(None, (costs_path, None if trace is None else trace.path))
+            )
+            files.check_writable(each)
+        opened = stack.enter_context(lab.open_lab(chosen, trace, *outputs))
+        measured = opened.gpus and not costs_path
+        tuning = Tuning.prepare(opened, budget, candidates, None if measured else costs)
+        if files.STDOUT in outputs:
+            terminal.say("\n".join(tune_report.ceiling(tuning)))
+        else:
+            terminal.show(tune_report.ceiling(tuning))
+        tuning.run()
+        if json_path:
+            files.write_json(json_path, tune_report.to_json(tuning))
+        if tuning.refusal:
+            raise GemmtraceError(tuning.refusal)
+        if output:
+            files.write_text(output, tune_report.plan_text(tuning))
+        if files.STDOUT not in outputs:
+            terminal.show(tune_report.summary(tuning, every_row, output))

@@ -1,0 +1,239 @@
+"""The re-runs of a search, as tasks that a scheduler may run on another machine.
+
+The reference run leaves its trace and results in a folder that all tasks see. Each later run
+compares itself with those, and returns only figures.
+"""
+
+import pickle
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import xxhash
+
+from passes.plan import Plan
+from passes.recipe import Recipe
+from passes.spans import compact
+from replay.abi import Reason
+from replay.arithmetic import images_under
+from replay.live import hardware
+from replay.observe import parse_observation
+from replay.pair import Pair
+from replay.report import Parts
+from replay.rerun import Rerun, Rerunner
+from replay.tuning.priors import local_errors
+from tracer.abi import Backend, Capture
+from tracer.chains import sinks
+from tracer.matching import needs_inputs
+from tracer.model import Command
+from tracer.schema import Array
+from tracer.selector import Selector
+from tracer.text import counted
+from tracer.trace import Trace
+
+_MOST_SITES_SELECTED = 1000  # a selection must fit in one environment variable
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What all the re-runs of a search have in common."""
+
+    command: Command
+    observe: tuple[str, ...]
+    """With none, runs are compared by the graph's sinks."""
+    fused: bool
+    arithmetic: str
+    limit: int | None
+    folder: Path
+    recorded: Path | None
+    """The user's trace, if it has probed edges for the reference to inherit."""
+    timeout: float | None = None
+
+
+@dataclass(frozen=True)
+class Machine:
+    """Where the program's calls were computed."""
+
+    name: str
+    problems: list[str]
+    """Why some calls cannot be rewritten there."""
+    digest: str
+    """Of the kernels."""
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """One run beside the reference."""
+
+    parts: Parts
+    failure: str = ""
+    """Why it has no parts, if it has none."""
+    lasting: bool = True
+    """False if the run was killed, which the machine may have caused."""
+    other_path: str = ""
+    resolution: float = 0.0
+    seconds: list[float] = field(default_factory=list)
+    """For each unit, the warm time of its calls on a GPU, or NaN."""
+    rewritten: list[int] = field(default_factory=list)
+    """For each unit, how many of its calls were."""
+    obstacle: str = ""
+    """Why calls that the plan selects ran natively, if any did."""
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """A second native run, which captures the operands of some calls."""
+
+    measurement: Measurement
+    local: Array
+    """By sampled call and recipe."""
+    digest: str
+    """Of those operands."""
+    other_ns: int
+    """The run's time outside GEMMs and our recording of them."""
+
+
+def record_reference(setup: Setup) -> Machine:
+    capture = Capture.META if setup.observe else Capture.FULL
+    with ExitStack() as stack:
+        rerunner = stack.enter_context(_rerunner(setup))
+        if setup.recorded:
+            rerunner.recorded = stack.enter_context(Trace(setup.recorded))
+        run = stack.enter_context(rerunner.run("reference", None, capture, edges=not setup.observe))
+        shutil.copyfile(run.trace.path, setup.folder / "reference.h5")
+        with (setup.folder / "reference.pickle").open("wb") as file:
+            pickle.dump((run.notes, run.results, run.outputs, run.stderr, run.timed_out), file, 5)
+        backends = backends_of(run.trace)
+    images, problems = images_under(setup.arithmetic, backends, setup.fused)
+    name = hardware(backends, images, setup.arithmetic)
+    return Machine(name, list(problems.values()), xxhash.xxh3_128_hexdigest(repr(images).encode()))
+
+
+@contextmanager
+def open_reference(setup: Setup) -> Iterator[Rerun]:
+    with (setup.folder / "reference.pickle").open("rb") as file:
+        members = pickle.load(file)  # our own, in a folder that only this user can write
+    with Trace(setup.folder / "reference.h5") as trace:
+        yield Rerun(trace, *members)
+
+
+def survey(setup: Setup, units: Array, recipes: list[Recipe], samples: Array) -> Survey:
+    with open_reference(setup) as reference, _rerunner(setup) as rerunner:
+        capture = Capture.FULL if len(samples) or not setup.observe else Capture.META
+        select = _selection(reference.trace, samples, True) if setup.observe else None
+        with rerunner.run("repeated", None, capture, select=select) as run:
+            pair = Pair(run, reference)
+            ids = np.full(len(reference.trace) + 1, -1)
+            ids[pair.matching.places] = np.arange(len(run.trace))
+            hashes = np.sort(run.trace.values["hash_low"])
+            return Survey(
+                _measurement(setup, pair, units),
+                local_errors(run.trace, ids[samples], recipes),
+                xxhash.xxh3_128_hexdigest(hashes.tobytes()),
+                min(map(_other_ns, (run.trace, reference.trace))),
+            )
+
+
+def measure(setup: Setup, units: Array, plan: Plan) -> Measurement:
+    """`units` holds the unit of each call of the reference, or -1."""
+    with open_reference(setup) as reference, _rerunner(setup) as rerunner:
+        trace = reference.trace
+        rerunner.images, _ = images_under(setup.arithmetic, backends_of(trace), setup.fused)
+        capture, select = Capture.META, None
+        if not setup.observe and needs_inputs(trace):
+            capture = Capture.FULL
+        elif not setup.observe:
+            capture, select = Capture.OUTPUTS, _selection(trace, sinks(trace), False)
+        with rerunner.run("trial", plan, capture, select=select) as run:
+            return _measurement(setup, Pair(run, reference), units)
+
+
+def backends_of(trace: Trace) -> list[Backend]:
+    return [Backend(code) for code in np.unique(trace.calls["backend"])]
+
+
+def warm_seconds(trace: Trace, rules: Array) -> Array:
+    """For each call on a GPU, the median time of the warm calls like it, or NaN without two.
+
+    Calls are alike if they share a site, a shape and a rule. The first of them in each process is
+    not warm: it may pay for loading kernels and for memory.
+    """
+    calls = trace.calls
+    alike = np.column_stack([rules, *(calls[name] for name in ("site", "m", "n", "k", "batch"))])
+    kinds = np.unique(alike, axis=0, return_inverse=True)[1].ravel()
+    warm = (calls["duration_ns"] >= 0) & (calls["backend"] != Backend.CPU)
+    warm[np.unique(np.column_stack([kinds, calls["process"]]), axis=0, return_index=True)[1]] = (
+        False
+    )
+    counts = np.bincount(kinds[warm], minlength=kinds.max(initial=0) + 1)
+    times = calls["duration_ns"][warm]
+    ordered = np.append(times[np.lexsort((times, kinds[warm]))], 0)
+    middles = np.cumsum(counts) - counts + np.maximum(counts - 1, 0) // 2
+    seconds: Array = np.where(counts > 1, ordered[middles] / 1e9, np.nan)[kinds]
+    return seconds
+
+
+@contextmanager
+def _rerunner(setup: Setup) -> Iterator[Rerunner]:
+    observations = [parse_observation(text) for text in setup.observe]
+    with tempfile.TemporaryDirectory(prefix="gemmtrace-") as folder:
+        yield Rerunner(
+            setup.command, observations, Path(folder), setup.limit, timeout=setup.timeout
+        )
+
+
+def _selection(trace: Trace, ids: Array, by_occurrence: bool) -> str | None:
+    """A selector that holds these calls, and few others."""
+    sites = tuple(trace.sites[site].id for site in np.unique(trace.calls["site"][ids]))
+    if not 0 < len(sites) <= _MOST_SITES_SELECTED:
+        return None
+    spans = compact(trace.calls["occurrence"][ids]) if by_occurrence else ()
+    return str(Selector(site=sites, occurrence=spans))
+
+
+def _other_ns(trace: Trace) -> int:
+    gemms = np.maximum(trace.calls["duration_ns"], 0) + trace.calls["overhead_ns"]
+    # Threads and processes work side by side, so only the busiest is surely part of the wall time.
+    threads = np.unique(trace.calls[["process", "thread"]], return_inverse=True)[1]
+    return max(0, trace.run.wall_ns - int(np.bincount(threads, gemms).max(initial=0)))
+
+
+def _measurement(setup: Setup, pair: Pair, units: Array) -> Measurement:
+    run, outcome, other_path = pair.run, pair.outcome(), pair.matching.difference
+    if run.timed_out:
+        return Measurement({}, f"the program had not ended after {setup.timeout:.0f} s", False)
+    if outcome.failures:
+        return Measurement({}, outcome.failures[0], run.trace.run.exit_status >= 0)
+    if outcome.parts is None:
+        cause = (
+            f"the program takes another path ({other_path})"
+            if other_path
+            else "some were not captured (--max-size) or could not be matched"
+        )
+        return Measurement({}, f"the sinks cannot be compared: {cause}")
+    if failed := next((name for name, error in outcome.parts.items() if error.failed), None):
+        return Measurement({}, f"{failed} has NaN or Inf in other places than natively")
+    reasons, count = run.notes["reason"], units.max(initial=-1) + 1
+    own = np.append(units, -1)[pair.matching.places]
+    noted = (run.notes["call"] >= 0) & (own >= 0)
+    rewritten = noted & (reasons == Reason.REWRITTEN)
+    refused = reasons[
+        noted & ~np.isin(reasons, (Reason.REWRITTEN, Reason.NOT_SELECTED, Reason.KEPT))
+    ]
+    seconds = np.full(count, np.nan)
+    if not other_path and np.any(run.trace.calls["backend"] != Backend.CPU):
+        times = warm_seconds(run.trace, run.notes["rule"])
+        seconds = np.bincount(own[own >= 0], times[own >= 0], count)
+    resolution = max((each.resolution for each in outcome.observed.values()), default=0.0)
+    measurement = Measurement(outcome.parts, "", True, other_path, resolution, seconds.tolist())
+    return replace(
+        measurement,
+        rewritten=np.bincount(own[rewritten], minlength=count).tolist(),
+        obstacle=f"{counted(len(refused), 'call')}: {Reason(refused[0]).text}"
+        if len(refused)
+        else "",
+    )

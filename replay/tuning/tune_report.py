@@ -1,0 +1,332 @@
+"""What a tuning found: as text, as a plan with comments, and as JSON."""
+
+import shlex
+import textwrap
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from passes.names import recipe_name
+from passes.plan import Plan, Rule
+from passes.recipe import Recipe
+from replay.arithmetic import IEEE, emulation_lines
+from replay.tuning.lab import first_line
+from replay.tuning.ledger import NATIVE
+from replay.tuning.tune import Tuning
+from replay.tuning.units import Stretch, stretches
+from tracer import terminal
+from tracer.metrics import worst
+from tracer.model import Site
+from tracer.naming import shapes, site_labels
+from tracer.selector import Selector
+from tracer.text import counted, printable
+
+_ROWS_SHOWN = 12
+_WIDTH = 100
+_TIGHT = 0.8  # of the budget
+_ODD = 3  # a factor between a prediction and its trial
+
+
+@dataclass(frozen=True)
+class _Row:
+    """One choice of the plan."""
+
+    site: Site
+    where: Selector
+    recipe: Recipe | None
+    label: str
+    calls: int
+    shapes: str
+    native: float
+    seconds: float
+    reason: str
+    """Why it is not faster, if it could be or is native."""
+
+    @property
+    def part(self) -> str:
+        """Which of its site's calls it has, unless all."""
+        entries = replace(self.where, site=()).entries()
+        return ", ".join(f"{key} {value}" for key, value in entries.items())
+
+
+def ceiling(tuning: Tuning) -> list[str]:
+    """The best that any plan could do, whatever its error."""
+    times, other = tuning.times, tuning.lab.other_ns / 1e9
+    rest = (
+        f"with its {_time(other)} outside GEMMs, start-up included"
+        if times.measured
+        else f"if its {_time(other)} outside GEMMs, start-up included, stay as they are here"
+    )
+    return [
+        f"At best, whatever the error, the whole program could be {_whole(tuning, times.best):.2f} "
+        f"times as fast, {rest}.",
+        f"Its GEMMs could be {times.native / times.best:.2f} times as fast: {_time(times.best)} "
+        f"instead of {_time(times.native)}. Times are {times.label}.",
+    ]
+
+
+def summary(tuning: Tuning, every_row: bool, output: Path | None) -> list[str]:
+    rows = _rows(tuning)
+    # Those that fall short of the fastest recipe are what a reader looks for.
+    weighty = sorted(rows, key=lambda row: (not (row.recipe and row.reason), -row.seconds))
+    shown = [row for row in rows if every_row or row in weighty[:_ROWS_SHOWN]]
+    table = terminal.table(
+        ("recipe", ">calls", ">natively", ">time", "source"),
+        (
+            (
+                recipe_name(row.recipe),
+                f"{row.calls:,}",
+                _time(row.native),
+                _time(row.seconds),
+                f"{row.label} ({row.part})" if row.part else row.label,
+            )
+            for row in shown
+        ),
+    )
+    if hidden := len(rows) - len(shown):
+        table.append(f"… and {counted(hidden, 'more row')} (--all shows them, as the plan does)")
+    if output:
+        words = ("replay", "apply", "--pass", str(output), "--", *tuning.lab.trace.run.command.argv)
+        table.append(f"To run with it: {shlex.join(words)}")
+    else:
+        table.append("To keep it, add -o PLAN: the trials are cached.")
+    parts = (_verdict(tuning), table * bool(tuning.choice), _footnotes(tuning))
+    return [line for part in parts if part for line in ("", *part)]
+
+
+def plan_text(tuning: Tuning) -> str:
+    """The plan that was run, or one that rewrites nothing, as a pipeline."""
+    trace, rows = tuning.lab.trace, _rows(tuning)
+    plan = tuning.plan(tuning.choice or (NATIVE,) * len(tuning.units))
+    lines = [*_comment(*_verdict(tuning), *_footnotes(tuning))]
+    head, *tail = replace(plan, rules=()).to_yaml().splitlines()
+    lines.append("passes:" if plan.rules else head)
+    for row in rows:
+        what = f"{row.label}: {counted(row.calls, 'call')} of {row.shapes}"
+        if row.recipe:
+            saved = terminal.percent((row.native - row.seconds) / tuning.times.native)
+            times = f"{_time(row.seconds)} instead of {_time(row.native)}"
+            bought = f"{times}, which saves {saved} of all GEMM time."
+            lines += _comment(f"{what}.", f"{bought} {row.reason}", indent="  ")
+            lines += Plan((Rule(row.where, row.recipe),)).to_yaml(trace).splitlines()[1:]
+        else:
+            part = f" ({row.part})" if row.part else ""
+            lines += _comment(
+                f"Native: {what}{part}, {_time(row.native)}. {row.reason}", indent="  "
+            )
+    return "\n".join([*lines, *tail, ""])
+
+
+def to_json(tuning: Tuning) -> dict[str, Any]:
+    times, choice, findings = tuning.times, tuning.choice, tuning.findings
+    seconds = tuning.seconds(choice) if choice else times.native
+    return tuning.lab.to_json() | {
+        "budget": tuning.budget,
+        "refusal": tuning.refusal or None,
+        "beats_native": choice is not None,
+        "end_to_end": worst(tuning.trials[choice].parts.values()).to_json() if choice else None,
+        "finished": bool(findings and findings.finished),
+        "notes": [*tuning.lab.notes, *_cautions(tuning)],
+        "time": {
+            "measured": times.measured,
+            "label": times.label,
+            "native_seconds": times.native,
+            "plan_seconds": seconds,
+            "best_seconds": times.best,
+            "other_seconds": tuning.lab.other_ns / 1e9,
+            "gemm_speedup": times.native / seconds,
+            "program_speedup": _whole(tuning, seconds),
+            "best_program_speedup": _whole(tuning, times.best),
+        },
+        "choices": [
+            {
+                "site": row.site.id,
+                "source": row.site.source,
+                "where": str(row.where),
+                "recipe": recipe_name(row.recipe),
+                "calls": row.calls,
+                "native_seconds": row.native,
+                "seconds": row.seconds,
+                "reason": row.reason,
+            }
+            for row in _rows(tuning)
+        ],
+        "trials": [
+            {
+                "recipes": tuning.title(each),
+                "seconds": tuning.seconds(each),
+                "error": None if run.failure else tuning.error(each),
+                "failure": run.failure or None,
+            }
+            for each, run in tuning.trials.items()
+        ],
+        "plan": None if tuning.refusal else plan_text(tuning),
+    }
+
+
+def _verdict(tuning: Tuning) -> list[str]:
+    lab, times, choice = tuning.lab, tuning.times, tuning.choice
+    assert lab.floor
+    within = f"within the budget {tuning.budget:g} ({lab.subject})"
+    if not choice:
+        names = ", ".join(recipe.name for recipe in tuning.recipes)
+        if not tuning.trials and times.best < times.native:
+            cause = "every faster recipe gives NaN or Inf on these operands"
+        elif not tuning.trials:
+            cause = f"none of {names} is faster at these sizes"
+        elif any(tuning.error(each) <= tuning.budget for each in tuning.trials):
+            cause = f"no plan that was tried is both faster and {within}"
+        else:
+            cause = f"none of {counted(len(tuning.trials), 'trial')} was {within}"
+        return [f"Nothing beats native: {cause}. Times are {times.label}."]
+    seconds = tuning.seconds(choice)
+    runs = "two live runs it erred by at most" if lab.varies else "a live run it erred by"
+    return [
+        f"This plan makes the GEMMs {times.native / seconds:.2f} times as fast ({_time(seconds)} "
+        f"instead of {_time(times.native)}), and the whole program {_whole(tuning, seconds):.2f} times. "
+        f"Times are {times.label}.",
+        f"In {runs} {tuning.error(choice):.2e}, {within}. The floor is {lab.floor.rel_fro:.1e}.",
+    ]
+
+
+def _footnotes(tuning: Tuning) -> list[str]:
+    lab = tuning.lab
+    lines = []
+    if tuning.trials:
+        lines = [f"Errors are those of {lab.machine.name}, on this run's inputs."]
+        if not lab.gpus and lab.options.arithmetic == IEEE:
+            lines[0] += (
+                " Its sums are IEEE's, and a GPU's matrix unit rounds otherwise: --arithmetic "
+                "emulates that."
+            )
+        lines += emulation_lines(lab.options.arithmetic)
+    return [*lines, lab.effort, *(f"Note: {note}." for note in (*_cautions(tuning), *lab.notes))]
+
+
+def _cautions(tuning: Tuning) -> Iterator[str]:
+    """What makes the result less sure than it looks."""
+    findings, choice = tuning.findings, tuning.choice
+    if not findings:
+        return
+    if not findings.finished:
+        yield "the runs ran out, and a faster plan may exist: a larger --max-runs goes on from here"
+    if failures := [run.failure for run in tuning.trials.values() if run.failure]:
+        trials = counted(len(tuning.trials), "trial")
+        yield f"{len(failures)} of {trials} failed. In the first, {first_line(failures[0])}"
+    if not choice:
+        return
+    run, error = tuning.trials[choice], tuning.error(choice)
+    if error > _TIGHT * tuning.budget:
+        yield f"the plan uses {error / tuning.budget:.0%} of the budget: other inputs may miss it"
+    if tuning.lab.varies:
+        yield "the program differs from run to run with no plan, so another run may miss the budget"
+    # Predictions that are far under the budget were never meant to be exact.
+    surprises = [
+        abs(
+            np.log(max(tuning.error(each), tuning.budget / _ODD) / max(guess, tuning.budget / _ODD))
+        )
+        for each, guess in findings.predicted.items()
+        if not tuning.trials[each].failure
+    ]
+    if max(surprises, default=0) > np.log(_ODD * 0.9):
+        yield (
+            "this program's errors do not add up from call to call as expected, so a plan may pass "
+            "by luck: check it on other inputs"
+        )
+    if run.other_path:
+        yield f"the times ignore that with the plan the program takes another path: {run.other_path}"
+    if run.obstacle:
+        yield f"the plan selects calls that ran natively, and so gained nothing: {run.obstacle}"
+    if any(row.where.occurrence for row in _rows(tuning) if row.recipe):
+        yield "rules with `occurrence` count a site's calls, so they suit only runs that loop alike"
+
+
+def _rows(tuning: Tuning) -> list[_Row]:
+    if not tuning.findings:
+        return []
+    units, table = tuning.units, tuning.findings.seconds
+    sites = list(dict.fromkeys(unit.site for unit in units))
+    labels = dict(zip(sites, site_labels(sites), strict=True))
+    rows = []
+    for stretch in stretches(units, tuning.choice or (NATIVE,) * len(units)):
+        members = list(stretch.units)
+        site, ids = units[members[0]].site, np.concatenate([units[i].calls for i in members])
+        rows.append(
+            _Row(
+                site,
+                stretch.where,
+                tuning.recipes[stretch.option - 1] if stretch.option else None,
+                labels[site],
+                len(ids),
+                shapes(tuning.lab.trace.calls[ids]),
+                float(table[members, NATIVE].sum()),
+                float(table[members, stretch.option].sum()),
+                _reason(tuning, stretch),
+            )
+        )
+    return rows
+
+
+def _reason(tuning: Tuning, stretch: Stretch) -> str:
+    """What the fastest recipe would have saved here, and what is known of its error."""
+    assert tuning.findings
+    members = list(stretch.units)
+    known = tuning.findings.seconds[members]
+    seconds = np.where(np.isinf(known), tuning.times.seconds[members], known).sum(axis=0)
+    if seconds[fastest := int(seconds.argmin())] >= seconds[stretch.option]:
+        return "" if stretch.option else "No recipe is faster here."
+    if fastest == NATIVE:
+        return "It gains nothing, but is part of the plan that was run."
+    if np.isinf(tuning.expected[members, fastest]).any():
+        return f"{tuning.recipes[fastest - 1].name} gives NaN or Inf on its operands."
+    tried = {tuning.findings.fastest[unit] for unit in members}
+    option = tried.pop() if len(tried) == 1 else NATIVE
+    if option == NATIVE or seconds[option] >= seconds[stretch.option]:
+        return ""
+    gain = _time(seconds[stretch.option] - seconds[option])
+    return (
+        f"{tuning.recipes[option - 1].name} would save {gain} more; {_evidence(tuning, members)}."
+    )
+
+
+def _evidence(tuning: Tuning, members: list[int]) -> str:
+    assert tuning.findings
+    groups = [group for group in tuning.findings.groups if set(group.units) & set(members)]
+    beyond = {unit for group in groups for unit in group.units} - set(members)
+    others = counted(sum(len(tuning.units[unit].calls) for unit in beyond), "other call")
+    where = f"on these and {others}" if beyond else "on these calls alone"
+    if failed := next((group for group in groups if group.failed), None):
+        cause = f": {failed.trial.failure}" if failed.trial else ", as inferred from other runs"
+        return f"{where} it fails{cause}"
+    if any(group.cleared for group in groups):
+        return "its error here was not measured"
+    if len(groups) == 1 and groups[0].trial:
+        return f"{where} it erred by {groups[0].trial.error:.1e}"
+    error = np.sqrt(np.sum([group.energy for group in groups], axis=0).max())
+    return f"{where} it errs by about {error:.0e}, as inferred from other runs"
+
+
+def _whole(tuning: Tuning, seconds: float) -> float:
+    """The program's speed-up if its GEMMs took this long."""
+    other = tuning.lab.other_ns / 1e9
+    return (other + tuning.times.native) / (other + seconds)
+
+
+def _time(seconds: float) -> str:
+    return terminal.duration(seconds * 1e9)
+
+
+def _comment(*paragraphs: str, indent: str = "") -> Iterator[str]:
+    prefix = f"{indent}# "
+    for text in paragraphs:
+        yield from textwrap.wrap(
+            printable(text),
+            _WIDTH,
+            initial_indent=prefix,
+            subsequent_indent=prefix,
+            break_long_words=False,
+            break_on_hyphens=False,
+        )

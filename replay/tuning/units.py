@@ -1,0 +1,112 @@
+"""Divides a program's calls into the units that a search decides, and turns choices into rules."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+
+import numpy as np
+
+from replay.tuning.ledger import Choice
+from tracer.model import Site
+from tracer.schema import Array
+from tracer.selector import Selector, Span
+from tracer.trace import Trace
+
+_DIMENSIONS = ("m", "n", "k", "batch")
+_MOST_SHAPES = 6  # classes of shape at one site
+_ALIKE = 1.3  # dimensions within this factor are not worth telling apart
+
+
+@dataclass(frozen=True, eq=False)
+class Unit:
+    """Successive calls of one site, and of one class of shapes."""
+
+    site: Site
+    where: Selector
+    """Selects its whole strand: the site, and the shapes if the site has several classes."""
+    strand: int
+    occurrences: Span
+    calls: Array
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Adjacent units with one option, which one rule selects."""
+
+    where: Selector
+    option: int
+    units: tuple[int, ...]
+
+
+def divide(trace: Trace, order: Array, pieces: int, by_shape: bool) -> list[Unit]:
+    """Units of the calls whose ids are in `order`, with at most `pieces` for a site and shape.
+
+    Sites come as their first calls do in `order`.
+    """
+    units: list[Unit] = []
+    sites = trace.calls["site"][order]
+    sorter = np.argsort(sites, kind="stable")
+    at_sites = np.split(sorter, np.flatnonzero(np.diff(sites[sorter])) + 1) if len(order) else []
+    for places in sorted(at_sites, key=lambda places: places[0]):
+        site, ids = trace.sites[sites[places[0]]], np.sort(order[places])
+        classes = _shape_classes(trace, ids) if by_shape else [(Selector(), ids)]
+        for shapes, members in classes:
+            where, strand = replace(shapes, site=(site.id,)), units[-1].strand + 1 if units else 0
+            occurrences = trace.calls["occurrence"][members]
+            distinct = np.unique(occurrences)
+            for part in np.array_split(distinct, min(pieces, len(distinct))):
+                span = Span(int(part[0]), int(part[-1]))
+                within = (occurrences >= span.low) & (occurrences <= part[-1])
+                units.append(Unit(site, where, strand, span, members[within]))
+    return units
+
+
+def _shape_classes(trace: Trace, ids: Array) -> list[tuple[Selector, Array]]:
+    """Boxes of dimensions that do not overlap, so that no shape can fall to another's rule."""
+    sizes = np.column_stack([trace.calls[name][ids] for name in _DIMENSIONS])
+    logs = np.log(np.maximum(sizes, 1))
+    boxes, cut = [np.arange(len(ids))], set()
+    while len(boxes) < _MOST_SHAPES:
+        widths = np.array([np.ptp(logs[box], axis=0) for box in boxes])
+        if widths.max() < np.log(_ALIKE):
+            break
+        index, axis = map(int, np.unravel_index(widths.argmax(), widths.shape))
+        along = logs[boxes[index], axis]
+        low = along < along.min() + widths[index, axis] / 2
+        boxes[index : index + 1] = boxes[index][low], boxes[index][~low]
+        cut.add(axis)
+
+    def selector(box: Array) -> Selector:
+        low, high = sizes[box].min(axis=0).tolist(), sizes[box].max(axis=0).tolist()
+        m, n, k, batch = ((Span(low[i], high[i]),) * (i in cut) for i in range(len(_DIMENSIONS)))
+        return Selector(m=m, n=n, k=k, batch=batch)
+
+    return [(selector(box), ids[box]) for box in boxes]
+
+
+def unit_of_calls(units: Sequence[Unit], size: int) -> Array:
+    """For each call of the trace, its unit or -1."""
+    found = np.full(size, -1)
+    for index, unit in enumerate(units):
+        found[unit.calls] = index
+    return found
+
+
+def stretches(units: Sequence[Unit], choice: Choice) -> Iterator[Stretch]:
+    """The fewest and plainest selectors that give the choice. No two select the same call.
+
+    A site with one option is selected whole, so that its rule holds for other inputs. Where a site
+    is split, the shapes and occurrences that were not seen are left out, and so stay native.
+    """
+    for site, members in groupby(range(len(units)), key=lambda unit: units[unit].site.id):
+        at_site = tuple(members)
+        if len({choice[unit] for unit in at_site}) == 1:
+            yield Stretch(Selector(site=(site,)), choice[at_site[0]], at_site)
+            continue
+        for _, strand in groupby(at_site, key=lambda unit: units[unit].strand):
+            runs = [tuple(run) for _, run in groupby(strand, key=choice.__getitem__)]
+            for run in runs:
+                first, last = units[run[0]], units[run[-1]]
+                span = Span(first.occurrences.low, last.occurrences.high)
+                where = replace(first.where, occurrence=(span,) * (len(runs) > 1))
+                yield Stretch(where, choice[run[0]], run)
