@@ -109,7 +109,7 @@ def test_tune_protects_just_those_two_and_then_resumes_from_its_cache(chain):
 
 def test_five_sites_and_three_recipes_against_exhaustive_search(work):
     names = [FAST, "refine(1,0,0)", SAFE]
-    weights, sizes = np.float32([1, 0.03, 0.4, 0.004, 0.25]), np.array([5, 1, 3, 2, 8])
+    weights, sizes = np.float32([1, 0.03, 0.35, 0.2, 0.25]), np.array([5, 1, 3, 2, 8])
     costs = sizes[:, None] * np.array([1, 0.2, 0.35, 0.6])
     rows = (
         f'prog.py:{6 + site},"{name}",{costs[site, option]}\n'
@@ -126,7 +126,7 @@ def test_five_sites_and_three_recipes_against_exhaustive_search(work):
     with Executor(options[1:]) as executor:
         terms = np.array([executor.multiply(each, a, b, 0 * a).output for each in options], float)
     terms *= weights[:, None, None]
-    native, budget = terms[0].sum(axis=0), 8e-5
+    native, budget = terms[0].sum(axis=0), 7.5e-5
     errors = {
         choice: np.linalg.norm(terms[choice, range(5)].sum(axis=0) - native) / np.linalg.norm(native)
         for choice in itertools.product(range(4), repeat=5)
