@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 
 from passes.plan import Plan, floor_plan
-from passes.recipe import FLOOR
 from replay import measure
 from replay.abi import Reason
 from replay.arithmetic import IEEE, cpu_name, images_under
@@ -26,7 +25,6 @@ from tracer.matching import Matching, first_other_output, match, needs_inputs
 from tracer.metrics import worst
 from tracer.model import Command
 from tracer.progress import track
-from tracer.selector import EVERY_CALL
 from tracer.show import caveats
 from tracer.text import counted
 from tracer.trace import Trace
@@ -63,7 +61,7 @@ def replay_live(
                 report = _report(Pair(planned, reference), plan, as_recorded)
             report.hardware = hardware(backends, rerunner.images, arithmetic)
             report.arithmetic = arithmetic
-            report.notes[:0] = [*notes, *problems.values()]
+            report.notes[:0] = [*notes, *problems.values(), *image_notes(rerunner.images)]
             if not quick:
                 _add_floor(report, rerunner, reference, plan)
     return report
@@ -73,6 +71,10 @@ def hardware(backends: Collection[Backend], images: Iterable[Image], arithmetic:
     """What computes a program's calls, in words."""
     gpus = [image.device.name for image in images if image.device.backend != Backend.CPU]
     return " and ".join([cpu_name(arithmetic)] * (Backend.CPU in backends or not gpus) + gpus)
+
+
+def image_notes(images: Iterable[Image]) -> list[str]:
+    return [image.note for image in images if image.note]
 
 
 def check_reference(

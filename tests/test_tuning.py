@@ -94,7 +94,10 @@ def test_tune_protects_just_those_two_and_then_resumes_from_its_cache(chain):
     tuned = tune(work, 4e-3, "--observe", "out.npy")
     assert recipes(tuned) == [SAFE if site in (13, 37) else FAST for site in range(50)]
     assert tuned["runs"] == 2 + len(re.findall(r"gemmtrace: run \d+", tuned["text"])) <= 25
-    assert not (work.path / "out.npy").stat().st_mtime_ns > next(work.path.glob("traces/*")).stat().st_mtime_ns
+    assert (
+        not (work.path / "out.npy").stat().st_mtime_ns
+        > next(work.path.glob("traces/*")).stat().st_mtime_ns
+    )
     assert tuned["text"].startswith("At best, whatever the error, the whole program could be")
     assert "estimated from costs.csv" in tuned["plan"]
     assert "on these calls alone it erred by" in tuned["plan"].replace("\n  #", "")
@@ -128,7 +131,8 @@ def test_five_sites_and_three_recipes_against_exhaustive_search(work):
     terms *= weights[:, None, None]
     native, budget = terms[0].sum(axis=0), 7.5e-5
     errors = {
-        choice: np.linalg.norm(terms[choice, range(5)].sum(axis=0) - native) / np.linalg.norm(native)
+        choice: np.linalg.norm(terms[choice, range(5)].sum(axis=0) - native)
+        / np.linalg.norm(native)
         for choice in itertools.product(range(4), repeat=5)
     }
     best = min((c for c in errors if errors[c] <= budget), key=lambda c: costs[range(5), c].sum())
@@ -166,7 +170,8 @@ def test_other_inputs_and_a_changed_mind_never_reuse_a_trial(work):
     program = work.script("""
         a, b = normal(2, 16, 16) * np.float32(open("scale").read())
         c = a @ b
-        if np.abs(c - (a[..., None] * b).sum(1)).max() > 1e-4 * c.max() and os.path.exists("strict"):
+        is_wrong = np.abs(c - (a[..., None] * b).sum(1)).max() > 1e-4 * c.max()
+        if is_wrong and os.path.exists("strict"):
             sys.exit(3)
         np.save("out.npy", c / c.max())
     """)
@@ -283,7 +288,9 @@ def test_rules_give_each_call_its_units_choice_and_leave_the_unseen_native(tmp_p
 
 def test_times_leave_out_first_calls_and_need_two_warm_ones(tmp_path):
     durations = [9_000_000, 10, 30, 20, 9_000_000, 40, 9_000_000, 5, 7]
-    trace = loop(tmp_path, [8] * 4 + [16] * 2 + [8] * 3, duration_ns=durations, backend=[Backend.CUDA] * 9)
+    trace = loop(
+        tmp_path, [8] * 4 + [16] * 2 + [8] * 3, duration_ns=durations, backend=[Backend.CUDA] * 9
+    )
     seconds = warm_seconds(trace, np.array([0] * 6 + [1] * 3))
     np.testing.assert_allclose(seconds * 1e9, [20] * 4 + [np.nan] * 2 + [5] * 3)
 
@@ -319,13 +326,19 @@ def test_the_key_changes_with_all_that_a_trial_depends_on(work, monkeypatch):
     setup = Setup(command, ("out.npy",), True, "ieee", None, work.path, None)
 
     def key(setup=setup, trace=trace, result=1.0):
-        return program_key(setup, Rerun(trace, None, {"out": Result({"": np.array(result)})}, {}, ""))
+        return program_key(
+            setup, Rerun(trace, None, {"out": Result({"": np.array(result)})}, {}, "")
+        )
 
     keys = [key()]
     monkeypatch.setenv("SSH_TTY", "another")
     assert key(replace(setup, folder=work.path / "elsewhere")) == keys[0]
     keys += [key(replace(setup, arithmetic="hopper")), key(replace(setup, fused=False))]
-    keys += [key(replace(setup, observe=("b",))), key(result=2.0), key(trace=loop(work.path, [4, 8]))]
+    keys += [
+        key(replace(setup, observe=("b",))),
+        key(result=2.0),
+        key(trace=loop(work.path, [4, 8])),
+    ]
     for change in (
         lambda: data.write_text("2"),
         lambda: work.write("prog.py", "edited"),
@@ -390,9 +403,13 @@ def test_a_plan_that_is_called_faster_on_a_gpu_is(work):
     assert tuned["time"]["measured"]
     assert recipes(tuned)[0] in (FAST, "refine(0,0,0)")
     assert recipes(tuned)[-1] == SAFE
-    native, planned = (float(done.stdout) for done in (work.run(*program), work.apply("plan.yaml", *program)))
+    native, planned = (
+        float(done.stdout) for done in (work.run(*program), work.apply("plan.yaml", *program))
+    )
     assert 1.5 < tuned["time"]["gemm_speedup"] < 1.5 * native / planned + 1
-    assert error_under(work, "plan.yaml", program) == pytest.approx(tuned["end_to_end"]["rel_fro"], rel=0.01)
+    assert error_under(work, "plan.yaml", program) == pytest.approx(
+        tuned["end_to_end"]["rel_fro"], rel=0.01
+    )
 
 
 @pytest.mark.gpu

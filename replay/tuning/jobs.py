@@ -20,7 +20,7 @@ from passes.recipe import Recipe
 from passes.spans import compact
 from replay.abi import Reason
 from replay.arithmetic import images_under
-from replay.live import hardware
+from replay.live import hardware, image_notes
 from replay.observe import parse_observation
 from replay.pair import Pair
 from replay.report import Parts
@@ -59,8 +59,8 @@ class Machine:
     """Where the program's calls were computed."""
 
     name: str
-    problems: list[str]
-    """Why some calls cannot be rewritten there."""
+    notes: list[str]
+    """On how calls are rewritten there, or why they cannot be."""
     digest: str
     """Of the kernels."""
 
@@ -110,7 +110,8 @@ def record_reference(setup: Setup) -> Machine:
         backends = backends_of(run.trace)
     images, problems = images_under(setup.arithmetic, backends, setup.fused)
     name = hardware(backends, images, setup.arithmetic)
-    return Machine(name, list(problems.values()), xxhash.xxh3_128_hexdigest(repr(images).encode()))
+    notes = [*problems.values(), *image_notes(images)]
+    return Machine(name, notes, xxhash.xxh3_128_hexdigest(repr(images).encode()))
 
 
 @contextmanager

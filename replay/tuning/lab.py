@@ -118,7 +118,7 @@ class Lab:
         self.notes = [
             *check_reference(self._reference, recorded, self._matching),
             *caveats(self.trace),
-            *self.machine.problems,
+            *self.machine.notes,
         ]
         self.gpus = tuple(each for each in jobs.backends_of(self.trace) if each != Backend.CPU)
         self._needs = Needs(self.gpus, command.cwd)

@@ -186,8 +186,8 @@ def _verdict(tuning: Tuning) -> list[str]:
     runs = "two live runs it erred by at most" if lab.varies else "a live run it erred by"
     return [
         f"This plan makes the GEMMs {times.native / seconds:.2f} times as fast ({_time(seconds)} "
-        f"instead of {_time(times.native)}), and the whole program {_whole(tuning, seconds):.2f} times. "
-        f"Times are {times.label}.",
+        f"instead of {_time(times.native)}), and the whole program "
+        f"{_whole(tuning, seconds):.2f} times. Times are {times.label}.",
         f"In {runs} {tuning.error(choice):.2e}, {within}. The floor is {lab.floor.rel_fro:.1e}.",
     ]
 
@@ -237,7 +237,7 @@ def _cautions(tuning: Tuning) -> Iterator[str]:
             "by luck: check it on other inputs"
         )
     if run.other_path:
-        yield f"the times ignore that with the plan the program takes another path: {run.other_path}"
+        yield f"with the plan the program takes another path, which times ignore: {run.other_path}"
     if run.obstacle:
         yield f"the plan selects calls that ran natively, and so gained nothing: {run.obstacle}"
     if any(row.where.occurrence for row in _rows(tuning) if row.recipe):
