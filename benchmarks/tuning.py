@@ -28,7 +28,16 @@ BUDGETS = ("1e-3", "1e-5")
 
 def tune(name, budget, arithmetic):
     options = ("--budget", budget, "--observe", PROGRAMS[name], "--arithmetic", arithmetic)
-    command = (REPLAY, "tune", *options, "--json", "-", "--", sys.executable, EXAMPLES / f"{name}.py")
+    command = (
+        REPLAY,
+        "tune",
+        *options,
+        "--json",
+        "-",
+        "--",
+        sys.executable,
+        EXAMPLES / f"{name}.py",
+    )
     # Always the same folder, so that an interrupted benchmark resumes.
     folder = Path(tempfile.gettempdir(), "gemmtrace-tuning")
     folder.mkdir(exist_ok=True)
@@ -71,7 +80,16 @@ def main():
             rows.append(row(name, budget, tuned))
             if options.plans and tuned["plan"]:
                 (options.plans / f"{name}-{budget}.yaml").write_text(tuned["plan"])
-    heads = ("program", "budget", ">floor", ">error", ">GEMM speed-up", ">at best", ">runs", "calls")
+    heads = (
+        "program",
+        "budget",
+        ">floor",
+        ">error",
+        ">GEMM speed-up",
+        ">at best",
+        ">runs",
+        "calls",
+    )
     print(f"Errors from {tuned['hardware']}. Times {tuned['time']['label']}.")
     print(*table(heads, rows), sep="\n")
 

@@ -23,7 +23,7 @@ import replay
 import tracer
 from replay.observe import Result
 from replay.rerun import Rerun
-from replay.tuning.jobs import Setup
+from replay.tuning.jobs import Setup, open_reference
 from tracer import files
 from tracer.chains import sinks
 from tracer.errors import GemmtraceError
@@ -91,6 +91,12 @@ def digest(*parts: object) -> str:
         else:
             state.update(f"{part!r}\0".encode())
     return state.hexdigest()
+
+
+def key_here(setup: Setup, more: tuple[str, ...]) -> str:
+    """The key of a search, as a task: it must be made where the program runs."""
+    with open_reference(setup) as reference:
+        return program_key(setup, reference, *more)
 
 
 def program_key(setup: Setup, reference: Rerun, *more: str) -> str:

@@ -197,7 +197,10 @@ def _selection(trace: Trace, ids: Array, by_occurrence: bool) -> str | None:
 
 
 def _other_ns(trace: Trace) -> int:
-    gemms = np.maximum(trace.calls["duration_ns"], 0) + trace.calls["overhead_ns"]
+    # A GPU's first calls hold its start-up, which no plan shortens.
+    warm = np.nan_to_num(warm_seconds(trace, np.zeros(len(trace), int))) * 1e9
+    on_cpu = trace.calls["backend"] == Backend.CPU
+    gemms = np.where(on_cpu, trace.calls["duration_ns"], warm) + trace.calls["overhead_ns"]
     # Threads and processes work side by side, so only the busiest is surely part of the wall time.
     threads = np.unique(trace.calls[["process", "thread"]], return_inverse=True)[1]
     return max(0, trace.run.wall_ns - int(np.bincount(threads, gemms).max(initial=0)))

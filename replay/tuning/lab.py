@@ -21,7 +21,7 @@ from replay.report import Parts, worst_by_name
 from replay.request import live_command
 from replay.scheduler import Needs, Scheduler, open_scheduler
 from replay.tuning import jobs, priors
-from replay.tuning.cache import Cache, digest, program_key
+from replay.tuning.cache import Cache, digest, key_here
 from replay.tuning.jobs import Measurement, Setup
 from replay.tuning.ledger import Trial
 from replay.tuning.units import Unit, unit_of_calls
@@ -80,7 +80,11 @@ def open_lab(options: Options, recorded: Trace | None, *outputs: Path | None) ->
             f"running `{shlex.join(command.argv)}` at most {options.max_runs} times. Files it "
             "changes are put back"
         )
-        yield Lab(stack, scheduler, options, command, recorded)
+        try:
+            yield Lab(stack, scheduler, options, command, recorded)
+        except KeyboardInterrupt:
+            terminal.say("interrupted. The trials so far are cached: the same command resumes")
+            raise
 
 
 class Lab:
@@ -108,15 +112,15 @@ class Lab:
         )
         self._needs = Needs(_GPUS, command.cwd)
         self.machine = self.do(jobs.record_reference, replace(self._setup, timeout=options.timeout))
-        self._reference = stack.enter_context(jobs.open_reference(self._setup))
-        if self._reference.timed_out:
+        reference = stack.enter_context(jobs.open_reference(self._setup))
+        if reference.timed_out:
             raise GemmtraceError(
                 f"run natively, the program outlasts --timeout {options.timeout:g}"
             )
-        self.trace = self._reference.trace
+        self.trace = reference.trace
         self._matching = None if recorded is None else match(self.trace, recorded)
         self.notes = [
-            *check_reference(self._reference, recorded, self._matching),
+            *check_reference(reference, recorded, self._matching),
             *caveats(self.trace),
             *self.machine.notes,
         ]
@@ -146,7 +150,7 @@ class Lab:
             raise GemmtraceError(f"two native runs cannot be compared: in the second, {failure}")
         self.varies = worst(self._repeated.parts.values()).rel_fro > 0
         self.resolution = self._repeated.resolution
-        key = program_key(self._setup, self._reference, repr(self.machine), found.digest)
+        key = self.do(partial(key_here, self._setup), (repr(self.machine), found.digest))
         self.cache = Cache.open(key)
         if self.options.fresh:
             self.cache.clear()

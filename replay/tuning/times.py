@@ -6,15 +6,13 @@ from functools import partial
 
 import numpy as np
 
-from passes.names import recipe_name
 from passes.recipe import Recipe
 from replay.costs import Costs, Shapes
-from replay.sweep.timing import MeasuredCosts
 from replay.tuning.jobs import Measurement, warm_seconds
 from replay.tuning.lab import Lab
 from replay.tuning.ledger import NATIVE, Choice, chosen
+from replay.tuning.stopwatch import time_shapes
 from replay.tuning.units import Unit, unit_of_calls
-from tracer.abi import Backend
 from tracer.schema import Array
 
 
@@ -53,47 +51,29 @@ class Times:
 
 def estimate(lab: Lab, units: Sequence[Unit], recipes: Sequence[Recipe], costs: Costs) -> Times:
     shapes = Shapes.of(lab.trace.calls, lab.trace.sites)
-    seconds, label, notes = _by_call(costs, shapes, _members(lab, units), recipes)
-    return Times(*_by_unit(units, seconds), False, label, notes)
+    seconds = np.column_stack([costs.seconds(shapes, recipe) for recipe in (None, *recipes)])
+    return Times(*_by_unit(units, seconds), False, costs.label, costs.notes(shapes))
 
 
 def measure(lab: Lab, units: Sequence[Unit], recipes: Sequence[Recipe]) -> Times:
-    """Times each shape alone on the GPU. The program's own warm calls overrule that natively."""
-    name = lab.name_of(f"times {[recipe_name(each) for each in recipes]}")
+    """Times each shape alone on the GPU. The program's own warm calls overrule that."""
+    label = f"measured on {lab.machine.name}, warm"
+    name = lab.name_of(f"times {recipes}")
     if kept := lab.cache.get(name):  # so that a resumed search takes the same steps
-        return Times(np.array(kept[0]), *kept[1:])
-    calls, members = lab.trace.calls, _members(lab, units)
-    task = partial(_on_device, lab.gpus[0], lab.options.kernel == "auto", recipes)
-    alone, label, notes = lab.do(task, Shapes.of(calls)[members])
-    seconds = np.zeros((len(calls), 1 + len(recipes)))
-    seconds[:, NATIVE] = np.maximum(calls["duration_ns"], 0) / 1e9
-    seconds[members] = alone
+        return Times(np.array(kept[0]), kept[1], True, label, [])
+    calls = lab.trace.calls
+    members = unit_of_calls(units, len(calls)) >= 0
+    task = partial(time_shapes, lab.gpus[0], lab.options.kernel == "auto", recipes)
+    seconds = np.tile(np.maximum(calls["duration_ns"], 0)[:, None] / 1e9, 1 + len(recipes))
+    seconds[members] = lab.do(task, Shapes.of(calls)[members])
     warm = warm_seconds(lab.trace, np.zeros(len(calls), int))
-    seconds[:, NATIVE] = np.where(np.isnan(warm), seconds[:, NATIVE], warm)
+    native = np.where(np.isnan(warm), seconds[:, NATIVE], warm)
+    # What slows a native call in the program, such as waiting for the host, slows any recipe.
+    seconds += np.maximum(native - seconds[:, NATIVE], 0)[:, None]
+    seconds[:, NATIVE] = native
     table, others = _by_unit(units, seconds)
-    lab.cache.put(name, [table.tolist(), others, True, label, notes])
-    return Times(table, others, True, label, notes)
-
-
-def _members(lab: Lab, units: Sequence[Unit]) -> Array:
-    return unit_of_calls(units, len(lab.trace)) >= 0
-
-
-def _on_device(
-    backend: Backend, fused: bool, recipes: Sequence[Recipe], shapes: Shapes
-) -> tuple[Array, str, list[str]]:
-    with MeasuredCosts(backend, fused) as costs:
-        return _by_call(costs, shapes, np.ones(len(shapes), bool), recipes)
-
-
-def _by_call(
-    costs: Costs, shapes: Shapes, members: Array, recipes: Sequence[Recipe]
-) -> tuple[Array, str, list[str]]:
-    seconds = np.full((len(shapes), 1 + len(recipes)), np.inf)
-    seconds[:, NATIVE] = costs.seconds(shapes, None)
-    for option, recipe in enumerate(recipes, 1):
-        seconds[members, option] = costs.seconds(shapes[members], recipe)
-    return seconds, costs.label, costs.notes(shapes)
+    lab.cache.put(name, [table.tolist(), others])
+    return Times(table, others, True, label, [])
 
 
 def _by_unit(units: Sequence[Unit], seconds: Array) -> tuple[Array, float]:

@@ -216,9 +216,15 @@ def _cautions(tuning: Tuning) -> Iterator[str]:
     if failures := [run.failure for run in tuning.trials.values() if run.failure]:
         trials = counted(len(tuning.trials), "trial")
         yield f"{len(failures)} of {trials} failed. In the first, {first_line(failures[0])}"
+    if obstacle := next((run.obstacle for run in tuning.trials.values() if run.obstacle), None):
+        yield f"calls that a trial selected ran natively, and so gained nothing: {obstacle}"
     if not choice:
         return
     run, error = tuning.trials[choice], tuning.error(choice)
+    if tuning.lab.resolution > error / 10:
+        yield f"the printed digits may hide an error under {tuning.lab.resolution:.0e}"
+    elif not error:
+        yield "the result did not change at all: check that it depends on the GEMMs"
     if error > _TIGHT * tuning.budget:
         yield f"the plan uses {error / tuning.budget:.0%} of the budget: other inputs may miss it"
     if tuning.lab.varies:
@@ -238,8 +244,6 @@ def _cautions(tuning: Tuning) -> Iterator[str]:
         )
     if run.other_path:
         yield f"with the plan the program takes another path, which times ignore: {run.other_path}"
-    if run.obstacle:
-        yield f"the plan selects calls that ran natively, and so gained nothing: {run.obstacle}"
     if any(row.where.occurrence for row in _rows(tuning) if row.recipe):
         yield "rules with `occurrence` count a site's calls, so they suit only runs that loop alike"
 
