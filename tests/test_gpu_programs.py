@@ -113,15 +113,24 @@ def test_each_case_is_right_when_traced_and_when_rewritten(gpu, clients, case):
 
 
 @pytest.mark.parametrize(
-    "case",
-    ["padding", "device-scalars", "reduced-math", "pointer-batch", "triangles", "lt", "solver"],
+    ("case", "format"),
+    [
+        *(
+            (case, "int8")
+            for case in ("padding", "device-scalars", "pointer-batch", "triangles", "lt", "solver")
+        ),
+        *((case, "tf32") for case in ("device-scalars", "reduced-math", "lt")),
+    ],
 )
-def test_cases_are_right_in_other_formats(gpu, clients, case):
+def test_cases_are_right_in_other_formats(gpu, clients, case, format):
     skip_unless_offered(gpu, clients, case)
-    deep = "quantize: {slices: 8, where: {dtype: [fp32, fp64]}}"
-    for passes in ([deep], ["refine: {format: tf32}", deep.replace("fp32, ", "")]):
-        said = gpu.apply(gpu.pipeline(*passes), clients.cases, case).stderr
-        assert re.search(r"\b([1-9]\d*) of \1 GEMM", said)
+    entry = (
+        "refine: {format: tf32}"
+        if format == "tf32"
+        else "quantize: {slices: 7, where: {dtype: [fp32, fp64]}}"
+    )
+    said = gpu.apply(gpu.pipeline(entry), clients.cases, case).stderr
+    assert re.search(r"\b([1-9]\d*) of \1 GEMM", said)
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from replay.executor import Executor
 from tests import oracle, standin
 from tests.support import skip_without_gpu
 from tracer.abi import Backend
+from tracer.errors import GemmtraceError
 
 # The back end, its stand-in, and its variables.
 TARGETS = {
@@ -64,6 +65,12 @@ def _multiply(backend, name, packed, alpha, beta):
     return executor.multiply(recipe, *(x.mT if turned else x for x, turned in packed), alpha, beta)
 
 
+def _vendor_tf32(backend, a, b):
+    executor, _ = _executor(backend, "native")
+    with executor.vendor_tf32():
+        return executor.multiply(None, a[None], b[None], np.zeros_like(a @ b)[None]).output[0]
+
+
 class Target:
     """An executor. On a GPU it has a process of its own, as a process loads only one stand-in."""
 
@@ -74,6 +81,10 @@ class Target:
     def lacks(self, recipe):
         return "tf32" in recipe and self.name == "standin-mi200"
 
+    def run(self, function, *arguments):
+        work = functools.partial(function, TARGETS[self.name][0], *arguments)
+        return work() if self.name == "cpu" else self._pool.submit(work).result()
+
     def product(self, recipe, a, b, c=None, alpha=1.0, beta=0.0, row_major=False):
         a, b = (x if x.ndim == 3 else x[None] for x in (a, b))
         if c is None:
@@ -82,8 +93,7 @@ class Target:
             c = c if row_major else c.mT
         # Pickling keeps the order of a 2-D array, but not that of a batch of them.
         packed = [(x.mT.copy(), True) if x.mT.flags.c_contiguous else (x, False) for x in (a, b, c)]
-        work = (_multiply, TARGETS[self.name][0], recipe, packed, alpha, beta)
-        found = work[0](*work[1:]) if self.name == "cpu" else self._pool.submit(*work).result()
+        found = self.run(_multiply, recipe, packed, alpha, beta)
         expected = Reason.NO_FORMAT if self.lacks(recipe) else Reason.REWRITTEN
         assert found.reason == (Reason.KEPT if recipe == "native" else expected)
         return found
@@ -158,6 +168,16 @@ def test_demote_rounds_to_nearest_over_all_of_fp32s_range(target, format):
         )
     else:
         np.testing.assert_array_equal(result, np.float32(oracle.ROUND[format](values)))
+
+
+def test_the_vendors_tf32_is_on_only_while_it_is_asked_for(target):
+    a, b = oracle.operands("normal", *[512 if target.is_gpu else 20] * 3)
+    if target.lacks("tf32"):
+        with pytest.raises(GemmtraceError, match="lacks the recipe's format"):
+            target.run(_vendor_tf32, a, b)
+    elif target.name != "cpu":
+        assert 1e-4 < oracle.errors(target.run(_vendor_tf32, a, b), a, b)[0] < 1e-3
+    assert oracle.errors(target("native", a, b), a, b)[0] < 1e-6
 
 
 @pytest.mark.parametrize("family", oracle.FAMILIES)

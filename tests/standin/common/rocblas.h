@@ -81,4 +81,5 @@ int extended_gemm(Handle *handle, int trans_a, int trans_b, int64_t m, int64_t n
 // A and B must not be read.
 int open_backend(Handle *handle);
 void close_backend(Handle *handle);
+bool has_xf32(void);
 int submit_gemm(Handle *handle, const Gemm *gemm, const Scalar *alpha, const Scalar *beta);

@@ -53,7 +53,9 @@ EXPORT int rocblas_get_pointer_mode(Handle *handle, int *mode) {
 }
 
 EXPORT int rocblas_set_math_mode(Handle *handle, int mode) {
-    return handle ? set_mode(&handle->xf32, mode) : BLAS_INVALID_HANDLE;
+    if (!handle) return BLAS_INVALID_HANDLE;
+    // rocBLAS keeps the old mode where the device lacks the new one, and says nothing.
+    return mode == 1 && !has_xf32() ? BLAS_SUCCESS : set_mode(&handle->xf32, mode);
 }
 
 EXPORT int rocblas_get_math_mode(Handle *handle, int *mode) {

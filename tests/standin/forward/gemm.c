@@ -88,6 +88,8 @@ void close_backend(Handle *handle) {
     cublas.destroy(handle->backend);
 }
 
+bool has_xf32(void) { return true; }
+
 static CopySide copy_side(const Matrix *matrix, int64_t batch) {
     int64_t size = type_size(matrix->type);
     const char *start = (const char *)matrix->data + batch * matrix->stride * size;

@@ -40,6 +40,8 @@ static bool is_architecture(const char *prefix) {
     return strncmp(standin_architecture(), prefix, strlen(prefix)) == 0;
 }
 
+bool has_xf32(void) { return is_architecture("gfx94"); }
+
 static Matrix member(Matrix x, int64_t at) {
     const char *start = ((const char *const *)x.data)[at];
     return strided(start + x.offset * (int64_t)type_size(x.type), x.type, x.ld, 0);
@@ -72,8 +74,7 @@ int submit_gemm(Handle *handle, const Gemm *g, const Scalar *alpha, const Scalar
         product.flush_f16_subnormals = !(g->flags & FP16_ALT_IMPL);
         product.dropped_bits = g->flags & FP16_ALT_IMPL ? BF16_DROPPED_BITS : 0;
     }
-    if (g->a.type == F32 && handle->xf32 && is_architecture("gfx94"))
-        product.dropped_bits = XF32_DROPPED_BITS;
+    if (g->a.type == F32 && handle->xf32) product.dropped_bits = XF32_DROPPED_BITS;
     int status = standin_submit(handle->stream, g->d.listed ? run_listed_product : run_product,
                                 &product, sizeof product);
     return status == HIP_SUCCESS ? BLAS_SUCCESS : BLAS_INTERNAL_ERROR;
