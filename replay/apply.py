@@ -1,7 +1,7 @@
 """Runs a program with a plan, and says what became of its calls."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +10,7 @@ from passes.plan import Plan
 from replay import abi, staleness
 from replay.abi import Reason
 from replay.arithmetic import IEEE, emulation_lines, images_under
+from replay.images import Image
 from replay.planfile import write_plan
 from replay.summary import guard_line, native_lines
 from tracer import launch, schema, terminal
@@ -41,12 +42,16 @@ def apply(command: Command, plan: Plan, *, fused: bool = True, arithmetic: str =
         with path.open("rb") as file:  # a long run may outlive the files of the temporary folder
             status = launch.run_in_foreground(command, environment | {"GEMMTRACE_TALLY": str(path)})
             tally = np.frombuffer(file.read(), layout)[0]
-    terminal.say("\n".join(_summary(tally, plan, problems, arithmetic)))
+    terminal.say("\n".join(_summary(tally, plan, images, problems, arithmetic)))
     return status
 
 
 def _summary(
-    tally: np.void, plan: Plan, problems: dict[Backend, str], arithmetic: str
+    tally: np.void,
+    plan: Plan,
+    images: Sequence[Image],
+    problems: dict[Backend, str],
+    arithmetic: str,
 ) -> Iterator[str]:
     reasons = dict(zip(Reason, tally["reasons"].tolist(), strict=True))
     if not (calls := sum(reasons.values())):
@@ -56,6 +61,10 @@ def _summary(
     if reasons[Reason.REWRITTEN]:
         yield from emulation_lines(arithmetic)
     totals = tally["totals"]
+    if on_amd := (fused := int(totals["amd_fused"])) + int(totals["amd_library"]):
+        share = f"{fused:,} of {counted(on_amd, 'call')}"
+        yield f"The fused kernel multiplied {share}, and rocBLAS the rest."
+        yield from (image.note for image in images if image.note)
     if totals["unread"]:
         yield "Guard: the GPU was reset or the program ended abruptly, so its count is not known."
     else:

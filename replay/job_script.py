@@ -88,6 +88,7 @@ def _notes(home: Path, images: Sequence[Image], arithmetic: str) -> Iterator[str
     elif images:
         kinds = " and ".join(f"{x.device.name} ({x.device.architecture})" for x in images)
         yield f"Kernels were compiled for {kinds}. A GPU that cannot load them runs natively."
+        yield from (image.note for image in images if image.note)
     else:
         yield (
             "No kernels were compiled, as no GPU can be used here (`tracer doctor` says why), so "
