@@ -17,7 +17,7 @@ from typing import Self
 import replay
 from replay.undo_journal import Journal, Original, same_content, status_of
 from replay.undo_restore import restore
-from replay.undo_watchdog import stop
+from replay.undo_stop import stop
 from tracer.errors import GemmtraceError
 from tracer.paths import native_library, state_folder
 
@@ -203,7 +203,7 @@ def _host_prefix() -> str:
 
 def _start_watchdog(journal: Journal) -> subprocess.Popen[bytes]:
     return subprocess.Popen(
-        [sys.executable, "-P", "-S", "-m", "replay.undo_watchdog", journal.folder],
+        [sys.executable, "-P", "-S", Path(__file__).with_name("undo_watchdog.py"), journal.folder],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         bufsize=0,
