@@ -1,4 +1,7 @@
+import fcntl
+import gc
 import os
+from pathlib import Path
 
 import pytest
 
@@ -9,11 +12,22 @@ from tests.support import Workspace, skip_without_gpu
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
+def pytest_collection_finish():
+    gc.freeze()  # the modules and the tests stay, and need not be searched for garbage
+
+
+@pytest.fixture(scope="session")
+def shared(tmp_path_factory):
+    """A folder that all of xdist's workers see."""
+    own = tmp_path_factory.getbasetemp()
+    return own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+
 @pytest.fixture(scope="session", autouse=True)
-def private_folders(tmp_path_factory):
+def private_folders(tmp_path_factory, shared):
     """Keeps the tests' key, backups and stand-in kernels out of the user's own folders."""
-    for name in ("XDG_STATE_HOME", "XDG_CACHE_HOME"):
-        os.environ[name] = str(tmp_path_factory.mktemp(name.lower()))
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
+    os.environ["XDG_CACHE_HOME"] = str(shared / "cache")
 
 
 @pytest.fixture
@@ -22,8 +36,14 @@ def work(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def host(tmp_path_factory):
-    return standin.build_host(tmp_path_factory.mktemp("host"))
+def host(shared):
+    """The folder of the stand-in's libraries, which the first worker to need them builds."""
+    with (shared / "host.lock").open("a+") as built:
+        fcntl.flock(built, fcntl.LOCK_EX)
+        built.seek(0)
+        if not (libdir := built.read()):
+            built.write(libdir := str(standin.build_host(shared / "host")))
+    return Path(libdir)
 
 
 @pytest.fixture(scope="session")

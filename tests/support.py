@@ -126,8 +126,9 @@ class Workspace:
         return self.run("replay", "apply", "--pass", pipeline, *command, **options)
 
 
+# Looking for garbage among what it has imported is a fifth of a short program's time.
 _PRELUDE = """\
-import os, sys, numpy as np
+import atexit, gc, os, sys; gc.set_threshold(10**6); atexit.register(gc.freeze); import numpy as np
 rng = np.random.default_rng(0)
 normal = lambda *shape: rng.standard_normal(shape, np.float32)
 """
