@@ -83,7 +83,7 @@ def test_graphs_are_rewritten_and_keep_their_scratch(hopper, work):
                 print(float((y - exact).norm() / exact.norm()))
     """)
     done = work.apply("fast.yaml", *program)
-    assert "7 of 12 GEMM calls rewritten" in done.stderr
+    assert "7 of 15 GEMM calls rewritten" in done.stderr
     assert max(map(float, done.stdout.split())) < 4e-7  # sgemm errs by 1e-6
     report = work.replay("fast.yaml", "--quick", "--", *program)
     assert report["rewritten"] == 7
