@@ -1,6 +1,7 @@
-// An ordinary cuBLAS program. Each argument is a case, "M N K TRANSPOSES BATCH ALPHA BETA PAD":
-// PAD is added to each leading dimension and to each pointer. For each it prints the median
-// microseconds of a call on standard normal data, and its relative error against fp64.
+// An ordinary cuBLAS program. Each argument is a case: "M N K TRANSPOSES BATCH ALPHA BETA PAD MS".
+// PAD is added to each leading dimension and pointer, and a round of calls lasts MS milliseconds.
+// For each it prints the median microseconds of a call on standard normal data, its relative error
+// against fp64, and the bytes of device memory in use.
 #include <cublas_v2.h>
 #include <cuda_runtime.h>
 #include <math.h>
@@ -12,7 +13,6 @@ enum {
     POOL = 72 * PERIOD,  // floats in which operands are placed
     MAX_SETS = 64,       // calls take turns on several sets of operands, not to measure the cache
     ROUNDS = 9,
-    ROUND_MILLISECONDS = 8,
     SAMPLES = 2048,  // outputs that are checked
 };
 
@@ -22,7 +22,7 @@ typedef struct {
 } matrix;
 
 typedef struct {
-    int m, n, k, batch;
+    int m, n, k, batch, milliseconds;
     float alpha, beta;
     matrix a, b, c;
     long size, sets;
@@ -53,8 +53,8 @@ static gemm parse(const char *text) {
     gemm g = {0};
     char ops[2];
     int pad;
-    if (sscanf(text, "%d %d %d %2c %d %f %f %d", &g.m, &g.n, &g.k, ops, &g.batch, &g.alpha, &g.beta,
-               &pad) == 8) {
+    if (sscanf(text, "%d %d %d %2c %d %f %f %d %d", &g.m, &g.n, &g.k, ops, &g.batch, &g.alpha,
+               &g.beta, &pad, &g.milliseconds) == 9) {
         g.a = next_matrix(&g, g.m, g.k, ops[0], pad);
         g.b = next_matrix(&g, g.k, g.n, ops[1], pad);
         g.c = next_matrix(&g, g.m, g.n, 'N', pad);
@@ -101,7 +101,7 @@ static int by_value(const void *x, const void *y) {
 
 static float median_microseconds(const gemm *g) {
     milliseconds_a_call(g, 2);
-    int calls = 3 + ROUND_MILLISECONDS / milliseconds_a_call(g, 4);
+    int calls = 1 + g->milliseconds / milliseconds_a_call(g, 4);
     float times[ROUNDS];
     for (int i = 0; i < ROUNDS; i++) times[i] = milliseconds_a_call(g, calls);
     qsort(times, ROUNDS, sizeof *times, by_value);
@@ -143,7 +143,9 @@ int main(int argc, char **argv) {
     for (int i = 1; i < argc; i++) {
         gemm g = parse(argv[i]);
         float microseconds = median_microseconds(&g);
-        printf("%g %g\n", microseconds, relative_error(&g));
+        size_t free, total;
+        check(cudaMemGetInfo(&free, &total));
+        printf("%g %g %zu\n", microseconds, relative_error(&g), total - free);
     }
     check(cublasDestroy(handle));
 }

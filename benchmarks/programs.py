@@ -1,26 +1,28 @@
-"""Ordinary fp32 GPU programs, for `benchmarks.gpu`. Each prints the median microseconds of a step,
-and its result's relative error against the same program in fp64.
+"""Ordinary GPU programs, for `benchmarks.gpu`. Each prints the median microseconds of a step, and
+its result's relative error against the same program in fp64.
 
-python benchmarks/programs.py bert|training|solver...
+python benchmarks/programs.py [--save result.npy] bert|training|solver|fp16|fp16-skinny...
 """
 
+import argparse
 import copy
 import statistics
-import sys
 import time
 
+import numpy as np
 import torch
 
 
-def median_microseconds(step, repeats=9):
+def timed(step, repeats):
+    """The median microseconds of a warm step, and the last result."""
     times = []
     for _ in range(repeats + 2):
         torch.cuda.synchronize()
         started = time.perf_counter()
-        step()
+        result = step()
         torch.cuda.synchronize()
         times.append(time.perf_counter() - started)
-    return 1e6 * statistics.median(times[2:])
+    return 1e6 * statistics.median(times[2:]), result
 
 
 def bert_large():
@@ -34,11 +36,10 @@ def bert_large():
         return model.eval(), torch.randint(30_000, (16, 512))
 
 
-@torch.no_grad()
 def bert():
     model, tokens = bert_large()
-    took = median_microseconds(lambda: model(tokens))
-    return took, model(tokens)[0], model.double()(tokens)[0]
+    model.requires_grad_(False)
+    return *timed(lambda: model(tokens)[0], 9), lambda: model.double()(tokens)[0]
 
 
 def training():
@@ -53,7 +54,7 @@ def training():
 
     found, exact = gradient(model), gradient(copy.deepcopy(model).double())
     adam = torch.optim.Adam(model.parameters(), 1e-5, fused=True)
-    return median_microseconds(lambda: (gradient(model), adam.step()), 5), found, exact
+    return timed(lambda: (gradient(model), adam.step()), 5)[0], found, lambda: exact
 
 
 def solver():
@@ -68,10 +69,44 @@ def solver():
     def solve(a, b):
         return torch.from_dlpack(cupy.linalg.solve(cupy.from_dlpack(a), cupy.from_dlpack(b)))
 
-    return median_microseconds(lambda: solve(a, b), 3), solve(a, b), solve(a.double(), b.double())
+    return *timed(lambda: solve(a, b), 3), lambda: solve(a.double(), b.double())
 
+
+def fp16(rows, calls):
+    """The vendor's fp16 GEMM, for comparison. The weights take turns, not to stay in the cache."""
+    x, weights = (
+        torch.randn(rows, 8192).cuda().half(),
+        torch.randn(4, 8192, 8192, device="cuda").half(),
+    )
+
+    def step():
+        for call in range(calls):
+            y = x @ weights[call % 4].T
+        return y
+
+    took, found = timed(step, 7)
+    return took / calls, found, lambda: x.double() @ weights[-1].double().T
+
+
+PROGRAMS = {
+    "bert": bert,
+    "training": training,
+    "solver": solver,
+    "fp16": lambda: fp16(8192, 100),
+    "fp16-skinny": lambda: fp16(16, 200),
+}
 
 if __name__ == "__main__":
-    for name in sys.argv[1:]:
-        took, found, exact = {"bert": bert, "training": training, "solver": solver}[name]()
-        print(took, float((found - exact).norm() / exact.norm()))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="+", choices=PROGRAMS)
+    parser.add_argument("--save", help="save the result, for `replay tune`, and do not check it")
+    options = parser.parse_args()
+    for name in options.names:
+        took, found, in_fp64 = PROGRAMS[name]()
+        if options.save:
+            np.save(options.save, found.cpu().numpy())
+        else:
+            exact = in_fp64()
+            print(took, float((found - exact).norm() / exact.norm()))
+        del found, in_fp64
+        torch.cuda.empty_cache()
