@@ -167,11 +167,18 @@ def error_of(case, output):
     return np.linalg.norm(output - exact) / np.linalg.norm(exact)
 
 
-def assert_emulates(case, hardware):
-    found = case.multiply(executor("hopper", case.recipe, case.fused), len(hardware))
-    if case.exact:
-        assert_same_bits(found.output[0], hardware)
-    assert error_of(case, found.output[0]) == pytest.approx(error_of(case, hardware), rel=0.2)
+def emulate(case, lines, arithmetic="hopper"):
+    return case.multiply(executor(arithmetic, case.recipe, case.fused), lines).output[0]
+
+
+@pytest.mark.parametrize("name", paths.CASES)
+def test_hopper_gives_the_bits_that_each_path_gave_on_an_h200(name):
+    assert_same_bits(emulate(paths.CASES[name], paths.CORNER), load("hopper_paths.npz")[name])
+
+
+def test_ieee_is_far_from_the_gpus_error_on_a_long_plain_sum():
+    case, hardware = paths.CASES["textbook"], load("hopper_paths.npz")["textbook"]
+    assert error_of(case, hardware) > 10 * error_of(case, emulate(case, paths.CORNER, "ieee"))
 
 
 @pytest.fixture(scope="module")
@@ -190,7 +197,10 @@ def test_hopper_is_what_the_gpu_does(corners, name):
     found = case.multiply(executor("gpu", case.recipe, case.fused), case.size)
     assert (found.reason, found.guarded) == (Reason.REWRITTEN, 0)
     corners[name] = found.output[0, : paths.CORNER, : paths.CORNER]
-    assert_emulates(case, found.output[0, :264, :264])
+    ours, theirs = emulate(case, 264), found.output[0, :264, :264]
+    assert error_of(case, ours) == pytest.approx(error_of(case, theirs), rel=0.2)
+    if case.exact:
+        assert_same_bits(ours, theirs)
 
 
 @pytest.mark.gpu
@@ -208,6 +218,8 @@ def test_the_fused_kernel_is_emulated_at_any_shape(family):
 @pytest.mark.parametrize("format", FORMATS)
 @pytest.mark.parametrize("family", mmasim_models.FAMILIES)
 def test_the_gpu_agrees_at_the_ends_of_the_range(format, family):
-    a, b = mmasim_models.operands(format, family, lines=256)
-    ours, theirs = (multiply(where, f"demote({format})", a, b) for where in ("hopper", "gpu"))
-    assert_same_bits(ours, theirs)
+    # For a small TF32 product cuBLAS takes another kernel.
+    a, b = mmasim_models.operands(format, family, lines=2048, k=64)
+    recipe = f"refine(0,0,0, format={format}, scaling=none)"
+    ours = multiply("hopper", recipe, a[:256], b[:, :256], fused=False)
+    assert_same_bits(ours, multiply("gpu", recipe, a, b, fused=False)[:256, :256])
