@@ -2,57 +2,64 @@
 
 typedef double WideTile[GT_TILE][GT_CUT_DEPTH + 1];
 
-// The width as a constant, so that a loop's loads are issued together.
-template <int WIDE>
-GT_INLINE gt_cut of_width(gt_cut x) {
-    x.element.wide = WIDE;
-    return x;
+// Loads COUNT entries, from entry `l` of a real line on, by even steps across lines and along k.
+// Those past the edges are 0, and none has been negated.
+template <typename Real, int COUNT>
+GT_INLINE void load_entries(Real (&entries)[COUNT], const gt_cut &x, long long member,
+                            long long line, long long l, int line_step, int k_step) {
+    const Real *from = (const Real *)gt_cut_member(&x, member) + gt_real_index(&x, line, l);
+    long long step = gt_real_index(&x, line_step, k_step);
+    int lines_left = gt_real_lines(&x) - line, k_left = x.k - l;
+    int left = lines_left <= 0 || k_left <= 0 ? 0 : line_step ? lines_left : k_left;
+#pragma unroll
+    for (int i = 0; i < COUNT; i++)
+        entries[i] = i * (line_step + k_step) < left ? from[i * step] : 0;
 }
 
-template <int WIDE>
-GT_INLINE void load_real_tile(WideTile tile, const gt_cut &cut, long long member,
+template <typename Real>
+GT_INLINE void load_real_tile(WideTile tile, const gt_cut &x, long long member,
                               long long first_line, long long first_k) {
     constexpr int EACH = GT_TILE * GT_CUT_DEPTH / GT_THREADS;
-    const gt_cut x = of_width<WIDE>(cut);
-    const float *data = gt_cut_member(&x, member);
     bool along_k = x.factor.along_k;
     int row = along_k ? threadIdx.x / GT_CUT_DEPTH : threadIdx.x % GT_TILE;
     int column = along_k ? threadIdx.x % GT_CUT_DEPTH : threadIdx.x / GT_TILE;
     int row_step = along_k ? GT_TILE / EACH : 0, column_step = along_k ? 0 : GT_CUT_DEPTH / EACH;
-    double entries[EACH];
+    Real entries[EACH], sign = gt_is_negated(&x, row, column) ? -1 : 1;
+    load_entries(entries, x, member, first_line + row, first_k + column, row_step, column_step);
 #pragma unroll
-    for (int i = 0; i < EACH; i++) {
-        long long line = first_line + row + i * row_step, l = first_k + column + i * column_step;
-        entries[i] = line < gt_real_lines(&x) && l < x.k ? gt_real_entry(&x, data, line, l) : 0;
-    }
-#pragma unroll
-    for (int i = 0; i < EACH; i++) tile[row + i * row_step][column + i * column_step] = entries[i];
+    for (int i = 0; i < EACH; i++)
+        tile[row + i * row_step][column + i * column_step] = sign * entries[i];
 }
 
 // Loads a tile of real lines, with zeros past the edges. The caller synchronises.
 GT_INLINE void load_tile(WideTile tile, const gt_cut &x, long long member, long long first_line,
                          long long first_k) {
     if (x.element.wide) {
-        load_real_tile<1>(tile, x, member, first_line, first_k);
+        load_real_tile<double>(tile, x, member, first_line, first_k);
     } else {
-        load_real_tile<0>(tile, x, member, first_line, first_k);
+        load_real_tile<float>(tile, x, member, first_line, first_k);
     }
 }
 
-template <int WIDE>
-GT_INLINE unsigned long long largest_of(const gt_cut &cut, long long member, long long line,
+// Magnitudes order as their bits do, with NaN last.
+GT_INLINE unsigned magnitude_of(float x) { return gt_magnitude(x); }
+GT_INLINE unsigned long long magnitude_of(double x) { return gt_wide_magnitude(x); }
+GT_INLINE unsigned long long widened(unsigned bits) { return gt_wide_magnitude(gt_float(bits)); }
+GT_INLINE unsigned long long widened(unsigned long long bits) { return bits; }
+
+template <typename Real>
+GT_INLINE unsigned long long largest_of(const gt_cut &x, long long member, long long line,
                                         long long first, int step) {
-    const gt_cut x = of_width<WIDE>(cut);
-    const float *data = gt_cut_member(&x, member);
-    unsigned long long largest = 0;
-#pragma unroll 8
-    for (int i = 0; i < GT_SCAN_DEPTH; i++) {
-        long long l = first + i * step;
-        unsigned long long magnitude =
-            gt_wide_magnitude(l < x.k ? gt_real_entry(&x, data, line << x.doubled, l) : 0);
-        largest = magnitude > largest ? magnitude : largest;
+    Real entries[GT_SCAN_DEPTH / 2];
+    auto largest = magnitude_of(Real(0));
+#pragma unroll 1
+    for (int half = 0; half < 2; half++, first += GT_SCAN_DEPTH / 2 * step) {
+        load_entries(entries, x, member, line << x.doubled, first, 0, step);
+#pragma unroll
+        for (Real entry : entries)
+            largest = magnitude_of(entry) > largest ? magnitude_of(entry) : largest;
     }
-    return largest;
+    return widened(largest);
 }
 
 // Finds each line's largest magnitude, with the grid of gt_scan.
@@ -65,9 +72,8 @@ extern "C" __global__ void __launch_bounds__(256) gt_general_scan(gt_cut_argumen
     int row = x.factor.along_k ? threadIdx.x / parts : threadIdx.x % lines;
     int part = x.factor.along_k ? threadIdx.x % parts : threadIdx.x / lines;
     long long line = place.y * lines + row, first = place.x * gt_scan_k(x.factor) + part;
-    unsigned long long largest = line >= x.factor.lines ? 0
-                                 : x.element.wide ? largest_of<1>(x, place.z, line, first, parts)
-                                                  : largest_of<0>(x, place.z, line, first, parts);
+    unsigned long long largest = x.element.wide ? largest_of<double>(x, place.z, line, first, parts)
+                                                : largest_of<float>(x, place.z, line, first, parts);
     partial[part * lines + row] = largest;
     __syncthreads();
     if (part || line >= x.factor.lines) return;
@@ -77,11 +83,22 @@ extern "C" __global__ void __launch_bounds__(256) gt_general_scan(gt_cut_argumen
     atomicMax(&args.lines[place.z * x.factor.lines + line].largest, largest);
 }
 
-// Takes the next slice of `rest`, and leaves the residual there.
-GT_INLINE float take_slice(const gt_cut &x, double &rest) {
-    float slice = x.integer ? gt_digit(&x, rest) : round_slice(rest, x.dropped, x.flush);
-    rest = (rest - slice) * x.lift;
-    return slice;
+// Takes the next slice of eight entries, and leaves their residuals in `rest`.
+GT_INLINE void take_slice(const gt_cut &x, double (&rest)[8], float (&slice)[8]) {
+    if (x.integer) {
+#pragma unroll
+        for (int i = 0; i < 8; i++) {
+            double digit = gt_digit(&x, rest[i]);
+            slice[i] = digit;
+            rest[i] = (rest[i] - digit) * x.lift;
+        }
+    } else {
+#pragma unroll
+        for (int i = 0; i < 8; i++) {
+            slice[i] = round_slice(rest[i], x.dropped, x.flush);
+            rest[i] = (rest[i] - slice[i]) * x.lift;
+        }
+    }
 }
 
 // Stores eight entries of a slice in the type that the library takes.
@@ -90,7 +107,10 @@ GT_INLINE void store_slice(const gt_cut_arguments &args, long long at, const flo
     if (args.bytes == 1) {
         unsigned long long digits = 0;
 #pragma unroll
-        for (int i = 0; i < 8; i++) digits |= ((int)slice[i] & 0xffull) << 8 * i;
+        for (int i = 0; i < 8; i++) {
+            // Adding 1.5·2^23 leaves the integer in the low bits, faster than a conversion.
+            digits |= (gt_bits(slice[i] + 12582912.0f) & 0xffull) << 8 * i;
+        }
         *(unsigned long long *)to = digits;
     } else {
         store_floats(to, slice, args.cut.dropped);
@@ -120,26 +140,27 @@ extern "C" __global__ void __launch_bounds__(256) gt_general_cut(gt_cut_argument
     if (tiny && !(line & x.doubled)) atomicAdd(&found->tiny, (unsigned long long)tiny);
     for (int s = 0; s < x.count; s++) {
         float slice[8];
-#pragma unroll
-        for (int i = 0; i < 8; i++) slice[i] = take_slice(x, rest[i]);
+        take_slice(x, rest, slice);
         long long matrix = s * x.factor.members + place.z;
         store_slice(args, (matrix * args.padded_lines + line) * args.padded_k + k, slice);
     }
 }
 
+// A thread's share of a tile. In gt_general_finish it is one row, and a run of real columns.
+constexpr int RUN = GT_TILE * GT_TILE / GT_THREADS;
+
 // Adds the library's last output to the sums in fp64. A block takes as many as a tile holds.
 extern "C" __global__ void __launch_bounds__(256) gt_general_join(gt_sums sums) {
-    constexpr int EACH = GT_TILE * GT_TILE / GT_THREADS;
     long long first = (long long)blockIdx.x * GT_TILE * GT_TILE + threadIdx.x;
-    double found[EACH];
+    double found[RUN];
 #pragma unroll
-    for (int i = 0; i < EACH; i++) {
-        long long at = first + i * GT_THREADS;
-        found[i] = at < sums.size ? gt_sum_at(&sums, at) : 0;
+    for (int e = 0; e < RUN; e++) {
+        long long at = first + e * GT_THREADS;
+        found[e] = at < sums.size ? gt_sum_at(&sums, at) : 0;
     }
 #pragma unroll
-    for (int i = 0; i < EACH; i++) {
-        if (first + i * GT_THREADS < sums.size) sums.joined[first + i * GT_THREADS] = found[i];
+    for (int e = 0; e < RUN; e++) {
+        if (first + e * GT_THREADS < sums.size) sums.joined[first + e * GT_THREADS] = found[e];
     }
 }
 
@@ -148,24 +169,48 @@ GT_INLINE gt_wide_scale scale_at(const gt_cut &x, const gt_wide_line *lines, lon
     return gt_wide_scale_of(&x, lines[(x.factor.members > 1 ? member * x.factor.lines : 0) + line]);
 }
 
-// A thread's outputs: one row, and a run of real columns.
-constexpr int RUN = GT_TILE * GT_TILE / GT_THREADS;
+// gt_sum_at for the first `count` of a thread's places. Loads are issued half a run at a time,
+// which is as many as the registers hold.
+GT_INLINE void load_sums(double *to, const gt_sums &sums, long long at, long long step, int count) {
+    constexpr int HALF = RUN / 2;
+#pragma unroll 1
+    for (; count > 0; count -= HALF, to += HALF, at += HALF * step) {
+        unsigned last[HALF];
+        double joined[HALF];
+#pragma unroll
+        for (int e = 0; e < HALF; e++) {
+            last[e] = e < count ? ((const unsigned *)sums.last)[at + e * step] : 0;
+            joined[e] = e < count && sums.has_joined ? sums.joined[at + e * step] : 0;
+        }
+#pragma unroll
+        for (int e = 0; e < HALF; e++)
+            to[e] = sums.weight * (sums.is_int32 ? (double)(int)last[e] : gt_float(last[e])) +
+                    joined[e];
+    }
+}
 
-// Writes the outputs that the guard keeps. Returns a bit for each that it holds back.
+// Writes a thread's outputs that the guard keeps, and returns a bit for each that it holds back.
+// `sums` is room for them, and `scales` are those of their real columns.
 GT_INLINE unsigned store_safe_outputs(const gt_general_arguments &args, long long member,
-                                      long long i, long long first) {
+                                      long long i, long long first, double *sums,
+                                      const gt_wide_scale *scales) {
     const gt_general_problem &g = args.problem;
-    const gt_sums &sums = args.sums;
+    int count = gt_real_lines(&g.b) - first < RUN ? gt_real_lines(&g.b) - first : RUN;
     if (i >= g.a.factor.lines) return 0;
-    gt_wide_scale a = sums.last ? scale_at(g.a, args.a_lines, member, i) : gt_wide_scale{};
+    gt_wide_scale a = {};
+    if (args.sums.last) {
+        a = scale_at(g.a, args.a_lines, member, i);
+        load_sums(sums, args.sums, member * args.sums.stride + first * args.sums.ld + i,
+                  args.sums.ld, count);
+    }
     unsigned held = 0;
-    for (int e = 0; e < RUN; e += 1 + g.b.doubled) {
+#pragma unroll 1
+    for (int e = 0; e < count; e += 1 + g.b.doubled) {
         long long j = (first + e) >> g.b.doubled;
-        if (j >= g.b.factor.lines || !gt_is_written(g.shape.side, i, j)) continue;
-        if (sums.last) {
-            long long at = member * sums.stride + (first + e) * sums.ld + i;
-            double re = gt_sum_at(&sums, at), im = g.b.doubled ? gt_sum_at(&sums, at + sums.ld) : 0;
-            gt_wide_scale b = scale_at(g.b, args.b_lines, member, j);
+        if (!gt_is_written(g.shape.side, i, j)) continue;
+        if (args.sums.last) {
+            double re = sums[e], im = g.b.doubled ? sums[e + 1] : 0;
+            gt_wide_scale b = scales[e];
             if (!g.guarded || gt_is_wide_safe(re, im, a, b)) {
                 gt_general_store(&g, member, i, j, gt_wide_unscale(re, a, b),
                                  gt_wide_unscale(im, a, b));
@@ -180,12 +225,17 @@ GT_INLINE unsigned store_safe_outputs(const gt_general_arguments &args, long lon
 // Turns the sums into one tile of D, and recomputes in fp64 what the guard holds back.
 extern "C" __global__ void __launch_bounds__(256) gt_general_finish(gt_general_arguments args) {
     __shared__ WideTile a, b;
+    __shared__ gt_wide_scale scales[GT_TILE];
     const gt_general_problem &g = args.problem;
     Place place = place_of(blockIdx.x, gt_tiles(g.a.factor.lines, GT_TILE),
                            gt_tiles(gt_real_lines(&g.b), GT_TILE));
     int row = threadIdx.x % GT_TILE, column = threadIdx.x / GT_TILE * RUN;
     long long i = place.x * GT_TILE + row, first = place.y * GT_TILE + column;
-    unsigned held = store_safe_outputs(args, place.z, i, first);
+    if (long long line = first + row; args.sums.last && !column && line < gt_real_lines(&g.b))
+        scales[row] = scale_at(g.b, args.b_lines, place.z, line >> g.b.doubled);
+    __syncthreads();
+    double *own = (column < GT_CUT_DEPTH ? a : b)[row] + column % GT_CUT_DEPTH;
+    unsigned held = store_safe_outputs(args, place.z, i, first, own, scales + column);
     if (!__syncthreads_or(held != 0)) return;
     if (held && args.sums.last) atomicAdd(args.guarded, (unsigned long long)__popc(held));
     double sums[RUN] = {};

@@ -98,14 +98,19 @@ GT_INLINE const float *gt_cut_member(const gt_cut *x, long long member) {
 
 GT_INLINE long long gt_real_lines(const gt_cut *x) { return x->factor.lines << x->doubled; }
 
-// Entry `l` of a real line of the member at `data`.
-GT_INLINE double gt_real_entry(const gt_cut *x, const float *data, long long line, long long l) {
-    int second = line & x->doubled, part = (l & x->element.is_complex) ^ second;
+// Entry `l` of a real line is the real number at this index of its member, or minus that. An even
+// step along the line, or across lines, adds a fixed amount to the index and keeps the sign.
+GT_INLINE long long gt_real_index(const gt_cut *x, long long line, long long l) {
+    int part = (l & x->element.is_complex) ^ (line & x->doubled);
     line >>= x->doubled;
     l >>= x->element.is_complex;
     long long index = x->factor.along_k ? line * x->factor.ld + l : l * x->factor.ld + line;
-    double value = gt_part(x->element, data, index, part);
-    return part & (x->conjugate ^ x->doubled ^ second) ? -value : value;
+    return (index << x->element.is_complex) + part;
+}
+
+GT_INLINE int gt_is_negated(const gt_cut *x, long long line, long long l) {
+    int second = line & x->doubled;
+    return ((l & x->element.is_complex) ^ second) & (x->conjugate ^ x->doubled ^ second);
 }
 
 // What a line is divided by. One integer slice uses the whole of int8's range, as quantizers do;

@@ -54,7 +54,11 @@ static double lay_out(workspace *w, char *base) {
 
 static void load_line(gt_cut x, int64_t member, int64_t line, double *restrict to) {
     const float *data = gt_cut_member(&x, member);
-    for (int64_t l = 0; l < x.k; l++) to[l] = gt_real_entry(&x, data, line, l);
+    for (int64_t l = 0; l < x.k; l++) {
+        int64_t at = gt_real_index(&x, line, l);
+        double entry = x.element.wide ? ((const double *)data)[at] : data[at];
+        to[l] = gt_is_negated(&x, line, l) ? -entry : entry;
+    }
 }
 
 // Cuts the line in `w->rest` into slices that lie `apart`.
