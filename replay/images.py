@@ -8,7 +8,7 @@ from pathlib import Path
 
 import xxhash
 
-from replay.cdna.choice import Choice, choose
+from replay.cdna.choice import Choice, choose, dies
 from replay.cdna.shapes import Shapes
 from replay.devices import Bindings, Device, bindings, devices, runtime_version
 from tracer import files
@@ -55,8 +55,8 @@ def kernel_source(fused: bool) -> str:
     return _read(*_PORTABLE, *(_HOPPER if fused else ()))
 
 
-def cdna_source() -> str:
-    return _read(*_PORTABLE, *_CDNA)
+def cdna_source(die_count: int = 1) -> str:
+    return f"constexpr unsigned DIES = {die_count};\n" + _read(*_PORTABLE, *_CDNA)
 
 
 def _read(*names: str) -> str:
@@ -95,7 +95,8 @@ def image_for(device: Device, fused: bool) -> Image:
 
 def cdna_image(device: Device, shapes: tuple[Shapes, ...]) -> Image:
     """For an AMD GPU whose fused kernel is to take these shapes, be it right or not."""
-    return replace(_image(device, cdna_source() if shapes else kernel_source(False)), shapes=shapes)
+    source = cdna_source(dies(device)) if shapes else kernel_source(False)
+    return replace(_image(device, source), shapes=shapes)
 
 
 def _image(device: Device, source: str, fused: bool = False) -> Image:

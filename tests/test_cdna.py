@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from passes.demote import Demote
+from passes.recipe import Format, Scaling
 from passes.refine import Refine
 from replay.abi import Reason
 from replay.cdna import choice, shapes, trial
@@ -21,8 +22,13 @@ from tests import oracle, standin
 from tracer.abi import Backend
 from tracer.errors import GemmtraceError
 
-REFINE = Refine().recipe
-OTHERS = [Refine(p3=1).recipe, Refine(2, 0, 0).recipe, Demote().recipe]
+REFINE, UNSCALED = Refine().recipe, Refine(scaling=Scaling.NONE).recipe
+OTHERS = [
+    Refine(p3=1).recipe,
+    Refine(2, 0, 0).recipe,
+    Refine(format=Format.BF16).recipe,
+    Demote().recipe,
+]
 NO_LIBRARY = "skip:gt_finish"  # so that only the fused kernel can give a result
 
 
@@ -35,7 +41,7 @@ def gpu(host):
 @functools.cache
 def _executor(taken, flush):
     image = replace(cdna_image(devices(Backend.ROCM)[0], taken), flush=flush)
-    return Executor([*trial.RECIPES, *OTHERS], Backend.ROCM, image=image)
+    return Executor([*trial.RECIPES, UNSCALED, *OTHERS], Backend.ROCM, image=image)
 
 
 def _multiply(recipe, a, b, c=None, alpha=1, beta=0, taken=EVERY_SHAPE, flush=False):
@@ -99,6 +105,13 @@ def test_it_is_as_accurate_as_native_and_guards_as_the_library_does(gpu, family,
     assert frobenius <= max(2 * native_frobenius, 2**-21)
     assert largest <= max(4 * native_largest, 2**-18)
     assert fused.guarded == library.guarded
+
+
+def test_unscaled_slices_are_summed_with_no_weight(gpu):
+    a, b = (x + np.sign(x) for x in oracle.operands("normal", 70, 67, 90))
+    found = gpu(_multiply, UNSCALED, a, b, STANDIN_FAULT=NO_LIBRARY).output[0]
+    expected = oracle.product(a, b, 1, 1, 0, scaled=False)
+    assert np.linalg.norm(found - expected) < 2e-7 * np.linalg.norm(expected)
 
 
 def test_the_guard_takes_only_the_entries_in_doubt_and_reads_c_once(gpu):
@@ -185,7 +198,7 @@ def _choose(again=False):
         mock.patch.object(shapes, "DEPTHS", {64: (8, 16)}),
         mock.patch.object(choice.isolated, "call", call),
         mock.patch.object(choice, "devices", lambda _: [device]),
-        mock.patch.object(trial, "devices", lambda _: [device]),
+        mock.patch.multiple(trial, devices=lambda _: [device], ROUNDS=1, CALLS=1),
         mock.patch.object(trial.Paths, "check"),
     ):
         return choice.choose(device, "some source", again=again)
@@ -271,3 +284,14 @@ def test_no_trial_is_held_whose_verdict_cannot_be_kept_or_used(trials, monkeypat
     with pytest.raises(GemmtraceError, match="Did you mean 'always'"):
         choice.choose(MI300, "")
     assert not trials.called
+
+
+def test_apply_says_which_path_it_took_and_why(work, host):
+    work.variables |= standin.environment(host) | {choice.SETTING: "always"}
+    client = standin.build_client("cases", work.path, host)
+    said = work.apply("refine.yaml", client, "triangles").stderr
+    assert re.search(r"fused kernel multiplied (\d+) of \1 ", said)
+    assert "On stand-in the fused kernel is used: it was right in its trial" in said
+    work.variables["STANDIN_FAULT"] = "crash:gt_cdna"
+    said = work.apply("refine.yaml", "--kernel", "library", client, "triangles").stderr
+    assert "not used: --kernel is library" in said

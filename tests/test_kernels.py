@@ -16,7 +16,7 @@ FUSED = {"gt_cdna_11": 1, "gt_cdna_12": 2, "gt_cdna_21": 2, "gt_cdna_22": 3}  # 
 def assembly(request):
     target = ["-x", "hip", f"--offload-arch={request.param}", "--cuda-device-only"]
     options = ["-nogpulib", "-nogpuinc", "-std=c++17", "-O3", "-Wall", "-Werror", "-S"]
-    source = (ROOT / "tests" / "amdgcn_prelude.hpp").read_text() + cdna_source()
+    source = (ROOT / "tests" / "amdgcn_prelude.hpp").read_text() + cdna_source(6)
     command = [tool("clang-19"), *target, *options, "-o", "-", "-"]
     return subprocess.check_output(command, input=source, text=True)
 

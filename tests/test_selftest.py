@@ -1,5 +1,6 @@
 """`replay selftest` passes where all is well, and fails, by name, where something is not."""
 
+import contextlib
 import getpass
 import json
 import os
@@ -17,12 +18,13 @@ from replay.selftest.finding import Status
 from replay.selftest.samples import Sample
 from tests import standin
 from tests.support import skip_without_gpu
+from tracer import launch
 from tracer.abi import Backend
 from tracer.errors import GemmtraceError
 
 
-def names(backend):
-    return [check.name for check in checks.CHECKS if backend in check.backends]
+def names(backend, *but):
+    return [each.name for each in checks.CHECKS if backend in each.backends and each.name not in but]
 
 
 def _perform(name, backend=Backend.ROCM):
@@ -38,13 +40,14 @@ def gpu(host):
         yield call
 
 
-@pytest.mark.parametrize("name", names(Backend.CPU))
+# The slowest checks run on one of the two back ends only.
+@pytest.mark.parametrize("name", names(Backend.CPU, "interception", "capture"))
 def test_the_cpu_passes(name):
     finding = _perform(name, Backend.CPU)
     assert finding[1] == Status.OK, finding
 
 
-@pytest.mark.parametrize("name", names(Backend.ROCM))
+@pytest.mark.parametrize("name", names(Backend.ROCM, "entry-points"))
 def test_the_standin_passes(gpu, name):
     # It sums as the model of MI200 does, and so not as that of the MI300 which it claims to be.
     expected = Status.NOTE if name == "arithmetic" else Status.OK
@@ -55,8 +58,8 @@ def test_the_standin_passes(gpu, name):
 @pytest.mark.parametrize(
     ("name", "variables", "said"),
     [
-        ("streams", {"STANDIN_FAULT": "skip:gt_finish"}, "9,792 of 9,792 results are wrong"),
-        ("entry-points", {"STANDIN_FAULT": "crash:gt_split"}, "memory access fault in gt_split"),
+        ("streams", {"STANDIN_FAULT": "astray:gt_split"}, "9,792 of 9,792 results are wrong"),
+        ("device-scalars", {"STANDIN_FAULT": "crash:gt_split"}, "memory access fault in gt_split"),
         ("recipes", {"STANDIN_FAULT": "skip:gt_scan"}, "errs by"),
         ("guard", {"STANDIN_FAULT": "skip:gt_direct"}, "with opposed scales"),
         ("subnormals", {"STANDIN_ARCH": "gfx90a"}, "flushed, and we assume not"),
@@ -70,6 +73,13 @@ def test_a_faulty_standin_fails(gpu, name, variables, said):
     summary, status, _ = gpu(_perform, name, **variables)
     assert status == Status.FAILED
     assert said in summary
+
+
+def test_an_interposer_that_is_not_loaded_fails(monkeypatch):
+    monkeypatch.setattr(launch, "preloading", lambda: contextlib.nullcontext(dict(os.environ)))
+    summary, status, _ = _perform("capture", Backend.CPU)
+    assert status == Status.FAILED
+    assert "and 0 were recorded" in summary
 
 
 def test_a_sample_notices_one_wrong_entry_and_a_stray_write():

@@ -44,6 +44,14 @@ def has_kernel(device: Device) -> bool:
     return device.architecture.partition(":")[0] in ARCHITECTURES
 
 
+def dies(device: Device) -> int:
+    """How many L2 caches it has: on MI300, one for 38 compute units. A guess costs only time."""
+    if not device.architecture.startswith("gfx942"):
+        return 1
+    count, rest = divmod(device.multiprocessors, 38)
+    return 8 if rest else count
+
+
 def setting() -> str:
     value = os.environ.get(SETTING, "").lower() or "auto"
     if value not in _SETTINGS:

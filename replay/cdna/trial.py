@@ -8,7 +8,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from passes.recipe import Recipe
 from passes.refine import Refine
 from replay.abi import Reason
 from replay.cdna.shapes import EVERY_SHAPE, Point, Timing, points
@@ -22,7 +21,7 @@ from tracer.schema import Array
 RECIPES = [Refine(p1, p2, 0).recipe for p1, p2 in ((0, 0), (1, 0), (0, 1), (1, 1))]
 _BY_PRODUCTS = {len(recipe.pairs): recipe for recipe in RECIPES}
 _TOLERANCE = 2**-19  # of |A|·|B|. Both paths multiply the same slices, in another order.
-_REPEATS = 4
+ROUNDS, CALLS = 3, 4  # the best of so many rounds, each of calls back to back
 _LONGEST_NS = 100e6  # several times what the largest point should take on an MI100
 _HOPELESS = 2  # times the library's. The kernel saves launches and passes over D, whatever k is.
 
@@ -34,19 +33,17 @@ class Paths:
         self.device = devices(Backend.ROCM)[index]
         bindings(Backend.ROCM)("hipSetDevice", index)
         image = cdna_image(self.device, EVERY_SHAPE)
-        self._executors = [
-            Executor(RECIPES, Backend.ROCM, image=each)
-            for each in (image, replace(image, shapes=()))
-        ]
+        self._fused = Executor(RECIPES, Backend.ROCM, image=image)
+        self._library = Executor(RECIPES, Backend.ROCM, image=replace(image, shapes=()))
 
     def check(self) -> None:
         """Raises unless each of the four kernels gives the library's results, in every case."""
         for recipe in RECIPES:
             for name, a, b, c, alpha, beta in _cases():
                 size = abs(alpha) * np.abs(a) @ np.abs(b) + abs(beta) * np.abs(c)
-                _compare(
-                    f"{recipe.name} with {name}", size, *self._both(recipe, a, b, c, alpha, beta)
-                )
+                paths = self._fused, self._library
+                products = (each.multiply(recipe, a, b, c, alpha, beta) for each in paths)
+                _compare(f"{recipe.name} with {name}", size, *products)
 
     def timings(self) -> Iterator[Timing]:
         """Leaves out the points where the kernel cannot win, and any that would take long."""
@@ -68,23 +65,16 @@ class Paths:
         values = np.random.default_rng(0).standard_normal(100_003, np.float32)
         a, b = np.resize(values, (batch, m, k)), np.resize(values[::-1], (batch, k, n))
         c = np.zeros((batch, m, n), np.float32)
-        fused, library = self._both(_BY_PRODUCTS[point.products], a, b, c, repeats=_REPEATS)
-        _compare(f"{batch}×{m}×{n}×{k}", np.array(k), fused, library)
-        return Timing(point, fused.duration_ns, library.duration_ns)
-
-    def _both(
-        self,
-        recipe: Recipe,
-        a: Array,
-        b: Array,
-        c: Array,
-        alpha: float = 1,
-        beta: float = 0,
-        repeats: int = 1,
-    ) -> list[Product]:
-        return [
-            each.multiply(recipe, a, b, c, alpha, beta, repeats=repeats) for each in self._executors
-        ]
+        recipe = _BY_PRODUCTS[point.products]
+        with self._fused.resident(a, b, c) as fused, self._library.resident(a, b, c) as library:
+            _compare(
+                f"{batch}×{m}×{n}×{k}", np.array(k), fused.product(recipe), library.product(recipe)
+            )
+            # In turns, so that a change of the clock's rate touches both.
+            rounds = [
+                (fused.time(recipe, CALLS), library.time(recipe, CALLS)) for _ in range(ROUNDS)
+            ]
+        return Timing(point, *(min(times) // CALLS for times in zip(*rounds, strict=True)))
 
 
 def run(index: int, timed: bool) -> list[Timing]:

@@ -16,14 +16,9 @@ constexpr int LINE_WORDS = GT_PANEL / 8;        // of one line in a panel
 constexpr int SLICE_WORDS = GT_CDNA_TILE * LINE_WORDS;
 constexpr int COPIES = SLICE_WORDS / GT_THREADS;  // words that a thread copies of each slice
 constexpr int BAND = 8;  // tiles are taken in bands of this many rows, for the L2 cache
-#ifdef __gfx942__
-constexpr unsigned DIES = 8;
-#else
-constexpr unsigned DIES = 1;
-#endif
 
 // Blocks are dealt to the dies in turn, and each die has an L2 cache of its own. So each die gets
-// one run of the tiles.
+// one run of the tiles. Whoever compiles this declares DIES, for the GPU at hand.
 GT_INLINE Place cdna_tile(const gt_problem &p) {
     unsigned die = blockIdx.x % DIES, longer = gridDim.x % DIES;
     unsigned tile = die * (gridDim.x / DIES) + (die < longer ? die : longer) + blockIdx.x / DIES;

@@ -44,7 +44,7 @@ def error(product: Product, a: Array, b: Array) -> float:
 
 def recipes(backend: Backend) -> Finding:
     """An error far under its format's would be as wrong as one over: nothing was rounded."""
-    stock: dict[Recipe, str] = {}
+    stock: dict[Recipe, str] = {}  # from the last name on, so that refine.yaml names its recipe
     for name, path in sorted(stock_pipelines().items(), reverse=True):
         for rule in load_plan(str(path)).rules:
             if rule.recipe:
@@ -54,7 +54,7 @@ def recipes(backend: Backend) -> Finding:
     with Executor(stock, backend, fused=False) as executor:
         native = error(multiply(executor, None, a, b), a, b)
         rows = [("native", "", f"{native:.1e}", "")]
-        for recipe, name in stock.items():
+        for recipe, name in reversed(stock.items()):
             product = executor.multiply(recipe, a[None], b[None], np.zeros((1, 70, 45), "f4"))
             if product.reason == Reason.NO_FORMAT:
                 absent.append(f"{name}: {product.reason.text}")

@@ -70,7 +70,7 @@ def speed(backend: Backend) -> Finding:
     rows = []
     with ExitStack() as stack:
         library = stack.enter_context(Executor([REFINE], backend, fused=False))
-        paths = {"library": library}
+        paths = {"refine" if backend == Backend.CPU else "library": library}
         if image:
             paths["fused"] = stack.enter_context(Executor([REFINE], backend, image=image))
         for n in _SIZES:
@@ -86,8 +86,10 @@ def speed(backend: Backend) -> Finding:
             if max(each.duration_ns for each in products) > _LONG_NS:
                 break
     heads = (">n", ">native", ">TFLOP/s", *(f">{name}" for name in paths))
-    last = " and ".join(f"{ratio} ({name})" for name, ratio in zip(paths, ratios, strict=True))
-    summary = f"at n = {n}, refine's speed over the native sgemm's is {last}"
+    last = " and ".join(
+        f"{ratio} by the {name} path" for name, ratio in zip(paths, ratios, strict=True)
+    )
+    summary = f"at n = {n}, refine's speed against native is {last}"
     if backend == Backend.CPU:
         summary = f"at n = {n}, refine runs at {ratios[0]} the native speed: a CPU only emulates it"
     return Finding(summary, details=terminal.table(heads, rows))

@@ -20,7 +20,9 @@ from tracer.schema import Array, element_type
 from tracer.vendors import VENDORS
 
 _CBLAS_CODES = (111, 112), (121, 122)
-_COLUMN_MAJOR, _NON_BLOCKING, _WORKSPACE_BYTES = 102, 1, 32 << 20
+_COLUMN_MAJOR, _NON_BLOCKING = 102, 1
+_BLOCK_BYTES = _WORKSPACE_BYTES = 4 << 20
+_ALIGNMENT = 256
 _LT_FP32 = {Backend.ROCM: 2, Backend.CUDA: 68}
 _Pointer = ctypes.c_void_p
 
@@ -105,32 +107,46 @@ class _Gpu(_Host):
         self._gpu = bindings(backend)
         self._streams = {0: 0}
         self._handles: dict[int, _Pointer] = {}
+        self._free = range(0)
+        self._workspace = _Pointer(self._allocate(_WORKSPACE_BYTES))  # Lt's calls share a stream
 
     def place(self, array: Array, stream: int) -> int:
         address = self._upload(array)
         if not stream:
             return address
-        late = self._upload(np.full_like(array, np.nan))
+        late = self._nans_like(array)
         self._gpu("copy_async", late, address, array.nbytes, self._stream(stream))
         return late
 
     def queue(self, sample: Sample, arrays: dict[str, Array]) -> int:
         if not sample.stream:
             return super().queue(sample, arrays)
-        kept = self._upload(np.full_like(arrays["c"], np.nan))
+        kept = self._nans_like(arrays["c"])
         output = super().queue(sample, arrays)
         self._gpu("copy_async", kept, output, arrays["c"].nbytes, self._stream(sample.stream))
         return kept
 
     def collect(self, array: Array, address: int) -> None:
-        for stream in self._streams.values():
-            self._gpu("stream_wait", stream)
+        while self._streams:
+            self._gpu("stream_wait", self._streams.popitem()[1])
         self._gpu("download", array.ctypes.data, address, array.nbytes)
 
+    def _allocate(self, size: int) -> int:
+        """From a few large blocks, as the program has hundreds of small arrays."""
+        if size > len(self._free):
+            start = int(self._gpu("allocate", _BLOCK_BYTES))
+            self._free = range(start, start + _BLOCK_BYTES)
+        address, self._free = self._free.start, self._free[size + -size % _ALIGNMENT :]
+        return address
+
     def _upload(self, array: Array) -> int:
-        address = int(self._gpu("allocate", array.nbytes))
+        address = self._allocate(array.nbytes)
         self._gpu("upload", address, array.ctypes.data, array.nbytes)
-        self._gpu("stream_wait", 0)  # CUDA's copy may return before the bytes have arrived
+        return address
+
+    def _nans_like(self, array: Array) -> int:
+        address = self._upload(np.full_like(array, np.nan))
+        self._gpu("stream_wait", 0)  # CUDA's uploads may return before the bytes have arrived
         return address
 
     def _stream(self, number: int) -> int:
@@ -181,7 +197,7 @@ class _Gpu(_Host):
         status = _function(library, sample.symbol)(
             *(create(""), description, values["alpha"], *layout("a", m, k), *layout("b", k, n)),
             *(values["beta"], *output, *output, None),
-            _Pointer(int(self._gpu("allocate", _WORKSPACE_BYTES))),
+            self._workspace,
             ctypes.c_size_t(_WORKSPACE_BYTES),
             _Pointer(self._stream(sample.stream)),
         )

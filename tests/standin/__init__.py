@@ -7,8 +7,9 @@ that starts with "stand-in:". It reads these variables:
     STANDIN_ARCH            the gcnArchName; with gfx90a, fp16 GEMMs flush subnormal inputs
     STANDIN_MEMORY_LIMIT    the bytes that hipMalloc may have outstanding
     STANDIN_FAULT           KIND:PREFIX, for the kernels whose names start with PREFIX. They `skip`
-                            their work, `crash`, `hang` or are `slow`; or their MFMAs `flush`
-                            subnormals, are `coarse` (to bfloat16) or give the `transposed` result
+                            their work, `crash`, `hang`, are `slow` or go `astray` to the null
+                            stream; or their MFMAs `flush` subnormals, are `coarse` (to bfloat16)
+                            or give the `transposed` result
 
 It has two devices, which share one null stream and are reset together. A GEMM or a kernel must run
 on the device that owns its stream and its operands or module.

@@ -31,7 +31,6 @@ static char *read_file(const char *path, size_t blank, size_t *bytes) {
 
 static bool run_compiler(const Job *job, const char *const *stage) {
     const char *command[32 + job->option_count];
-    char architecture[64];
     const char *const always[] = {
         CXX_PATH,    "-std=c++17", "-nostdinc", "-D__launch_bounds__(...)=",
         job->source, "-o",         job->output};
@@ -40,11 +39,6 @@ static bool run_compiler(const Job *job, const char *const *stage) {
     while (*stage) command[length++] = *stage++;
     for (int i = 0; i < job->option_count; i++) {
         if (strncmp(job->options[i], "-D", 2) == 0) command[length++] = job->options[i];
-        char name[32];
-        if (sscanf(job->options[i], "--offload-arch=%31[a-z0-9]", name) == 1) {
-            snprintf(architecture, sizeof architecture, "-D__%s__", name);
-            command[length++] = architecture;
-        }
     }
     command[length] = NULL;
 

@@ -130,5 +130,6 @@ int hipModuleLaunchKernel(Function *function, unsigned grid_x, unsigned grid_y, 
     Launch *launch = (Launch *)work->payload;
     *launch = (Launch){*function, grid_x, block_x};
     memcpy(launch->argument, argument, bytes);
+    if (has_fault(function->name, "astray")) stream = NULL;
     return leave(submit(resolve_local_stream(stream), work));
 }
