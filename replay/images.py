@@ -90,7 +90,7 @@ def image_for(device: Device, fused: bool) -> Image:
     if os.environ.get("ROCBLAS_INTERNAL_FP16_ALT_IMPL", "0") != "0":
         raise GemmtraceError("ROCBLAS_INTERNAL_FP16_ALT_IMPL makes fp16 inexact: unset it")
     choice = choose(device, cdna_source()) if fused else Choice((), "--kernel is library")
-    return replace(cdna_image(device, choice.shapes), note=f"On {device.name} {choice.verdict}.")
+    return replace(cdna_image(device, choice.shapes), note=f"on {device.name} {choice.verdict}")
 
 
 def cdna_image(device: Device, shapes: tuple[Shapes, ...]) -> Image:

@@ -12,6 +12,7 @@ import pytest
 from passes.demote import Demote
 from passes.recipe import Format, Scaling
 from passes.refine import Refine
+from replay import race
 from replay.abi import Reason
 from replay.cdna import choice, shapes, trial
 from replay.cdna.shapes import EVERY_SHAPE, Point, Shapes, Timing
@@ -198,7 +199,8 @@ def _choose(again=False):
         mock.patch.object(shapes, "DEPTHS", {64: (8, 16)}),
         mock.patch.object(choice.isolated, "call", call),
         mock.patch.object(choice, "devices", lambda _: [device]),
-        mock.patch.multiple(trial, devices=lambda _: [device], ROUNDS=1, CALLS=1),
+        mock.patch.object(trial, "devices", lambda _: [device]),
+        mock.patch.multiple(race, ROUNDS=1, MOST_CALLS=1),
         mock.patch.object(trial.Paths, "check"),
     ):
         return choice.choose(device, "some source", again=again)
@@ -291,7 +293,7 @@ def test_apply_says_which_path_it_took_and_why(work, host):
     client = standin.build_client("cases", work.path, host)
     said = work.apply("refine.yaml", client, "triangles").stderr
     assert re.search(r"fused kernel multiplied (\d+) of \1 ", said)
-    assert "On stand-in the fused kernel is used: it was right in its trial" in said
+    assert "on stand-in the fused kernel is used: it was right in its trial" in said
     work.variables["STANDIN_FAULT"] = "crash:gt_cdna"
     said = work.apply("refine.yaml", "--kernel", "library", client, "triangles").stderr
     assert "not used: --kernel is library" in said

@@ -24,7 +24,9 @@ from tracer.errors import GemmtraceError
 
 
 def names(backend, *but):
-    return [each.name for each in checks.CHECKS if backend in each.backends and each.name not in but]
+    return [
+        each.name for each in checks.CHECKS if backend in each.backends and each.name not in but
+    ]
 
 
 def _perform(name, backend=Backend.ROCM):

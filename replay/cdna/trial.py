@@ -14,6 +14,7 @@ from replay.cdna.shapes import EVERY_SHAPE, Point, Timing, points
 from replay.devices import bindings, devices
 from replay.executor import Executor, Product
 from replay.images import cdna_image
+from replay.race import race
 from tracer.abi import Backend
 from tracer.errors import GemmtraceError
 from tracer.schema import Array
@@ -21,7 +22,6 @@ from tracer.schema import Array
 RECIPES = [Refine(p1, p2, 0).recipe for p1, p2 in ((0, 0), (1, 0), (0, 1), (1, 1))]
 _BY_PRODUCTS = {len(recipe.pairs): recipe for recipe in RECIPES}
 _TOLERANCE = 2**-19  # of |A|·|B|. Both paths multiply the same slices, in another order.
-ROUNDS, CALLS = 3, 4  # the best of so many rounds, each of calls back to back
 _LONGEST_NS = 100e6  # several times what the largest point should take on an MI100
 _HOPELESS = 2  # times the library's. The kernel saves launches and passes over D, whatever k is.
 
@@ -70,11 +70,7 @@ class Paths:
             _compare(
                 f"{batch}×{m}×{n}×{k}", np.array(k), fused.product(recipe), library.product(recipe)
             )
-            # In turns, so that a change of the clock's rate touches both.
-            rounds = [
-                (fused.time(recipe, CALLS), library.time(recipe, CALLS)) for _ in range(ROUNDS)
-            ]
-        return Timing(point, *(min(times) // CALLS for times in zip(*rounds, strict=True)))
+            return Timing(point, *race([(fused, recipe), (library, recipe)]))
 
 
 def run(index: int, timed: bool) -> list[Timing]:

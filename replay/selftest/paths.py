@@ -1,5 +1,6 @@
 """The checks that set the fused kernel, the library path and the native GEMM side by side."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack
 
 import numpy as np
@@ -9,8 +10,9 @@ from replay.cdna import choice as choosing
 from replay.cdna.shapes import EVERY_SHAPE
 from replay.cdna.trial import Paths
 from replay.devices import Device, devices
-from replay.executor import Executor, Product
+from replay.executor import Executor
 from replay.images import Image, cdna_image, cdna_source, image_for
+from replay.race import race
 from replay.selftest import calls
 from replay.selftest.finding import Finding, Status, verdict
 from replay.selftest.numerics import REFINE, error, guard_faults, multiply, normal
@@ -20,7 +22,6 @@ from tracer.errors import GemmtraceError
 
 _SIZES = (128, 256, 512, 1024, 2048, 4096, 8192)
 _LONG_NS = 25e6  # after a product that takes this long, the next size is not tried
-_REPEATS = 4
 
 
 def fused(backend: Backend) -> Finding:
@@ -63,45 +64,43 @@ def choice(backend: Backend, again: bool = False) -> Finding:
 
 
 def speed(backend: Backend) -> Finding:
-    """Square products, from operands that are on the device, each the best of a few."""
+    """Square products, of operands that are on the device already."""
     image = None if backend == Backend.CPU else _fused_image(devices(backend)[0])
     if backend == Backend.ROCM and not image_for(devices(backend)[0], fused=True).shapes:
         image = None  # it may be wrong, or crash
     rows = []
     with ExitStack() as stack:
-        library = stack.enter_context(Executor([REFINE], backend, fused=False))
-        paths = {"refine" if backend == Backend.CPU else "library": library}
+        name = "emulated" if backend == Backend.CPU else "library"
+        paths = {name: stack.enter_context(Executor([REFINE], backend, fused=False))}
         if image:
             paths["fused"] = stack.enter_context(Executor([REFINE], backend, image=image))
         for n in _SIZES:
-            a, b = normal(n, n, n)
-            operands = a[None], b[None], np.zeros((1, n, n), np.float32)
-            native = library.multiply(None, *operands, repeats=_REPEATS)
-            products = [
-                each.multiply(REFINE, *operands, repeats=_REPEATS) for each in paths.values()
-            ]
-            ratios = [_ratio(native, each) for each in products]
-            rate = f"{2e-3 * n**3 / max(1, native.duration_ns):.3g}"
-            rows.append((str(n), terminal.duration(native.duration_ns), rate, *ratios))
-            if max(each.duration_ns for each in products) > _LONG_NS:
+            native_ns, *refined_ns = _times(n, list(paths.values()))
+            ratios = [f"{native_ns / each:.2f}×" for each in refined_ns]
+            rate = f"{2e-3 * n**3 / native_ns:.3g}"
+            rows.append((str(n), terminal.duration(native_ns), rate, *ratios))
+            if max(refined_ns) > _LONG_NS:
                 break
     heads = (">n", ">native", ">TFLOP/s", *(f">{name}" for name in paths))
-    last = " and ".join(
-        f"{ratio} by the {name} path" for name, ratio in zip(paths, ratios, strict=True)
-    )
-    summary = f"at n = {n}, refine's speed against native is {last}"
-    if backend == Backend.CPU:
-        summary = f"at n = {n}, refine runs at {ratios[0]} the native speed: a CPU only emulates it"
+    last = " and ".join(f"{ratio} ({name})" for name, ratio in zip(paths, ratios, strict=True))
+    summary = f"at n = {n}, refine runs at {last} the speed of the native sgemm"
     return Finding(summary, details=terminal.table(heads, rows))
 
 
-def _ratio(native: Product, refined: Product) -> str:
-    """A time is worth nothing unless the work was done."""
-    if refined.reason != Reason.REWRITTEN:
-        raise GemmtraceError(f"refine ran natively: {refined.reason.text}")
-    if not np.linalg.norm(refined.output - native.output) <= 1e-5 * np.linalg.norm(native.output):
-        raise GemmtraceError(f"at n = {native.output.shape[1]}, refine and native results differ")
-    return f"{native.duration_ns / max(1, refined.duration_ns):.2f}×"
+def _times(n: int, executors: Sequence[Executor]) -> list[int]:
+    """Of the native product, and then of each executor's refined one, if they all agree."""
+    a, b = normal(n, n, n)
+    c = np.zeros((1, n, n), np.float32)
+    with ExitStack() as stack:
+        problems = [stack.enter_context(each.resident(a[None], b[None], c)) for each in executors]
+        refined = [each.product(REFINE) for each in problems]
+        native = problems[0].product(None).output
+        for product in refined:
+            if product.reason != Reason.REWRITTEN:
+                raise GemmtraceError(f"at n = {n}, refine ran natively: {product.reason.text}")
+            if not np.linalg.norm(product.output - native) <= 1e-5 * np.linalg.norm(native):
+                raise GemmtraceError(f"at n = {n}, the refined and the native results differ")
+        return race([(problems[0], None), *((each, REFINE) for each in problems)])
 
 
 def _fused_image(device: Device) -> Image | None:
