@@ -14,10 +14,12 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from scipy.optimize import nnls
 
+from passes.names import parse_recipe
 from replay.abi import Reason
 from replay.costs import Shapes
-from replay.costs.model import Kind, fit, predict
+from replay.costs.model import Kind, Model, predict, terms
 from replay.devices import devices
 from replay.executor import Executor
 from replay.sweep.bench import VENDOR, name_of
@@ -29,6 +31,7 @@ from tracer.terminal import table
 
 OTHERS = "fp16, tf32, demote(bf16), bf16x3, int8, quantize(1,1,0), refine(1,1,0, format=tf32)"
 FOLDS = 5
+PROGRAM_TIMES = Path(__file__).parent.parent / "tests" / "recorded" / "hopper_times.txt"
 
 
 def grid():
@@ -74,6 +77,14 @@ def measure(backend, seconds):
                     }
 
 
+def fit(shapes, seconds, multiprocessors):
+    """The least relative error. Long calls weigh more, as a program's time is in them."""
+    weights = np.cbrt(seconds)
+    rows = terms(shapes, multiprocessors) * (weights / seconds)[:, None]
+    scales = rows.max(axis=0)
+    return nnls(rows / scales, weights)[0] / scales
+
+
 def fitted(rows):
     """The model's file, and for each recipe the relative errors of shapes left out of a fit."""
     multiprocessors = int(rows[0]["multiprocessors"])
@@ -84,7 +95,7 @@ def fitted(rows):
             for key in ("m", "n", "k", "batch", "seconds")
         )
         shapes, folds = Shapes(*sizes), np.arange(len(seconds)) % FOLDS
-        constants[name] = [float(f"{abs(x):.4g}") for x in fit(shapes, seconds, multiprocessors)]
+        constants[name] = [float(f"{x:.4g}") for x in fit(shapes, seconds, multiprocessors)]
         errors[name] = np.empty(len(seconds))
         for held in (folds == fold for fold in range(FOLDS)):
             without = fit(shapes[~held], seconds[~held], multiprocessors)
@@ -101,6 +112,14 @@ def fitted(rows):
         "kinds": kinds,
     }
     return members, errors | {"all": every}
+
+
+def against_a_program(model):
+    """The model's speed-ups of (1,1,0) over those that a C program had, and the program's."""
+    m, n, k, batch, beta, native, refined, _ = np.loadtxt(PROGRAM_TIMES).T
+    shapes = Shapes(m, n, k, batch, reads_c=beta != 0)
+    guess = model.seconds(shapes, None) / model.seconds(shapes, parse_recipe("refine"))
+    return guess / (native / refined), native / refined
 
 
 def as_json(members):
@@ -142,6 +161,11 @@ def main():
     )
     print(f"{members['hardware']}: how far the model is off on held-out shapes ({FOLDS} folds)")
     print(*table(("recipe", ">shapes", ">median", ">90%", ">worst"), lines), sep="\n")
+    ratios, _ = against_a_program(Model.read(options.output))
+    print(
+        f"Its speed-ups of (1,1,0) over a C program's on an H200, on {len(ratios)} other shapes: "
+        "{:.2f} at the median, from {:.2f} to {:.2f}".format(*np.quantile(ratios, (0.5, 0, 1)))
+    )
 
 
 if __name__ == "__main__":

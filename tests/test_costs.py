@@ -5,6 +5,7 @@ import codecs
 import numpy as np
 import pytest
 
+from benchmarks.costs import against_a_program
 from passes.names import parse_recipe
 from replay.costs import Shapes, load_costs
 from replay.sweep_options import target_option
@@ -48,18 +49,22 @@ def test_a_format_that_the_hardware_lacks_has_no_time():
 def test_hopper_agrees_with_programs_timed_apart_from_the_fit():
     costs, large = load_costs(), square([4096, 8192])
     assert large.flop / costs.seconds(large, None) == pytest.approx(51e12, rel=0.15)
-    assert gain(costs, large, REFINE) == pytest.approx(3.8, rel=0.25)
-    assert gain(costs, Shapes([64, 1], [64, 4096], [64, 4096]), REFINE).max() < 1
+    assert gain(costs, large, REFINE) == pytest.approx(3.9, rel=0.25)
+    assert gain(costs, Shapes([64, 512, 1], [64, 512, 4096], [64, 512, 4096]), REFINE).max() < 1
+    ratios, gains = against_a_program(costs)
+    assert np.median(ratios) == pytest.approx(1, abs=0.2)
+    assert ratios.min() > 1 / 2 and ratios.max() < 2
+    assert np.all((ratios * gains)[gains > 1.5] > 1)
 
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_estimates_are_labelled_and_grow_with_the_work(target):
     costs, shapes = load_costs(target), random_shapes()
     assert costs.label.startswith("estimated")
-    doubled = Shapes(shapes.m, shapes.n, shapes.k, 2)
+    more = Shapes(shapes.m, shapes.n, shapes.k, 16)
     for recipe in (None, FP16, REFINE, parse_recipe("refine(2,2,1)")):
         assert np.all(costs.seconds(shapes, recipe) > 0)
-        assert np.all(costs.seconds(doubled, recipe) >= costs.seconds(shapes, recipe))
+        assert np.all(costs.seconds(more, recipe) >= costs.seconds(shapes, recipe))
         assert costs.seconds(Shapes([0, -3], 8, 0), recipe).tolist() == [0, 0]
     large = square(8192)
     assert costs.seconds(large, parse_recipe("refine(2,2,1)")) > costs.seconds(large, REFINE)

@@ -147,10 +147,10 @@ def test_the_front_is_what_a_scan_by_time_finds():
 
 
 def test_a_time_is_the_warm_median_of_one_call():
-    durations = iter([10**9, 10**6, 3 * 10**6, 10**8, *[2 * 10**6] * 9])
-    assert warm_seconds(lambda calls: calls * next(durations)) == pytest.approx(2e-3)
-    # The events' own 5 µs must not swamp a call of 2 µs.
-    assert warm_seconds(lambda calls: 5000 + calls * 2000) == pytest.approx(2e-6, rel=0.1)
+    durations = iter([10**9, 3 * 10**6, 10**8, 4 * 10**6])
+    assert warm_seconds(lambda calls: calls * next(durations)) == pytest.approx(4e-3)
+    for call in (2_000, 60_000, 900_000):  # after 20 µs between the event and the launch
+        assert warm_seconds(lambda n, ns=call: 20_000 + n * ns) == pytest.approx(call / 1e9)
 
 
 def test_a_few_shapes_stand_for_a_site_of_many(tmp_path):
@@ -266,6 +266,7 @@ def test_a_gpu_is_found_and_timed_by_its_events(work, trace, report, host):
     there = json.loads(work.run(*command, "--recipes", "vendor-tf32, refine(1,0,0)").stdout)
     assert there["measured"] and there["timing"] == f"measured on {there['hardware']}"
     assert all(row["seconds"] > 0 and row["cpu_seconds"] is None for row in there["total"])
+    assert "expect no recipe to gain" in "".join(there["notes"])
     native, vendor, refined = (row["rel_fro"] for row in there["total"])
     here = by_name(site(report, "plain.py:1"))
     assert native < 3e-7
@@ -275,7 +276,7 @@ def test_a_gpu_is_found_and_timed_by_its_events(work, trace, report, host):
 
 
 def test_the_benchmark_finds_the_constants_behind_its_times(tmp_path):
-    truth, grid = [2e-5, 0, 1e-12, 2e-13, 1e-15, 1e-8], benchmark.grid()[:40]
+    truth, grid = [2e-5, 0, 1e-12, 0, 2e-13, 0, 1e-15, 2e-15, 1e-8], benchmark.grid()[:40]
     rows = [
         dict(zip(("m", "n", "k", "batch"), shape, strict=True))
         | {"recipe": REFINE, "seconds": time, "hardware": "a GPU", "multiprocessors": 100}

@@ -1,6 +1,5 @@
 """A GPU's times as sums of a few terms, whose constants `benchmarks/costs.py` fits to it."""
 
-import itertools
 import json
 import math
 from dataclasses import dataclass
@@ -18,9 +17,21 @@ from tracer.schema import Array
 NATIVE = "native"
 VENDOR_TF32 = "vendor-tf32"
 HOPPER = Path(__file__).with_name("hopper.json")
-TERMS = ("call", "depth", "operand_byte", "output_byte", "flop", "wave")
+TERMS = (
+    "call",
+    "depth",
+    "operand_byte",
+    "tiled_byte",
+    "output_byte",
+    "ramp",
+    "flop",
+    "tiled_flop",
+    "wave",
+)
 
-_TILE = 128
+_TILE, _TILE_K = 128, 64
+_NO_GAIN = 1.01  # over 1, so that a tie goes to native
+_ARITHMETIC = slice(TERMS.index("ramp"), None)
 # Hopper's peak rates over that for fp32, for the types whose native calls were not measured.
 _NATIVE_SPEEDS = np.array(
     [{DType.FP16: 14.8, DType.BF16: 14.8, DType.INT8: 29.5}.get(dtype, 1) for dtype in DType]
@@ -31,38 +42,33 @@ def terms(shapes: Shapes, multiprocessors: int) -> Array:
     """A row for each call, and a column for each of TERMS.
 
     `depth` is k, which one tile, or a chain of launches, must walk however narrow the call is.
-    `wave` is k for each round of tiles over the multiprocessors, full or not.
+    `tiled` terms count whole tiles. `wave` is k for each round of tiles over the multiprocessors.
+    `ramp` grows more slowly than the operations, as only large calls reach the full rate.
     """
-    tiles = shapes.batch * np.ceil(shapes.m / _TILE) * np.ceil(shapes.n / _TILE)
+    m, n = (np.ceil(x / _TILE) * _TILE for x in (shapes.m, shapes.n))
+    tiled = Shapes(m, n, np.ceil(shapes.k / _TILE_K) * _TILE_K, shapes.batch, shapes.dtype)
     depth = shapes.k * shapes.real_products
     columns = (
         np.ones(len(shapes)),
         depth,
         shapes.operand_bytes,
+        tiled.operand_bytes,
         shapes.output_bytes,
+        (shapes.flop / shapes.share) ** (2 / 3),
         shapes.flop / shapes.share,
-        depth * np.ceil(tiles / multiprocessors),
+        tiled.flop,
+        depth * np.ceil(tiled.outputs / _TILE**2 / multiprocessors),
     )
     return np.stack(columns, axis=1) * (shapes.outputs > 0)[:, None]
 
 
+def without_false_gains(shapes: Shapes, seconds: Array, native: Array) -> Array:
+    """A recipe's times, made no shorter than native's where both are only those of launching."""
+    return np.where(shapes.launch_bound, np.maximum(seconds, native * _NO_GAIN), seconds)
+
+
 def predict(shapes: Shapes, constants: ArrayLike, multiprocessors: int) -> Array:
     return np.asarray(terms(shapes, multiprocessors) @ np.asarray(constants))
-
-
-def fit(shapes: Shapes, seconds: Array, multiprocessors: int) -> Array:
-    """The constants with the least relative error, none of them negative.
-
-    There are so few that every choice of which are zero can be tried.
-    """
-    relative = terms(shapes, multiprocessors) / seconds[:, None]
-    scales = relative.max(axis=0)
-    fits = []
-    for used in itertools.product((0, 1), repeat=len(TERMS)):
-        found = np.linalg.lstsq(relative / scales * used, np.ones(len(seconds)))[0] * used / scales
-        if found.min() >= 0:
-            fits.append(found)
-    return np.asarray(min(fits, key=lambda found: np.square(relative @ found - 1).sum()))
 
 
 @dataclass(frozen=True)
@@ -110,13 +116,13 @@ class Model:
 
     def seconds(self, shapes: Shapes, recipe: Recipe | None) -> Array:
         if recipe:
-            return predict(shapes, self._constants(recipe), self.multiprocessors)
+            return self._rewritten(shapes, self._constants(recipe))
         counts = terms(shapes, self.multiprocessors)
-        counts[:, -2:] *= (shapes.share / _NATIVE_SPEEDS[shapes.dtype])[:, None]
+        counts[:, _ARITHMETIC] *= (shapes.share / _NATIVE_SPEEDS[shapes.dtype])[:, None]
         return np.asarray(counts @ self.constants[NATIVE])
 
     def vendor_tf32(self, shapes: Shapes) -> Array:
-        return predict(shapes, self.constants[VENDOR_TF32], self.multiprocessors)
+        return self._rewritten(shapes, self.constants[VENDOR_TF32])
 
     def notes(self, shapes: Shapes) -> list[str]:
         notes = []
@@ -130,6 +136,10 @@ class Model:
             notes.append("only fp32 calls were measured: the others' times are scaled from theirs")
         return notes
 
+    def _rewritten(self, shapes: Shapes, constants: ArrayLike) -> Array:
+        seconds = predict(shapes, constants, self.multiprocessors)
+        return without_false_gains(shapes, seconds, self.seconds(shapes, None))
+
     def _constants(self, recipe: Recipe) -> Array:
         """Its own, or those of the most similar recipe, scaled by their products and slices."""
         if recipe.name in self.constants:
@@ -137,7 +147,8 @@ class Model:
         kind = Kind.of(recipe)
         name, known = min(self.kinds.items(), key=lambda item: kind.distance(item[1]))
         products, slices = kind.products / known.products, kind.slices / known.slices
-        return np.multiply(self.constants[name], [1, products, slices, 1, products, products])
+        scales = [1, products, slices, slices, 1, products, products, products, products]
+        return np.multiply(self.constants[name], scales)
 
 
 @cache

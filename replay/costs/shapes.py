@@ -12,6 +12,7 @@ from tracer.model import Site
 from tracer.schema import ITEM_SIZES, Array
 from tracer.table import Table
 
+_LEAST_FLOP = 4e8
 _ITEM_SIZES = np.array([size or 4 for size in ITEM_SIZES.values()], float)
 
 
@@ -28,6 +29,7 @@ class Shapes:
     """Whether the call writes only a triangle."""
     site: Array
     """Its `Site`, or None. Only a user's table may tell sites apart."""
+    reads_c: Array
 
     def __init__(
         self,
@@ -38,9 +40,10 @@ class Shapes:
         dtype: ArrayLike = DType.FP32,
         triangle: ArrayLike = False,
         site: Any = None,
+        reads_c: ArrayLike = False,
     ) -> None:
-        *sizes, types, triangles, self.site = np.broadcast_arrays(
-            *np.atleast_1d(m, n, k, batch, dtype, triangle, site)
+        *sizes, types, triangles, self.site, self.reads_c = np.broadcast_arrays(
+            *np.atleast_1d(m, n, k, batch, dtype, triangle, site, reads_c)
         )
         # As floats, whose products cannot wrap around. An invalid call may have a negative size.
         self.m, self.n, self.k, self.batch = (np.maximum(x.astype(float), 0) for x in sizes)
@@ -51,7 +54,8 @@ class Shapes:
         """Those of a trace's table of calls, or of some of its rows, given the trace's sites."""
         site = np.array(sites, object)[calls["site"]] if sites else None
         m, n, k, batch = (calls[name] for name in ("m", "n", "k", "batch"))
-        return cls(m, n, k, batch, calls["a_type"], calls["fill"] != Fill.FULL, site)
+        triangle, reads_c = calls["fill"] != Fill.FULL, calls["c_used"] != 0
+        return cls(m, n, k, batch, calls["a_type"], triangle, site, reads_c)
 
     def __len__(self) -> int:
         return len(self.m)
@@ -91,4 +95,14 @@ class Shapes:
 
     @property
     def output_bytes(self) -> Array:
-        return np.asarray(self.outputs * self.item_size)
+        """Those of D, and of C if it is read."""
+        return np.asarray(self.outputs * self.item_size * (1 + self.reads_c))
+
+    @property
+    def launch_bound(self) -> Array:
+        """Whether a GPU does the call's arithmetic in less time than a recipe takes to launch.
+
+        Such a call's time is the host's, and depends on the caller. In a program no recipe has been
+        seen to gain on one, and `profitable` draws the same line (native/profit.c).
+        """
+        return np.asarray(self.flop < _LEAST_FLOP)

@@ -16,7 +16,7 @@ from replay.sweep.bench import CORNER, VENDOR, Candidate, Outcome, Setting, name
 from replay.sweep.cases import Case
 from replay.sweep.results import Block, Row, ShapeResult, SiteResult, Sweep, combine, mark_front
 from tracer import naming
-from tracer.abi import Backend, Fill
+from tracer.abi import Backend
 from tracer.errors import GemmtraceError
 from tracer.progress import track
 from tracer.schema import Array
@@ -101,7 +101,7 @@ def _block(
             timed.append(replace(row, seconds=seconds))
         else:
             timed.append(replace(row, problem="the target has no time for it"))
-    moved = shapes.operand_bytes + shapes.output_bytes * (1 + trace.calls["c_used"][ids])
+    moved = shapes.operand_bytes + shapes.output_bytes
     return Block(mark_front(timed), len(ids), float(shapes.flop.sum()), float(moved.sum()))
 
 
@@ -141,13 +141,23 @@ def _notes(
         yield from costs.notes(Shapes.of(trace.calls[ids], trace.sites))
         if any(row.guarded for _, outcome in done for row in outcome.rows):
             yield "the estimates leave out the guard's safe path, which is slower than native"
-    elif triangles := np.count_nonzero(trace.calls["fill"][ids] != Fill.FULL):
-        yield (
-            f"{counted(triangles, 'call')} wrote a triangle, and were timed as whole products: "
-            "natively they may take half as long"
-        )
+    else:
+        yield from _timing_notes(Shapes.of(trace.calls[ids]))
     if setting.arithmetic != IEEE:
         yield "the recipes' errors come from an emulation, and native's from this CPU's own BLAS"
     elif setting.backend == Backend.CPU:
         yield "errors are of IEEE sums, and a GPU's may be larger: --arithmetic emulates one"
     yield from sorted({note for _, outcome in done for note in outcome.notes})
+
+
+def _timing_notes(shapes: Shapes) -> Iterator[str]:
+    if small := np.count_nonzero(shapes.launch_bound):
+        yield (
+            f"for {counted(small, 'call')} the time is mostly that of launching, which differs in "
+            "your program: expect no recipe to gain there, whatever the table shows"
+        )
+    if triangles := np.count_nonzero(shapes.triangle):
+        yield (
+            f"{counted(triangles, 'call')} wrote a triangle, and were timed as whole products: "
+            "natively they may take half as long"
+        )

@@ -13,14 +13,16 @@ from passes.plan import DOUBLE, SINGLE
 from passes.recipe import Recipe
 from replay.abi import Reason
 from replay.costs import Shapes
+from replay.costs.model import without_false_gains
 from replay.executor import Executor
 from tracer.abi import Backend, DType
 from tracer.schema import Array, element_type
 
-_BURST_NS = 300_000
+_LONG_NS = 2_000_000
+_BURST_NS = 400_000
 _MOST_IN_A_BURST = 32
-_BUDGET_NS = 20_000_000
-_MOST_BURSTS = 9
+_BUDGET_NS = 10_000_000
+_MOST_READINGS = 9
 _POOL = 1_000_003  # a prime, so that no two rows of a matrix are alike
 _RUNNABLE = SINGLE + DOUBLE
 
@@ -28,15 +30,20 @@ _RUNNABLE = SINGLE + DOUBLE
 def warm_seconds(time: Callable[[int], int], fewest: int = 3) -> float:
     """The median time of one call, given the nanoseconds that any number take back to back.
 
-    The first call is not counted. Short ones go in bursts, as an event itself takes microseconds.
+    The first call is not counted. Short ones are read in bursts, less a reading of one call, which
+    takes out the time between the first event and the first launch.
     """
     time(1)
     first = max(1, time(1))
-    burst = min(_MOST_IN_A_BURST, math.ceil(_BURST_NS / first))
-    count = min(_MOST_BURSTS, max(fewest, _BUDGET_NS // (burst * first)))
-    times = [first] if burst == 1 else []
-    times += [time(burst) for _ in range(count - len(times))]
-    return 1e-9 * statistics.median(times) / burst
+    if first > _LONG_NS:
+        count = max(fewest, min(_MOST_READINGS, _BUDGET_NS // first))
+        return 1e-9 * statistics.median([first, *(time(1) for _ in range(count - 1))])
+    burst = min(_MOST_IN_A_BURST, 1 + math.ceil(_BURST_NS / first))
+    count = max(fewest, min(_MOST_READINGS, _BUDGET_NS // ((burst + 2) * first)))
+    readings = [(time(1), time(1 + burst)) for _ in range(count)]
+    one, more = map(statistics.median, zip(*readings, strict=True))
+    # On a busy machine the difference may be mere noise.
+    return 1e-9 * float(max((more - one) / burst, more / (1 + burst) / 2))
 
 
 def random_matrix(shape: tuple[int, int, int], dtype: DType, skip: int = 0) -> Array:
@@ -81,7 +88,8 @@ class MeasuredCosts:
 
     def seconds(self, shapes: Shapes, recipe: Recipe | None) -> Array:
         """Inf where the recipe cannot be had. For types that cannot be run, native is fp32's."""
-        return self._times(shapes, recipe, tf32=False)
+        times = self._times(shapes, recipe, tf32=False)
+        return without_false_gains(shapes, times, self.seconds(shapes, None)) if recipe else times
 
     def vendor_tf32(self, shapes: Shapes) -> Array:
         with self._executor(None).vendor_tf32():
