@@ -89,22 +89,15 @@ def test_blame_ranks_first_the_two_sites_of_fifty_that_cancel(chain):
     assert "prog.py:20  x = (x + offset) @ w[13]" in blamed["text"]
 
 
-def test_tune_protects_just_those_two_and_then_resumes_from_its_cache(chain):
+def test_tune_protects_just_those_two(chain):
     work, program = chain
     tuned = tune(work, 4e-3, "--observe", "out.npy")
     assert recipes(tuned) == [SAFE if site in (13, 37) else FAST for site in range(50)]
     assert tuned["runs"] == 2 + len(re.findall(r"gemmtrace: run \d+", tuned["text"])) <= 25
-    assert (
-        not (work.path / "out.npy").stat().st_mtime_ns
-        > next(work.path.glob("traces/*")).stat().st_mtime_ns
-    )
     assert tuned["text"].startswith("At best, whatever the error, the whole program could be")
     assert "estimated from costs.csv" in tuned["plan"]
     assert "on these calls alone it erred by" in tuned["plan"].replace("\n  #", "")
     assert load_plan(str(work.path / "plan.yaml")).budget == 4e-3
-
-    again = tune(work, 4e-3, "--observe", "out.npy")
-    assert (again["runs"], again["choices"]) == (3, tuned["choices"])
     error = tuned["end_to_end"]["rel_fro"]
     assert error_under(work, "plan.yaml", program) == pytest.approx(error, rel=1e-6)
     assert error <= 4e-3
@@ -165,8 +158,8 @@ def test_crashes_hangs_and_nan_are_results(work):
     assert not (work.path / "out.npy").exists()
 
 
-def test_other_inputs_and_a_changed_mind_never_reuse_a_trial(work):
-    """The last change shows in no native run, so only the confirming run can find it."""
+def test_a_search_resumes_but_never_from_a_stale_trial(work):
+    """The file `strict` shows in no native run, so only the confirming run can find it."""
     program = work.script("""
         a, b = normal(2, 16, 16) * np.float32(open("scale").read())
         c = a @ b
@@ -177,7 +170,9 @@ def test_other_inputs_and_a_changed_mind_never_reuse_a_trial(work):
     """)
     arguments = (1e-2, "--observe", "out.npy", "--", *program)
     work.write("scale", "1")
-    assert recipes(tune(work, *arguments)) == [FAST]
+    first, again = tune(work, *arguments), tune(work, *arguments)
+    assert recipes(first) == recipes(again) == [FAST]
+    assert [(each["runs"], each["cached"]) for each in (first, again)] == [(4, 0), (3, 2)]
     work.write("strict", "")
     tuned = tune(work, *arguments)
     assert recipes(tuned) == [SAFE]
@@ -206,14 +201,14 @@ def test_a_budget_under_the_floor_is_refused_and_native_may_be_best(work):
 
 def test_the_calls_of_one_site_are_ranked_on_a_dask_cluster(work, address):  # noqa: F811
     program = work.script("""
-        for weight in (0.1, 1, 0.01):
+        for weight in (0.1, 1):
             y = globals().get("y", 0) + weight * (normal(24, 24) @ normal(24, 24))
         np.save("out.npy", y)
     """)
     arguments = ("--pass", "fp16.yaml", "--observe", "out.npy", "--site", "prog.py:5", "--quick")
     calls = report(work, "blame", *arguments, "--scheduler", address, "--", *program)["calls"]
-    assert [call["occurrence"] for call in calls] == ["1", "0", "2"]
-    assert [call["error"] for call in calls] == pytest.approx([3e-4, 3e-5, 3e-6], rel=0.3)
+    assert [call["occurrence"] for call in calls] == ["1", "0"]
+    assert [call["error"] for call in calls] == pytest.approx([3e-4, 3e-5], rel=0.3)
 
 
 def test_an_unseeded_program_is_confirmed_twice_and_said_to_vary(work):

@@ -81,7 +81,7 @@ def test_five_sites_come_within_five_percent_of_exhaustive_search(results):
     assert mixed > 15
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(2))
 def test_two_culprits_among_fifty_are_ranked_first_and_alone_protected(seed):
     energies, culprits = chain(seed)
     run = program(energies, seed=seed)

@@ -35,6 +35,7 @@ from tracer.selector import Selector
 from tracer.text import counted
 from tracer.trace import Trace
 
+_AS_PLANNED = (Reason.REWRITTEN, Reason.NOT_SELECTED, Reason.KEPT)
 _MOST_SITES_SELECTED = 1000  # a selection must fit in one environment variable
 
 
@@ -221,23 +222,21 @@ def _measurement(setup: Setup, pair: Pair, units: Array) -> Measurement:
         return Measurement({}, f"the sinks cannot be compared: {cause}")
     if failed := next((name for name, error in outcome.parts.items() if error.failed), None):
         return Measurement({}, f"{failed} has NaN or Inf in other places than natively")
-    reasons, count = run.notes["reason"], units.max(initial=-1) + 1
-    own = np.append(units, -1)[pair.matching.places]
-    noted = (run.notes["call"] >= 0) & (own >= 0)
-    rewritten = noted & (reasons == Reason.REWRITTEN)
-    refused = reasons[
-        noted & ~np.isin(reasons, (Reason.REWRITTEN, Reason.NOT_SELECTED, Reason.KEPT))
-    ]
+    own, count = np.append(units, -1)[pair.matching.places], units.max(initial=-1) + 1
+    reasons = np.where(run.notes["call"] >= 0, run.notes["reason"], Reason.UNKNOWN)
+    rewritten = (own >= 0) & (reasons == Reason.REWRITTEN)
+    refused = reasons[(own >= 0) & ~np.isin(reasons, _AS_PLANNED)]
     seconds = np.full(count, np.nan)
     if not other_path and np.any(run.trace.calls["backend"] != Backend.CPU):
         times = warm_seconds(run.trace, run.notes["rule"])
         seconds = np.bincount(own[own >= 0], times[own >= 0], count)
     resolution = max((each.resolution for each in outcome.observed.values()), default=0.0)
-    measurement = Measurement(outcome.parts, "", True, other_path, resolution, seconds.tolist())
-    return replace(
-        measurement,
+    obstacle = f"{counted(len(refused), 'call')}: {Reason(refused[0]).text}" if len(refused) else ""
+    return Measurement(
+        outcome.parts,
+        other_path=other_path,
+        resolution=resolution,
+        seconds=seconds.tolist(),
         rewritten=np.bincount(own[rewritten], minlength=count).tolist(),
-        obstacle=f"{counted(len(refused), 'call')}: {Reason(refused[0]).text}"
-        if len(refused)
-        else "",
+        obstacle=obstacle,
     )

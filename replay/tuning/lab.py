@@ -188,7 +188,7 @@ class Lab:
             index = missing[at]
             found[index] = result
             self.runs += 1
-            if result.lasting:
+            if result.lasting and not result.obstacle:  # which may be a passing want of memory
                 self.cache.put(names[index], asdict(result))
             error = f"error {worst(result.parts.values()).rel_fro:.1e}"
             outcome = f"failed: {first_line(result.failure)}" if result.failure else error

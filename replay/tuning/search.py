@@ -24,7 +24,7 @@ _MOST_RELUCTANT = 4
 _CUTS = 8  # how many places in a strand's calls are considered for a change of recipe
 # Shares of the time, that each of these must stand to gain.
 _WORTH_A_SPLIT = 0.02
-_WORTH_A_SPLIT_IN_TIME = 0.04
+_WORTH_A_SPLIT_IN_TIME = 0.025
 _WORTH_A_RULE = 0.015
 _WORTH_A_CANDIDATE = 0.002
 

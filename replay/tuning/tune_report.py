@@ -1,5 +1,6 @@
 """What a tuning found: as text, as a plan with comments, and as JSON."""
 
+import re
 import shlex
 import textwrap
 from collections.abc import Iterator
@@ -26,6 +27,7 @@ from tracer.text import counted, printable
 
 _ROWS_SHOWN = 12
 _WIDTH = 100
+_GLUE = "\0"  # which printable text never holds
 _TIGHT = 0.8  # of the budget
 _ODD = 3  # a factor between a prediction and its trial
 
@@ -39,17 +41,19 @@ class _Row:
     recipe: Recipe | None
     label: str
     calls: int
-    shapes: str
+    work: str
+    """Its calls and their shapes, in words."""
     native: float
     seconds: float
     reason: str
     """Why it is not faster, if it could be or is native."""
 
     @property
-    def part(self) -> str:
-        """Which of its site's calls it has, unless all."""
+    def title(self) -> str:
+        """Its site, and which of that site's calls it has, unless all."""
         entries = replace(self.where, site=()).entries()
-        return ", ".join(f"{key} {value}" for key, value in entries.items())
+        part = ", ".join(f"{key} {value}" for key, value in entries.items())
+        return f"{self.label} ({part})" if part else self.label
 
 
 def ceiling(tuning: Tuning) -> list[str]:
@@ -81,7 +85,7 @@ def summary(tuning: Tuning, every_row: bool, output: Path | None) -> list[str]:
                 f"{row.calls:,}",
                 _time(row.native),
                 _time(row.seconds),
-                f"{row.label} ({row.part})" if row.part else row.label,
+                row.title,
             )
             for row in shown
         ),
@@ -99,25 +103,27 @@ def summary(tuning: Tuning, every_row: bool, output: Path | None) -> list[str]:
 
 def plan_text(tuning: Tuning) -> str:
     """The plan that was run, or one that rewrites nothing, as a pipeline."""
-    trace, rows = tuning.lab.trace, _rows(tuning)
+    rows = _rows(tuning)
     plan = tuning.plan(tuning.choice or (NATIVE,) * len(tuning.units))
-    lines = [*_comment(*_verdict(tuning), *_footnotes(tuning))]
-    head, *tail = replace(plan, rules=()).to_yaml().splitlines()
-    lines.append("passes:" if plan.rules else head)
-    for row in rows:
-        what = f"{row.label}: {counted(row.calls, 'call')} of {row.shapes}"
-        if row.recipe:
-            saved = terminal.percent((row.native - row.seconds) / tuning.times.native)
-            times = f"{_time(row.seconds)} instead of {_time(row.native)}"
-            bought = f"{times}, which saves {saved} of all GEMM time."
-            lines += _comment(f"{what}.", f"{bought} {row.reason}", indent="  ")
-            lines += Plan((Rule(row.where, row.recipe),)).to_yaml(trace).splitlines()[1:]
-        else:
-            part = f" ({row.part})" if row.part else ""
-            lines += _comment(
-                f"Native: {what}{part}, {_time(row.native)}. {row.reason}", indent="  "
-            )
-    return "\n".join([*lines, *tail, ""])
+    no_passes, *settings = replace(plan, rules=()).to_yaml().splitlines()
+    lines = [*_comment(*_verdict(tuning), "", *_footnotes(tuning)), ""]
+    lines.append("passes:" if plan.rules else no_passes)
+    for row in (row for row in rows if row.recipe):
+        saved = terminal.percent((row.native - row.seconds) / tuning.times.native)
+        bought = (
+            f"{_time(row.seconds)} instead of {_time(row.native)}, which saves {saved} of all "
+            f"GEMM time. {row.reason}"
+        )
+        lines += _comment(f"{row.label}, {row.work}.", bought, indent="  ")
+        lines += Plan((Rule(row.where, row.recipe),)).to_yaml(tuning.lab.trace).splitlines()[1:]
+        lines.append("")
+    if native := [row for row in rows if not row.recipe]:
+        lines += [""] * (not plan.rules)
+        lines.append("# These stay native, as does any site that this plan does not name.")
+        for row in native:
+            lines += _comment(f"- {row.title}, {row.work}, {_time(row.native)}. {row.reason}")
+        lines.append("")
+    return "\n".join([*lines, *settings, ""])
 
 
 def to_json(tuning: Tuning) -> dict[str, Any]:
@@ -265,7 +271,7 @@ def _rows(tuning: Tuning) -> list[_Row]:
                 tuning.recipes[stretch.option - 1] if stretch.option else None,
                 labels[site],
                 len(ids),
-                shapes(tuning.lab.trace.calls[ids]),
+                f"{counted(len(ids), 'call')} of {shapes(tuning.lab.trace.calls[ids])}",
                 float(table[members, NATIVE].sum()),
                 float(table[members, stretch.option].sum()),
                 _reason(tuning, stretch),
@@ -281,7 +287,11 @@ def _reason(tuning: Tuning, stretch: Stretch) -> str:
     known = tuning.findings.seconds[members]
     seconds = np.where(np.isinf(known), tuning.times.seconds[members], known).sum(axis=0)
     if seconds[fastest := int(seconds.argmin())] >= seconds[stretch.option]:
-        return "" if stretch.option else "No recipe is faster here."
+        if stretch.option:
+            return ""
+        if tuning.times.seconds[members].sum(axis=0).argmin() != NATIVE:
+            return "What looked faster gained nothing when it was run."
+        return "No recipe is faster here."
     if fastest == NATIVE:
         return "It gains nothing, but is part of the plan that was run."
     if np.isinf(tuning.expected[members, fastest]).any():
@@ -324,13 +334,13 @@ def _time(seconds: float) -> str:
 
 
 def _comment(*paragraphs: str, indent: str = "") -> Iterator[str]:
-    prefix = f"{indent}# "
+    """No text from the program can end a comment, and no time is parted from its unit."""
     for text in paragraphs:
-        yield from textwrap.wrap(
-            printable(text),
-            _WIDTH,
-            initial_indent=prefix,
-            subsequent_indent=prefix,
+        lines = textwrap.wrap(
+            re.sub(r"(?<=\d) (?=[mµ]?s\b)", _GLUE, printable(text)),
+            _WIDTH - len(indent) - 2,
+            subsequent_indent="  " * text.startswith("- "),
             break_long_words=False,
             break_on_hyphens=False,
         )
+        yield from (f"{indent}# {line}".replace(_GLUE, " ").rstrip() for line in lines or [""])
