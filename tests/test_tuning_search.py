@@ -116,6 +116,13 @@ def test_a_generous_budget_takes_one_trial_and_slow_recipes_none():
     assert (choice, len(ledger.trials)) == ((NATIVE,) * 9, 0)
 
 
+def test_calls_that_no_recipe_speeds_up_do_not_prolong_the_search():
+    energies = np.array([1, 100, 1, 1])[:, None] * LOCAL
+    seconds = np.vstack([uniform(3), [2, 3, 3]])
+    choice, ledger, _ = tune(program(energies), seconds, 1e-3)
+    assert list(ledger.trials)[-1] == choice == (FAST, SAFE, FAST, NATIVE)
+
+
 def test_an_iteration_that_corrects_itself_is_protected_only_at_its_end():
     energies = np.tile(np.r_[np.full(13, 1e-8), 1e-6, 0.1, 1], 2)[:, None] * LOCAL
     choice, _, _ = tune(program(energies), uniform(32), 1e-5, strands=np.repeat([0, 1], 16))

@@ -9,7 +9,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -36,6 +36,7 @@ from tracer.text import counted
 from tracer.trace import Trace
 
 _AS_PLANNED = (Reason.REWRITTEN, Reason.NOT_SELECTED, Reason.KEPT)
+_MISHAPS = (Reason.NO_MEMORY, Reason.NO_DEVICE, Reason.DEVICE_ERROR, Reason.UNKNOWN)
 _MOST_SITES_SELECTED = 1000  # a selection must fit in one environment variable
 
 
@@ -74,7 +75,7 @@ class Measurement:
     failure: str = ""
     """Why it has no parts, if it has none."""
     lasting: bool = True
-    """False if the run was killed, which the machine may have caused."""
+    """False if the machine may have caused it: the run was killed, or lacked memory or a GPU."""
     other_path: str = ""
     resolution: float = 0.0
     seconds: list[float] = field(default_factory=list)
@@ -234,6 +235,7 @@ def _measurement(setup: Setup, pair: Pair, units: Array) -> Measurement:
     obstacle = f"{counted(len(refused), 'call')}: {Reason(refused[0]).text}" if len(refused) else ""
     return Measurement(
         outcome.parts,
+        lasting=not np.isin(refused, _MISHAPS).any(),
         other_path=other_path,
         resolution=resolution,
         seconds=seconds.tolist(),

@@ -178,7 +178,7 @@ class Lab:
         self, plans: Sequence[Plan], titles: Sequence[str], fresh: bool = False
     ) -> list[Measurement]:
         """Runs the plans, except those whose results are in the cache, unless `fresh`."""
-        names = [self.name_of(repr([(r.where, r.recipe) for r in each.rules])) for each in plans]
+        names = [self.name_of(repr([replace(r, origin="") for r in each.rules])) for each in plans]
         kept = (None if fresh else self.cache.get(name) for name in names)
         found = {index: _from_json(value) for index, value in enumerate(kept) if value}
         self.reused += len(found)
@@ -188,7 +188,7 @@ class Lab:
             index = missing[at]
             found[index] = result
             self.runs += 1
-            if result.lasting and not result.obstacle:  # which may be a passing want of memory
+            if result.lasting:
                 self.cache.put(names[index], asdict(result))
             error = f"error {worst(result.parts.values()).rel_fro:.1e}"
             outcome = f"failed: {first_line(result.failure)}" if result.failure else error

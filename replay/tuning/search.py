@@ -75,7 +75,8 @@ class _Search:
         self.background = problem.floors**2 / 2
         self.room = problem.budget**2 - self.background
         self.predicted: dict[Choice, float] = {}
-        self.surprises = [0.3]
+        self.spread = 0.3
+        """How far a trial's load strays from its prediction, as a logarithm. Trials correct it."""
         self.near_misses: list[float] = []
         """The costs of the candidates that were not far over the budget."""
         self.reluctance = 1
@@ -159,7 +160,7 @@ class _Search:
             if (strands := self.attribution.strands_in(units)) > 1:
                 worth = stake * (1 - 1 / strands) * 0.6 ** (group.evens**2) / enough
             else:
-                chance = (len(units) > 1) * 0.4**self.attribution.even_strands / 2
+                chance = (len(units) > 1) * 0.25**self.attribution.even_strands / 2
                 worth = stake * chance / (_WORTH_A_SPLIT_IN_TIME * cost)
             in_doubt = (group.energy - 3 * group.doubt < self.room) & (group.doubt > self.room / 20)
             if worth > 1:
@@ -183,7 +184,8 @@ class _Search:
                 self.near_misses.append(self._cost(choice))
                 self.reluctance *= 1 + has_plan
             # Being wrong about something far under the budget says nothing about the margin.
-            self.surprises.append(np.log(np.clip(seen, 0.1, 10) / max(load.max(), 0.1)))
+            surprise = np.log(np.clip(seen, 0.1, 10) / max(load.max(), 0.1))
+            self.spread = float(np.clip(np.hypot(self.spread, surprise) / 2**0.5, 0.08, 1))
         return True
 
     def _candidates(self) -> Iterator[tuple[Choice, Array]]:
@@ -194,8 +196,7 @@ class _Search:
         enough = _WORTH_A_CANDIDATE * to_beat * min(self.reluctance, _MOST_RELUCTANT)
         if self.ledger.left > _KEPT_FOR_CANDIDATES:  # a safe choice can then wait
             to_beat = min(to_beat, ways.costs[loads < _SAFE].min() + 2 * enough)
-        spread = min(float(np.sqrt(np.mean(np.square(self.surprises)))), 1)
-        promise = (to_beat - ways.costs) / (1 + loads ** (1.5 / spread))
+        promise = (to_beat - ways.costs) / (1 + loads ** (1.5 / self.spread))
         # What costs the same as a near miss, and is as close, is that choice with units swapped.
         costs = self.seconds[np.arange(choices.shape[1]), choices].sum(axis=1)
         twins = np.isclose(costs[:, None], self.near_misses, 1e-3, 0).any(axis=1) & (loads > 0.9)
@@ -220,7 +221,8 @@ class _Search:
         choices = np.full((len(picks), len(self.fastest)), NATIVE)
         for units, menu, pick in zip(blocks, menus, picks.T, strict=True):
             choices[:, units] = menu[pick]
-        return ways, choices
+        settled = self.seconds[np.array(self.fastest) == NATIVE, NATIVE].sum()
+        return Options(ways.costs + settled, ways.loads), choices
 
     def _blocks(self) -> Iterator[Array]:
         """The units that are decided together: those of one strand within one group."""
