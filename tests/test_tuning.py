@@ -281,6 +281,11 @@ def test_rules_give_each_call_its_units_choice_and_leave_the_unseen_native(tmp_p
     assert whole.where.mask(other).all()
 
 
+def test_a_site_that_threads_share_is_not_split_by_occurrence(tmp_path):
+    alone, shared = (loop(tmp_path, [4] * 6, thread=[1, other] * 3) for other in (1, 2))
+    assert [len(divide(each, np.arange(6), 3, True)) for each in (alone, shared)] == [3, 1]
+
+
 def test_times_leave_out_first_calls_and_need_two_warm_ones(tmp_path):
     durations = [9_000_000, 10, 30, 20, 9_000_000, 40, 9_000_000, 5, 7]
     trace = loop(

@@ -55,6 +55,8 @@ def blame(lab: Lab, plan: Plan, site_text: str | None, quick: bool) -> Blame:
             f"{counted(len(trace), 'GEMM call')}" + "".join(f"\n{note}" for note in lab.notes)
         )
     units = divide(trace, order, _MOST_CALLS if site else 1, by_shape=False)
+    if site and len(units) == 1 and len(order) > 1:
+        lab.notes.append("threads or processes share this site, so its calls have no fixed order")
     names = [", ".join(recipes[i].name for i in np.unique(given[unit.calls])) for unit in units]
     found = Blame(lab, plan, site, units, names)
     by_call = np.minimum(lab.survey(units, recipes), _SURE_TO_FAIL)

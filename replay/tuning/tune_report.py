@@ -187,7 +187,8 @@ def _verdict(tuning: Tuning) -> list[str]:
             cause = f"no plan that was tried is both faster and {within}"
         else:
             cause = f"none of {counted(len(tuning.trials), 'trial')} was {within}"
-        return [f"Nothing beats native: {cause}. Times are {times.label}."]
+        so_far = "" if tuning.findings and tuning.findings.finished else " so far"
+        return [f"Nothing beats native{so_far}: {cause}. Times are {times.label}."]
     seconds = tuning.seconds(choice)
     runs = "two live runs it erred by at most" if lab.varies else "a live run it erred by"
     return [

@@ -7,6 +7,7 @@ from itertools import groupby
 import numpy as np
 
 from replay.tuning.ledger import Choice
+from tracer.matching import pools
 from tracer.model import Site
 from tracer.schema import Array
 from tracer.selector import Selector, Span
@@ -41,8 +42,10 @@ class Stretch:
 def divide(trace: Trace, order: Array, pieces: int, by_shape: bool) -> list[Unit]:
     """Units of the calls whose ids are in `order`, with at most `pieces` for a site and shape.
 
-    Sites come as their first calls do in `order`.
+    Sites come as their first calls do in `order`. One that threads share is never cut into pieces,
+    as its occurrences are other calls in each run.
     """
+    shared = pools(trace)[1]
     units: list[Unit] = []
     sites = trace.calls["site"][order]
     sorter = np.argsort(sites, kind="stable")
@@ -54,7 +57,8 @@ def divide(trace: Trace, order: Array, pieces: int, by_shape: bool) -> list[Unit
             where, strand = replace(shapes, site=(site.id,)), units[-1].strand + 1 if units else 0
             occurrences = trace.calls["occurrence"][members]
             distinct = np.unique(occurrences)
-            for part in np.array_split(distinct, min(pieces, len(distinct))):
+            count = 1 if shared[ids].any() else min(pieces, len(distinct))
+            for part in np.array_split(distinct, count):
                 span = Span(int(part[0]), int(part[-1]))
                 within = (occurrences >= span.low) & (occurrences <= part[-1])
                 units.append(Unit(site, where, strand, span, members[within]))
