@@ -199,6 +199,15 @@ def test_a_worker_that_does_not_share_the_locks_is_refused(address, tmp_path, mo
             list(cluster.map(len, ["a"], Needs()))
 
 
+def test_a_killed_clients_folder_is_removed_and_a_living_ones_is_not(address):
+    with open_scheduler(address) as first:
+        (left := first.folder.with_name(first.folder.name + "x")).mkdir()
+        (left / "lock").touch()
+        with open_scheduler(address) as second:
+            assert first.folder.exists() and not left.exists()
+    assert not first.folder.exists() and not second.folder.exists()
+
+
 def test_a_cluster_without_workers_is_not_waited_for_for_ever(address, monkeypatch):
     from replay.scheduler import cluster as module
 

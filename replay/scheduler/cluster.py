@@ -1,22 +1,24 @@
 """The scheduler that runs tasks on the workers of a Dask cluster."""
 
 import fcntl
+import glob
 import importlib
 import logging
 import re
+import shutil
 import socket
 import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 from replay.scheduler.task import Needs, gpu_turns, run_alone
-from replay.scheduler.turns import files_turn
+from replay.scheduler.turns import files_turn, turn
 from replay.scheduler.view import run_in_view
 from replay.undo import ViewError
 from tracer import terminal
@@ -59,6 +61,8 @@ class Cluster:
     def map(
         self, function: Callable[[_Item], _Result], items: Iterable[_Item], needs: Needs
     ) -> Iterator[tuple[int, _Result]]:
+        if self.client.status != "running":
+            raise self._lost()
         pending = {
             self.client.submit(_work, self.folder, _Task(function, item), needs, pure=False): index
             for index, item in enumerate(items)
@@ -78,19 +82,21 @@ class Cluster:
     def _some_of(self, futures: list[Any]) -> list[Any]:
         """Waits for one to finish, but not for ever on a cluster that has lost its workers."""
         staffed = time.monotonic()
-        while True:
+        while time.monotonic() - staffed <= WORKERLESS_SECONDS + _POLL_SECONDS:
             try:
-                return list(distributed.wait(futures, _POLL_SECONDS, "FIRST_COMPLETED").done)
-            except TimeoutError:
+                with suppress(TimeoutError):
+                    return list(distributed.wait(futures, _POLL_SECONDS, "FIRST_COMPLETED").done)
                 if self.client.status == "running" and self.client.nthreads():
                     staffed = time.monotonic()
-                elif time.monotonic() - staffed > WORKERLESS_SECONDS:
-                    raise GemmtraceError(
-                        f"the scheduler at {self.address} has had no worker for "
-                        f"{WORKERLESS_SECONDS:.0f} s: start one with `dask worker {self.address}`"
-                    ) from None
             except (distributed.CancelledError, OSError) as error:
-                raise GemmtraceError(f"the scheduler at {self.address} was lost") from error
+                raise self._lost() from error
+        raise GemmtraceError(
+            f"the scheduler at {self.address} has had no worker for {WORKERLESS_SECONDS:.0f} s: "
+            f"start one with `dask worker {self.address}`"
+        )
+
+    def _lost(self) -> GemmtraceError:
+        return GemmtraceError(f"the scheduler at {self.address} was lost")
 
     def _result(self, future: Any) -> Any:
         try:
@@ -101,7 +107,7 @@ class Cluster:
                 f"{error.last_worker.address}. Their logs may say why; memory is a common cause"
             ) from error
         except distributed.CancelledError as error:
-            raise GemmtraceError(f"the scheduler at {self.address} was lost") from error
+            raise self._lost() from error
         if no_view and no_view not in self._said:
             self._said.add(no_view)
             terminal.say(f"trials take turns, since a private view of the files failed: {no_view}")
@@ -121,16 +127,16 @@ def connect(address: str) -> Iterator[Cluster]:
     if not re.fullmatch(r"\S+:\d{1,5}/?", address):
         raise GemmtraceError(f"no Dask scheduler has the address {address!r}. {_ADDRESSES}")
     with ExitStack() as stack:
-        logging.getLogger("distributed").setLevel(logging.CRITICAL)  # it logs tracebacks
+        for name in list(logging.root.manager.loggerDict):
+            if name.startswith(("distributed", "tornado")):  # they log tracebacks
+                logging.getLogger(name).setLevel(logging.CRITICAL)
         try:
             client = stack.enter_context(distributed.Client(address, timeout=CONNECT_SECONDS))
         except (OSError, ValueError, TypeError) as error:
             raise GemmtraceError(
                 f"no Dask scheduler answers at {address!r}: {error}. {_ADDRESSES}"
             ) from error
-        name = stack.enter_context(tempfile.TemporaryDirectory(prefix="work-", dir=state_folder()))
-        folder = Path(name)
-        fcntl.flock(stack.enter_context((folder / _PROOF).open("w")), fcntl.LOCK_EX)
+        folder = stack.enter_context(_shared_folder())
         try:
             client.run_on_scheduler(_present)
             client.run(_check_sharing, folder)
@@ -140,6 +146,22 @@ def connect(address: str) -> Iterator[Cluster]:
                 f"{error}"
             ) from error
         yield Cluster(address, client, folder)
+
+
+@contextmanager
+def _shared_folder() -> Iterator[Path]:
+    """One with a locked file in it. Those of this host's clients that were killed are removed."""
+    prefix = f"work-{socket.gethostname()}@"
+    with ExitStack() as stack:
+        with turn(prefix):
+            for old in state_folder().glob(f"{glob.escape(prefix)}*"):
+                with suppress(OSError), (old / _PROOF).open("r+") as proof:
+                    fcntl.flock(proof, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    shutil.rmtree(old, ignore_errors=True)
+            folder = Path(tempfile.mkdtemp(prefix=prefix, dir=state_folder()))
+            stack.callback(shutil.rmtree, folder, ignore_errors=True)
+            fcntl.flock(stack.enter_context((folder / _PROOF).open("w")), fcntl.LOCK_EX)
+        yield folder
 
 
 def _present() -> None:
@@ -157,7 +179,12 @@ def _work(folder: Path, task: _Task, needs: Needs) -> tuple[Any, str]:
             return run_in_view(run, needs.folder, gpu_turns(needs)), ""
         except ViewError as error:
             failures.append(str(error))
-    return run_alone(run, needs), failures[-1]
+
+    def if_still_wanted() -> Any:
+        _check_sharing(folder)  # a client that left while this waited has its files to itself
+        return run()
+
+    return run_alone(if_still_wanted, needs), failures[-1]
 
 
 def _check_sharing(folder: Path) -> None:
