@@ -18,7 +18,7 @@ from replay.observe import Result
 from replay.rerun import Rerun
 from replay.tuning import priors
 from replay.tuning.cache import Cache, program_key
-from replay.tuning.jobs import Setup, warm_seconds
+from replay.tuning.jobs import Setup, between_ns, warm_seconds
 from replay.tuning.units import divide, stretches
 from tests import standin
 from tests.support import Workspace, need, skip_without_gpu
@@ -195,7 +195,7 @@ def test_a_budget_under_the_floor_is_refused_and_native_may_be_best(work):
     assert (refused["basis"], (work.path / "plan.yaml").read_text()) == ("sinks", "mine")
 
     done = work.run("replay", "tune", "--budget", 1, "--sinks", "-o", "-", "--", *program)
-    assert done.stdout.startswith("# Nothing beats native: none of demote(fp16), refine(0,0,0)")
+    assert done.stdout.startswith("# Nothing beats native: no recipe is faster at these sizes")
     assert load_plan(str(work.write("plan.yaml", done.stdout))).rules == ()
 
 
@@ -293,6 +293,12 @@ def test_times_leave_out_first_calls_and_need_two_warm_ones(tmp_path):
     )
     seconds = warm_seconds(trace, np.array([0] * 6 + [1] * 3))
     np.testing.assert_allclose(seconds * 1e9, [20] * 4 + [np.nan] * 2 + [5] * 3)
+
+
+def test_time_between_gemms_allows_for_a_queue(tmp_path):
+    """Two passes of three calls of 100, launched 10 apart, with a pause of 700 between them."""
+    starts = [5000, 5010, 5020, 6000, 6010, 6020]
+    assert between_ns(loop(tmp_path, [4] * 6, start_ns=starts, duration_ns=[100] * 6)) == 700
 
 
 def test_sensitivity_is_summed_over_probed_paths(tmp_path):

@@ -13,6 +13,8 @@ from tracer import terminal
 from tracer.commands import HELP_SETTINGS, PATH, trace_argument
 from tracer.errors import GemmtraceError
 
+_TARGETS = {"mi100": "mi100", "mi200": "mi250x", "mi300": "mi300x"}
+
 
 @click.command(cls=WithProgram, context_settings=HELP_SETTINGS)
 @trace_argument
@@ -69,7 +71,9 @@ def command(
         )
     if len({each.resolve() for each in outputs}) < len(outputs):
         raise GemmtraceError(f"--json and -o cannot both write to {output}")
-    costs = load_costs(target, costs_path)
+    source = click.get_current_context().get_parameter_source("target")
+    is_aimed = source is not click.core.ParameterSource.DEFAULT
+    costs = load_costs(target if is_aimed else _TARGETS.get(chosen.arithmetic, target), costs_path)
     candidates = choose_recipes(recipes, costs)
     with ExitStack() as stack:
         trace = request.open_trace(stack, path, required=not chosen.program)
@@ -79,7 +83,7 @@ def command(
             )
             files.check_writable(each)
         opened = stack.enter_context(lab.open_lab(chosen, trace, *outputs))
-        measured = opened.gpus and not costs_path
+        measured = opened.gpus and not (costs_path or is_aimed)
         tuning = Tuning.prepare(opened, budget, candidates, None if measured else costs)
         if files.STDOUT in outputs:
             terminal.say("\n".join(tune_report.ceiling(tuning)))

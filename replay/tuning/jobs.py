@@ -208,6 +208,19 @@ def _other_ns(trace: Trace) -> int:
     return max(0, trace.run.wall_ns - int(np.bincount(threads, gemms).max(initial=0)))
 
 
+def between_ns(trace: Trace) -> int:
+    """The least time that the busiest thread spent outside GEMMs, from its first to its last.
+
+    A GPU's calls are queued, and end no sooner than if they ran back to back from any start.
+    """
+    threads = np.unique(trace.calls[["process", "thread"]], return_inverse=True)[1]
+    busy = np.maximum(trace.calls["duration_ns"], 0)
+    own = threads == np.bincount(threads, busy).argmax()
+    starts, busy = trace.calls["start_ns"][own], busy[own]
+    waited = starts - starts[0] - (np.cumsum(busy) - busy)
+    return max(0, int(waited.max() - trace.calls["overhead_ns"][own].sum()))
+
+
 def _measurement(setup: Setup, pair: Pair, units: Array) -> Measurement:
     run, outcome, other_path = pair.run, pair.outcome(), pair.matching.difference
     if run.timed_out:

@@ -14,6 +14,7 @@ from passes.names import recipe_name
 from passes.plan import Plan, Rule
 from passes.recipe import Recipe
 from replay.arithmetic import IEEE, emulation_lines
+from replay.tuning.jobs import between_ns
 from replay.tuning.lab import first_line
 from replay.tuning.ledger import NATIVE
 from replay.tuning.tune import Tuning
@@ -28,6 +29,7 @@ from tracer.text import counted, printable
 _ROWS_SHOWN = 12
 _WIDTH = 100
 _GLUE = "\0"  # which printable text never holds
+_TELLING = 1.1  # a factor between two speed-ups
 _TIGHT = 0.8  # of the budget
 _ODD = 3  # a factor between a prediction and its trial
 
@@ -58,18 +60,27 @@ class _Row:
 
 def ceiling(tuning: Tuning) -> list[str]:
     """The best that any plan could do, whatever its error."""
-    times, other = tuning.times, tuning.lab.other_ns / 1e9
+    times, other = tuning.times, _time(tuning.lab.other_ns / 1e9)
     rest = (
-        f"with its {_time(other)} outside GEMMs, start-up included"
+        f"with its {other} outside GEMMs, start-up included"
         if times.measured
-        else f"if its {_time(other)} outside GEMMs, start-up included, stay as they are here"
+        else f"if its {other} outside GEMMs, start-up included, stay as they are here"
     )
     return [
         f"At best, whatever the error, the whole program could be {_whole(tuning, times.best):.2f} "
         f"times as fast, {rest}.",
-        f"Its GEMMs could be {times.native / times.best:.2f} times as fast: {_time(times.best)} "
-        f"instead of {_time(times.native)}. Times are {times.label}.",
+        *_without_start_up(tuning, times.best),
+        f"Its GEMMs could be about {times.native / times.best:.1f} times as fast: "
+        f"{_time(times.best)} instead of {_time(times.native)}. Times are {times.label}"
+        f"{', with each recipe timed alone so far' * times.measured}.",
     ]
+
+
+def _without_start_up(tuning: Tuning, seconds: float) -> list[str]:
+    """Says nothing unless start-up hides much of the gain."""
+    if (span := _span(tuning, seconds)) < _TELLING * _whole(tuning, seconds):
+        return []
+    return [f"From its first GEMM to its last, that is up to {span:.1f} times."]
 
 
 def summary(tuning: Tuning, every_row: bool, output: Path | None) -> list[str]:
@@ -129,6 +140,7 @@ def plan_text(tuning: Tuning) -> str:
 def to_json(tuning: Tuning) -> dict[str, Any]:
     times, choice, findings = tuning.times, tuning.choice, tuning.findings
     seconds = tuning.seconds(choice) if choice else times.native
+    best = min(times.best, seconds)
     return tuning.lab.to_json() | {
         "budget": tuning.budget,
         "refusal": tuning.refusal or None,
@@ -141,11 +153,12 @@ def to_json(tuning: Tuning) -> dict[str, Any]:
             "label": times.label,
             "native_seconds": times.native,
             "plan_seconds": seconds,
-            "best_seconds": times.best,
+            "best_seconds": best,
             "other_seconds": tuning.lab.other_ns / 1e9,
             "gemm_speedup": times.native / seconds,
             "program_speedup": _whole(tuning, seconds),
-            "best_program_speedup": _whole(tuning, times.best),
+            "span_speedup": _span(tuning, seconds),
+            "best_program_speedup": _whole(tuning, best),
         },
         "choices": [
             {
@@ -182,7 +195,7 @@ def _verdict(tuning: Tuning) -> list[str]:
         if not tuning.trials and times.best < times.native:
             cause = "every faster recipe gives NaN or Inf on these operands"
         elif not tuning.trials:
-            cause = f"none of {names} is faster at these sizes"
+            cause = f"no recipe is faster at these sizes, among {names}"
         elif any(tuning.error(each) <= tuning.budget for each in tuning.trials):
             cause = f"no plan that was tried is both faster and {within}"
         else:
@@ -195,6 +208,7 @@ def _verdict(tuning: Tuning) -> list[str]:
         f"This plan makes the GEMMs {times.native / seconds:.2f} times as fast ({_time(seconds)} "
         f"instead of {_time(times.native)}), and the whole program "
         f"{_whole(tuning, seconds):.2f} times. Times are {times.label}.",
+        *_without_start_up(tuning, seconds),
         f"In {runs} {tuning.error(choice):.2e}, {within}. The floor is {lab.floor.rel_fro:.1e}.",
     ]
 
@@ -232,6 +246,11 @@ def _cautions(tuning: Tuning) -> Iterator[str]:
         yield f"the printed digits may hide an error under {tuning.lab.resolution:.0e}"
     elif not error:
         yield "the result did not change at all: check that it depends on the GEMMs"
+    if tuning.seconds(choice) < tuning.times.best * (1 - 1e-9):
+        yield (
+            f"the plan's calls ran faster in the program than alone, which is why it beats the "
+            f"{_time(tuning.times.best)} first foreseen as the best"
+        )
     if error > _TIGHT * tuning.budget:
         yield f"the plan uses {error / tuning.budget:.0%} of the budget: other inputs may miss it"
     if tuning.lab.varies:
@@ -327,6 +346,12 @@ def _evidence(tuning: Tuning, members: list[int]) -> str:
 def _whole(tuning: Tuning, seconds: float) -> float:
     """The program's speed-up if its GEMMs took this long."""
     other = tuning.lab.other_ns / 1e9
+    return (other + tuning.times.native) / (other + seconds)
+
+
+def _span(tuning: Tuning, seconds: float) -> float:
+    """The same from its first GEMM to its last. Work that a GPU had queued may lower it."""
+    other = between_ns(tuning.lab.trace) / 1e9
     return (other + tuning.times.native) / (other + seconds)
 
 
