@@ -25,14 +25,14 @@ def pages(folder):
     def run(*command):
         subprocess.run(command, cwd=folder, check=True)
 
-    for name in ("distilgpt2", "lu"):
+    for name, result in (("distilgpt2", "probabilities.npy"), ("lu", "factors.npy")):
         if not (folder / f"{name}.h5").exists():
             shutil.copy(ROOT / "examples" / f"{name}.py", folder)
             run(TRACER, "run", "-o", f"{name}.h5", sys.executable, f"{name}.py")
             run(REPLAY, "probe", f"{name}.h5")
-    run(TRACER, "graph", "distilgpt2.h5", "-o", "distilgpt2.html")
-    run(REPLAY, "lu.h5", "--pass", "fp16.yaml", "--observe", "factors.npy", "--html", "lu.html")
-    return [("distilgpt2-graph", "distilgpt2.html", ""), ("lu-errors", "lu.html", "a")]
+        observed = ("--observe", result)
+        run(REPLAY, f"{name}.h5", "--pass", "fp16.yaml", *observed, "--html", f"{name}.html")
+    return [("distilgpt2-errors", "distilgpt2.html", ""), ("lu-errors", "lu.html", "a")]
 
 
 def main():
@@ -45,7 +45,7 @@ def main():
     shots = pages(folder)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        tab = browser.new_page(viewport={"width": 1360, "height": 840}, device_scale_factor=1.5)
+        tab = browser.new_page(viewport={"width": 1440, "height": 870}, device_scale_factor=1.25)
         for name, page, keys in shots:
             tab.goto((folder / page).as_uri())
             tab.wait_for_selector("body[data-ready]")

@@ -20,6 +20,7 @@ class Errors:
     """Arrays with a row for each call. An error is NaN if unknown, and Inf for a failure."""
 
     site: Array
+    sink: Array
     rewritten: Array
     local: Array
     native: Array
@@ -162,16 +163,25 @@ def _findings(errors: Errors, factors: Array, report: Report) -> Iterator[_Findi
         headline = f"×{_times(built)}, step by step"
         yield _Finding(built / max(jump, 1), headline, line, peak, f"built up ×{_times(built)}")
 
-    error, most = report.end_to_end, float(np.maximum(total, errors.own).max())
+    error, sizes = report.end_to_end, np.maximum(total, errors.own)
     # A printed result can differ by its last digit after any change at all.
     if report.observed and error and not error.failed and error.rel_fro > 10 * report.resolution:
-        after = error.rel_fro / most
+        after = error.rel_fro / (sizes[errors.sink] if errors.sink.any() else sizes).max()
         if after >= AMPLIFIES:
+            cause = "the code that follows"
+            if error.rel_fro < AMPLIFIES * sizes.max():
+                cause += ", or an earlier output that it reads"
             line = (
-                f"The result errs {_times(after)} times as much as any GEMM's output. The cause "
-                "is the code that makes it from them."
+                f"The result errs {_times(after)} times as much as the last GEMM of any chain. The "
+                f"cause is {cause}."
             )
-            yield _Finding(after, f"×{_times(after)} after the GEMMs", line)
+            yield _Finding(
+                after,
+                f"×{_times(after)} after the GEMMs",
+                line,
+                None,
+                f"amplified ×{_times(after)}",
+            )
 
 
 def _result(report: Report) -> float:

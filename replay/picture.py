@@ -7,6 +7,7 @@ import numpy as np
 from replay.growth import Errors, amplifying, entering, failing, growth
 from replay.report import FP64, CallResult, Report
 from replay.summary import heading, remarks, verdict
+from tracer.chains import sinks
 from tracer.graph import html_page
 from tracer.metrics import Metrics
 from tracer.pictures.captions import places
@@ -90,7 +91,10 @@ def _errors(calls: Sequence[CallResult], trace: Trace) -> Errors:
     rewritten = np.isin(trace.calls["id"], [call.id for call in calls if call.recipe])
     double = np.isin(trace.calls["a_type"], FP64)
     own = np.maximum(np.maximum(local, native), np.where(double, 2.0**-53, 2.0**-24))
-    return Errors(trace.calls["site"], rewritten, local, native, total, own, places(trace.sites))
+    sink = np.isin(trace.calls["id"], sinks(trace))
+    return Errors(
+        trace.calls["site"], sink, rewritten, local, native, total, own, places(trace.sites)
+    )
 
 
 def _marks(report: Report) -> dict[str, float]:

@@ -98,6 +98,12 @@ def test_slow_growth_and_growth_after_the_last_call_are_told_apart(tmp_path):
         assert [each.call for each in quiet] == [None, None]
 
 
+def test_growth_after_the_sink_is_not_hidden_by_a_larger_error_before_it(tmp_path):
+    with chain(tmp_path, 2, [(0, 1, Input.A, Evidence.PROBED, 0)]) as trace:
+        amplified = callouts(trace, [1e-3, 1e-4], [1e-3, 1e-4], result=3e-3)[1]
+    assert amplified.headline == "×30 after the GEMMs" and "or an earlier" in amplified.lines[0]
+
+
 def test_noise_between_runs_is_not_called_amplification(tmp_path):
     with chain(tmp_path, 2) as trace:
         assert callouts(trace, [1e-4] * 2, [1e-4, 1], repeatable=False)[1].headline == "Unknown"

@@ -16,7 +16,7 @@ class Callout:
     lines: list[str]
     call: int | None = None
     flag: str = ""
-    """A word or two to pin on the call."""
+    """A word or two to pin on the call or, if there is none, on the result."""
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,9 @@ function boxRows(run, { kind, site, calls }, paint) {
   const errors = run.errors && { local: error("local"), total: error("total") };
   if (kind === "call") {
     const label = run.names.label[run.calls.label[calls[0]]];
-    const name = label ? shorten(label, 22) : shorten(site.place, 22);
+    // Code says more than a long file name, in the same room.
+    const quoted = site.code && site.place.length > 15;
+    const name = quoted && !label ? codeText(site.code, 22) : shorten(label || site.place, 22);
     const figure = errors ? errors[paint] : shapeOf(run, calls[0]);
     return [
       [`#${calls[0]}`, name],
@@ -95,7 +97,7 @@ function drawBox(run, box, index, paint) {
 
 /** Pins short texts, each with a class, under a box from its right, clear of arrowheads. */
 function setBadges(box, badges) {
-  let right = box.width - 6;
+  let right = box.width + 12;
   put(
     box.element.lastChild,
     badges.map(([text, kind]) => {

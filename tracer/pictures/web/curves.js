@@ -63,13 +63,15 @@ function spread(box, ports) {
 function arc(from, to, arrow) {
   const side = arrow.to >= arrow.from ? 1 : -1;
   const loop = from === to ? Math.min(13, from.height / 3) : 0;
-  const start = [from.x + (side * from.width) / 2, from.y + (loop || side * 6)];
-  const end = [to.x + side * (to.width / 2 + HEAD), to.y - (loop || side * 6)];
+  // Longer arcs attach nearer the middle, so that they enclose shorter ones without crossing.
+  const shift = loop || side * Math.min(from.height / 3, to.height / 3, 4 + 24 / arrow.span);
+  const start = [from.x + (side * from.width) / 2, from.y + shift];
+  const end = [to.x + side * (to.width / 2 + HEAD), to.y - shift];
   const stagger = { exact: 0, probed: 1, address: 2 }[arrow.evidence] * (loop ? 10 : 4);
   const bulge = 18 + stagger + Math.min(150, Math.abs(to.y - from.y) * 0.16);
   const x = side * (Math.max(side * start[0], side * end[0]) + bulge);
   const at = [(start[0] + end[0]) / 8 + 0.75 * x, (start[1] + end[1]) / 2];
-  return { curve: [start, [x, start[1]], [x, end[1]], end], at };
+  return { curve: [start, [x, start[1]], [x, end[1]], end], at, side };
 }
 
 /** A triangle whose base is at the end of a curve. */

@@ -19,19 +19,21 @@ function layOut({ boxes, arrows }, room) {
   boxes.forEach((box, index) => ([box.x, box.y] = turn([places[index].x, places[index].y])));
   const curves = curvesThrough(places, routes);
   for (const arrow of arrows) {
-    const { curve, at } = curves.get(arrow) ?? arc(places[arrow.from], places[arrow.to], arrow);
+    const { curve, at, side } =
+      curves.get(arrow) ?? arc(places[arrow.from], places[arrow.to], arrow);
     const [start, ...rest] = curve.map(turn);
     arrow.path = `M${start}C${rest.join(" ")}`;
     arrow.head = arrowHead(...rest.slice(-2));
     const [x, y] = (arrow.at = turn(at));
     const half = arrow.implied ? 4 : arrow.labelWidth / 2;
-    // A loop is too small to bear its label, which stands beside it.
-    if (!arrow.span && !arrow.implied) arrow.at = plan.across ? [x, y + 9] : [x + half + 2, y];
+    // An arc may hug its boxes, so its label stands outside it.
+    if (side && !arrow.implied)
+      arrow.at = plan.across ? [x, y + side * 9] : [x + side * (half + 3), y];
     Object.assign(bounds, {
-      left: Math.min(bounds.left, x - half),
+      left: Math.min(bounds.left, arrow.at[0] - half),
       right: Math.max(bounds.right, arrow.at[0] + half),
-      top: Math.min(bounds.top, y - 8),
-      bottom: Math.max(bounds.bottom, y + 8),
+      top: Math.min(bounds.top, arrow.at[1] - 8),
+      bottom: Math.max(bounds.bottom, arrow.at[1] + 8),
     });
   }
   return bounds;
@@ -85,6 +87,7 @@ function arrange(boxes, arrows, room, across) {
       part.setGraph({ ...place });
       Object.assign(place, { x: place.width / 2, y: place.height / 2 });
     }
+    straightenIfSingleFile(part, members, routes);
     const points = [
       ...members.map((node) => part.node(node)),
       ...part.edges().flatMap((edge) => part.edge(edge).points),
@@ -118,6 +121,22 @@ function shelve(parts, room) {
     x += part.width + gap;
   }
   return { width, height };
+}
+
+/** A part with one box in each row reads best as a straight line, with arcs that skip and return. */
+function straightenIfSingleFile(part, members, routes) {
+  const places = members.map((node) => part.node(node));
+  if (places.length < 3 || new Set(places.map(({ y }) => y)).size < places.length) return;
+  const inside = new Set(part.edges().map((edge) => part.edge(edge)));
+  let margin = 0;
+  for (const [arrow, route] of routes) {
+    if (inside.has(route) && (route.points.length > 3 || arrow.from > arrow.to)) {
+      routes.delete(arrow);
+      margin = 60;
+    }
+  }
+  part.graph().width = Math.max(...places.map(({ width }) => width)) + 2 * margin;
+  places.forEach((place) => (place.x = part.graph().width / 2));
 }
 
 /** Of a layout and its mirror image, keeps the one whose rows read more in the order of the run. */

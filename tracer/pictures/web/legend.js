@@ -63,7 +63,7 @@ function drawLegend(run, view, { lit, paint }) {
       entry(
         null,
         "gain",
-        "how much a relative change grows on the way",
+        "the most that a relative change grew on the way",
         "The operand's relative change over the output's. An arrow has the largest of its edges'.",
       ),
     arrows.some((each) => each.from >= each.to) && entry(null, "↺", "arrows back feed later calls"),

@@ -232,7 +232,9 @@ class Plot {
     const marks = Object.entries(this.marks).sort((a, b) => b[1] - a[1]);
     const x = this.right + 16;
     if (marks.length) {
-      this.text("at the end", x - 6, 10, "muted");
+      const pinned = this.run.errors.callouts.find(({ call, flag }) => call === null && flag);
+      if (pinned) this.pill(pinned, x - 8);
+      else this.text("at the end", x - 6, 10, "muted");
       this.line(x, this.top, x, this.bottom, "grid");
     }
     let above = -Infinity;
@@ -260,12 +262,17 @@ class Plot {
       pen.beginPath();
       pen.arc(x, y, 7, 0, 2 * Math.PI);
       pen.stroke();
-      pen.fillStyle = themed(kind);
-      pen.beginPath();
-      pen.roundRect(left, 1, width, 17, 8.5);
-      pen.fill();
-      this.text(flag, left + 7, 10, "paper");
+      this.pill({ flag, kind }, left);
     }
+  }
+
+  pill({ flag, kind }, left) {
+    const { pen } = this;
+    pen.fillStyle = themed(kind);
+    pen.beginPath();
+    pen.roundRect(left, 1, pen.measureText(flag).width + 14, 17, 8.5);
+    pen.fill();
+    this.text(flag, left + 7, 10, "paper");
   }
 
   dot(x, y, radius) {

@@ -71,7 +71,8 @@ class Viewport {
   /** Shows all within the bounds; or, if that would be smaller than `least`, their beginning. */
   fit({ left, top, right, bottom }, least = 0.02) {
     const { width, height } = this.room;
-    this.scale = clamp(Math.min(width / (right - left), height / (bottom - top)), least, MAX_FIT);
+    const [tight, loose] = [width / (right - left), height / (bottom - top)].sort((a, b) => a - b);
+    this.scale = tight >= least ? Math.min(tight, MAX_FIT) : clamp(loose, least, 0.9);
     this.x = MARGIN + (width - (right + left) * this.scale) / 2;
     this.y = MARGIN + Math.max(0, (height - (bottom - top) * this.scale) / 2) - top * this.scale;
     this.pan(0, 0);
