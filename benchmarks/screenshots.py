@@ -44,7 +44,9 @@ def main():
     folder.mkdir(exist_ok=True)
     shots = pages(folder)
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        browser = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=["--disable-lcd-text"]
+        )
         tab = browser.new_page(viewport={"width": 1440, "height": 870}, device_scale_factor=1.25)
         for name, page, keys in shots:
             tab.goto((folder / page).as_uri())

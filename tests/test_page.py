@@ -23,16 +23,16 @@ MARKUP = '</script><img src=x onerror="document.title=1"><!--$title&amp;'
 
 
 @pytest.fixture(scope="module")
-def shared():
+def one_tab():
     with chromium() as browser:
         yield Viewer(browser)
 
 
 @pytest.fixture
-def viewer(shared):
-    shared.complaints.clear()
-    yield shared
-    assert shared.complaints == []
+def viewer(one_tab):
+    one_tab.complaints.clear()
+    yield one_tab
+    assert one_tab.complaints == []
 
 
 @pytest.fixture

@@ -11,20 +11,33 @@ function placeView(run, view, room, paint) {
     const width = Math.max(...alike.map((box) => box.width));
     alike.forEach((box) => (box.width = width));
   }
-  view.labelled = view.arrows.filter((arrow) => !arrow.implied).length <= MAX_LABELS;
+  const few = view.arrows.filter((arrow) => !arrow.implied).length <= MAX_LABELS;
   for (const arrow of view.arrows) {
     // A gain near 1 is the usual case, and would only crowd out the ones that matter.
     const notable = arrow.gain >= 2 || arrow.gain < LOW_GAIN;
     arrow.label =
       operandsText(run, arrow.operands) + (notable ? ` gain ${numberText(arrow.gain, 2)}` : "");
+    arrow.hasLabel = !arrow.implied && (few || arrow.gain >= run.highGain);
     arrow.labelWidth = textWidth(arrow.label, 10.5) + 6;
   }
-  return layOut(view, room);
+  const bounds = layOut(view, room);
+  separateLabels(view.arrows.filter((arrow) => arrow.hasLabel));
+  return bounds;
+}
+
+/** Moves a label up a line if it would cover one that is already placed. */
+function separateLabels(arrows) {
+  arrows.forEach(({ at, labelWidth }, index) => {
+    const covers = (other) =>
+      Math.abs(other.at[0] - at[0]) < (other.labelWidth + labelWidth) / 2 &&
+      Math.abs(other.at[1] - at[1]) < 14;
+    if (arrows.slice(0, index).some(covers)) at[1] -= 15;
+  });
 }
 
 function drawView(run, view, paint) {
   view.boxes.forEach((box, index) => (box.element = drawBox(run, box, index, paint)));
-  view.arrows.forEach((arrow) => (arrow.element = drawArrow(run, arrow, view.labelled)));
+  view.arrows.forEach((arrow) => (arrow.element = drawArrow(run, arrow)));
   const prominence = ({ implied, hint, gain }) => (gain >= run.highGain) - implied - hint;
   const arrows = [...view.arrows].sort((a, b) => prominence(a) - prominence(b));
   put(
@@ -33,7 +46,7 @@ function drawView(run, view, paint) {
   );
 }
 
-function drawArrow(run, arrow, labelled) {
+function drawArrow(run, arrow) {
   const { evidence, implied, gain, count, at, labelWidth } = arrow;
   const weight = gain >= run.highGain ? "high" : gain < LOW_GAIN ? "low" : "";
   const most = count > 1 ? "largest " : "";
@@ -52,7 +65,7 @@ function drawArrow(run, arrow, labelled) {
     svg(
       "g",
       {
-        class: (implied || !(labelled || weight === "high")) && "on-hover",
+        class: !arrow.hasLabel && "on-hover",
         transform: `translate(${at})`,
       },
       svg("rect", { x: -labelWidth / 2, y: -7, width: labelWidth, height: 14, rx: 4 }),

@@ -25,9 +25,9 @@ function layOut({ boxes, arrows }, room) {
     arrow.path = `M${start}C${rest.join(" ")}`;
     arrow.head = arrowHead(...rest.slice(-2));
     const [x, y] = (arrow.at = turn(at));
-    const half = arrow.implied ? 4 : arrow.labelWidth / 2;
+    const half = arrow.hasLabel ? arrow.labelWidth / 2 : 4;
     // An arc may hug its boxes, so its label stands outside it.
-    if (side && !arrow.implied)
+    if (side && arrow.hasLabel)
       arrow.at = plan.across ? [x, y + side * 9] : [x + side * (half + 3), y];
     Object.assign(bounds, {
       left: Math.min(bounds.left, arrow.at[0] - half),
