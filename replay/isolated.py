@@ -19,13 +19,16 @@ from tracer.launch import describe_status
 
 _LAST_WORDS = 400
 _DYING_SECONDS = 5
+_FOR_THE_PROGRAM = ("GEMMTRACE_", "ROCBLAS_LAYER")  # a plan, a cap on scratch, a log to overwrite
+_FOR_THE_MACHINE = ("GEMMTRACE_AMD_FUSED", "GEMMTRACE_NO_F16C")
 
 
 def call(function: str, *arguments: object, seconds: float) -> Any:
     """What `module:name` returns. Arguments and result travel as JSON.
 
     Raises GemmtraceError, with the cause, if it raises, dies or takes longer than `seconds`. The
-    process has none of our standard streams, and it and its children never outlive this call.
+    process has neither our standard streams nor the settings that are meant for the user's program,
+    and it and its children never outlive this call.
     """
     with tempfile.TemporaryDirectory(prefix="gemmtrace-") as folder:
         letter, log = Path(folder, "letter"), Path(folder, "log")
@@ -34,7 +37,7 @@ def call(function: str, *arguments: object, seconds: float) -> Any:
         with log.open("wb") as output, os.fdopen(lifeline):
             process = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__, letter],
-                env=os.environ | {"TMPDIR": folder},
+                env=_environment() | {"TMPDIR": folder},
                 stdin=lifeline,
                 stdout=output,
                 stderr=output,
@@ -60,6 +63,14 @@ def describe_end(status: int, log: Path) -> str:
     """How a process ended, and the last line that it wrote."""
     lines = log.read_text(errors="replace").strip().splitlines()
     return describe_status(status) + (f": {lines[-1][:_LAST_WORDS]}" if lines else "")
+
+
+def _environment() -> dict[str, str]:
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if name in _FOR_THE_MACHINE or not name.startswith(_FOR_THE_PROGRAM)
+    }
 
 
 def _die_with_parent() -> None:

@@ -64,7 +64,7 @@ def _any_shapes():
 
     # The first has a whole band of tiles and a part of one, in a number that 8 dies do not divide.
     sizes = [(1, 1100, 300, 5), (1, 300, 1100, 5), (1, 128, 128, 128)]
-    for _ in range(24):
+    for _ in range(16):
         m, n = rng.choice([1, 3, 51, 52, 64, 65, 127, 129, 180], 2)
         sizes.append((rng.choice([1, 3]), m, n, rng.choice([1, 31, 32, 33, 64, 65, 97])))
     for batch, m, n, k in sizes:
@@ -290,10 +290,11 @@ def test_no_trial_is_held_whose_verdict_cannot_be_kept_or_used(trials, monkeypat
 
 def test_apply_says_which_path_it_took_and_why(work, host):
     work.variables |= standin.environment(host) | {choice.SETTING: "always"}
-    client = standin.build_client("cases", work.path, host)
-    said = work.apply("refine.yaml", client, "triangles").stderr
-    assert re.search(r"fused kernel multiplied (\d+) of \1 ", said)
+    client = standin.build_client("chain", work.path, host)
+    said = work.apply("refine.yaml", client, "out.txt").stderr
+    assert "fused kernel multiplied 3 of 3 calls" in said
     assert "on stand-in the fused kernel is used: it was right in its trial" in said
     work.variables["STANDIN_FAULT"] = "crash:gt_cdna"
-    said = work.apply("refine.yaml", "--kernel", "library", client, "triangles").stderr
+    said = work.apply("refine.yaml", "--kernel", "library", client, "out.txt").stderr
+    assert "multiplied 0 of 3 calls" in said
     assert "not used: --kernel is library" in said

@@ -9,11 +9,12 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
 from replay import isolated
-from replay.selftest import checks, privacy
+from replay.selftest import checks, privacy, system
 from replay.selftest.finding import Status
 from replay.selftest.samples import Sample
 from tests import standin
@@ -43,7 +44,7 @@ def gpu(host):
 
 
 # The slowest checks run on one of the two back ends only.
-@pytest.mark.parametrize("name", names(Backend.CPU, "interception", "capture"))
+@pytest.mark.parametrize("name", names(Backend.CPU, "interception", "capture", "speed"))
 def test_the_cpu_passes(name):
     finding = _perform(name, Backend.CPU)
     assert finding[1] == Status.OK, finding
@@ -121,11 +122,20 @@ def test_a_missing_gpu_is_a_failure_only_if_it_was_asked_for(monkeypatch, tmp_pa
         return [(each.check, each.finding.status) for each in results]
 
     monkeypatch.setattr(isolated, "call", absent)
-    monkeypatch.setitem(checks._DRIVERS, Backend.ROCM, tmp_path / "kfd")
+    monkeypatch.setitem(checks.DRIVERS, Backend.ROCM, tmp_path / "kfd")
     assert statuses(required=False) == [("devices", "skipped")]
     assert statuses(required=True) == [("devices", "failed")]
     (tmp_path / "kfd").touch()
     assert statuses(required=False) == [("devices", "failed")]
+
+
+def test_a_missing_device_comes_with_clues(monkeypatch, tmp_path):
+    monkeypatch.setattr(system.vendors, "devices", mock.Mock(side_effect=GemmtraceError("none")))
+    monkeypatch.setattr(system.vendors, "runtime_version", lambda _: 60342134)
+    monkeypatch.setitem(system.DRIVERS, Backend.ROCM, tmp_path / "kfd")
+    _, status, (driver, runtime) = system.devices(Backend.ROCM)
+    assert (status, runtime) == (Status.FAILED, "Found HIP 6.3.42134.")
+    assert "kfd, is missing" in driver
 
 
 def test_json_alone_on_stdout_and_bad_input(work):
@@ -150,9 +160,12 @@ def test_names_and_paths_are_taken_out(monkeypatch):
         assert privacy.anonymous(text) == expected
 
 
-def test_an_isolated_call_reports_an_exception():
-    with pytest.raises(GemmtraceError, match=r"ValueError at \w+\.py:\d+: math domain error"):
-        isolated.call("math:sqrt", -1, seconds=200)
+def test_an_isolated_call_lacks_the_programs_settings_and_reports_an_exception(monkeypatch):
+    monkeypatch.setenv("GEMMTRACE_MAX_SCRATCH", "1")
+    with pytest.raises(GemmtraceError, match=r"KeyError at .+:\d+: 'GEMMTRACE_MAX_SCRATCH'"):
+        isolated.call(
+            "builtins:exec", "import os; os.environ['GEMMTRACE_MAX_SCRATCH']", seconds=200
+        )
 
 
 def test_a_hung_call_and_its_children_end_with_whoever_made_it(tmp_path):

@@ -4,17 +4,16 @@ import importlib
 import time
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 from replay import isolated
 from replay.cdna.choice import TRIAL_SECONDS
 from replay.selftest.finding import Finding, Status
 from replay.selftest.privacy import anonymous
+from replay.selftest.system import DRIVERS
 from tracer.abi import Backend
 from tracer.errors import GemmtraceError
 
-_DRIVERS = {Backend.ROCM: "/dev/kfd", Backend.CUDA: "/dev/nvidiactl"}
-_GPUS = tuple(_DRIVERS)
+_GPUS = tuple(DRIVERS)
 _DETAILS = 100
 
 
@@ -72,7 +71,7 @@ def run(backend: Backend, options: Options, required: bool) -> Iterator[Result]:
         for check in CHECKS
         if backend in check.backends and (not options.names or check.name in options.names)
     ]
-    if chosen and not required and backend in _DRIVERS and not Path(_DRIVERS[backend]).exists():
+    if chosen and not required and backend in DRIVERS and not DRIVERS[backend].exists():
         first = _run(CHECKS[0], backend, options)
         if first.finding.status == Status.FAILED:
             yield Result(backend, first.check, Finding("none", Status.SKIPPED), first.seconds)

@@ -12,16 +12,17 @@ from pathlib import Path
 from replay import devices as vendors
 from replay.cdna.choice import SETTING
 from replay.images import image_for
-from replay.selftest.finding import Finding
+from replay.selftest.finding import Finding, Status
 from tracer import terminal
 from tracer.abi import Backend
 from tracer.errors import GemmtraceError
 from tracer.launch import BLAS_SETTINGS
 from tracer.text import counted
 
+DRIVERS = {Backend.ROCM: Path("/dev/kfd"), Backend.CUDA: Path("/dev/nvidiactl")}
 _PACKAGES = {Backend.CPU: "numpy", Backend.ROCM: "hip-python", Backend.CUDA: "cuda-bindings"}
 _LIBRARIES = ("blas", "mkl_rt", "amdhip", "hiprtc", "libcuda.", "nvrtc")
-_SETTINGS = (*BLAS_SETTINGS, SETTING, "HSA_OVERRIDE_GFX_VERSION", "HSA_XNACK", "ROCBLAS_LAYER")
+_SETTINGS = (*BLAS_SETTINGS, SETTING, "HSA_OVERRIDE_GFX_VERSION", "HSA_XNACK")
 
 
 def about() -> dict[str, str]:
@@ -40,7 +41,10 @@ def about() -> dict[str, str]:
 def devices(backend: Backend) -> Finding:
     if backend == Backend.CPU:
         return Finding(_processor())
-    kinds = Counter(vendors.devices(backend))
+    try:
+        kinds = Counter(vendors.devices(backend))
+    except GemmtraceError as error:
+        return Finding(str(error), Status.FAILED, list(_clues(backend)))
     summary = "; ".join(
         f"{count} × {each.name}, {each.architecture}, "
         f"{counted(each.multiprocessors, 'multiprocessor')}"
@@ -57,15 +61,13 @@ def libraries(backend: Backend) -> Finding:
             vendors.lt_library(backend)
     library = vendors.blas_library(backend)
     if backend == Backend.ROCM:
-        number = vendors.runtime_version(backend)
-        versions.append(f"HIP {number // 10**7}.{number // 10**5 % 100}.{number % 10**5}")
+        versions.append(_runtime(backend))
         text = ctypes.create_string_buffer(256)
         with suppress(AttributeError):
             library.rocblas_get_version_string(text, ctypes.c_size_t(len(text)))
         versions.append(f"rocBLAS {text.value.decode(errors='replace') or 'of unknown version'}")
     elif backend == Backend.CUDA:
-        number = vendors.runtime_version(backend)
-        versions.append(f"a driver for CUDA {number // 1000}.{number // 10 % 100}")
+        versions.append(_runtime(backend))
         parts = [ctypes.c_int() for _ in range(3)]
         for index, part in enumerate(parts):
             library.cublasGetProperty(index, ctypes.byref(part))
@@ -77,6 +79,24 @@ def kernels(backend: Backend) -> Finding:
     image = image_for(vendors.devices(backend)[0], fused=False)
     size = terminal.size(len(image.code))
     return Finding(f"they compile for {image.device.architecture}, to {size}")
+
+
+def _runtime(backend: Backend) -> str:
+    number = vendors.runtime_version(backend)
+    if backend == Backend.ROCM:
+        return f"HIP {number // 10**7}.{number // 10**5 % 100}.{number % 10**5}"
+    return f"a driver for CUDA {number // 1000}.{number // 10 % 100}"
+
+
+def _clues(backend: Backend) -> Iterator[str]:
+    """Why there may be no device."""
+    driver = DRIVERS[backend]
+    if not driver.exists():
+        yield f"The driver's device file, {driver.name}, is missing. A container must be given it."
+    elif not os.access(driver, os.R_OK | os.W_OK):
+        yield f"This user may not open the driver's device file, {driver.name}: join its group."
+    with suppress(GemmtraceError):
+        yield f"Found {_runtime(backend)}."
 
 
 def _loaded(backend: Backend) -> Iterator[str]:
