@@ -56,10 +56,25 @@ static void run_typed(void *gemm, const gt_call *call, const gt_problem *p) {
     }
 }
 
+typedef int device_sgemm(void *, int, int, int, int, int, const void *, const void *, int,
+                         const void *, int, const void *, void *, int);
+
+// What programs call. The strided `_ex` form is slower, which would flatter every recipe.
+static bool run_device_sgemm(void *sgemm, const gt_call *call, const gt_problem *p) {
+    const int *ops = call->queue.blas->vendor->ops;
+    return !((device_sgemm *)sgemm)(call->handle, ops[p->a.along_k ? GT_OP_T : GT_OP_N],
+                                    ops[p->b.along_k ? GT_OP_N : GT_OP_T], p->a.lines, p->b.lines,
+                                    p->k, call->alpha_at, p->a.data, p->a.ld, p->b.data, p->b.ld,
+                                    call->beta_at, p->d, p->d_ld);
+}
+
 static gt_reason run_natively(const gt_library *library, const gt_call *call) {
     if (!call->accessible) return call->valid ? GT_REASON_NO_DEVICE : GT_REASON_INVALID;
     gt_problem problem = gt_job_of(&(gt_recipe){0}, call).problem;
     gt_dtype type = call->d.type;
+    if (call->queue.gpu && type == GT_DTYPE_FP32 && problem.batch == 1 && !library->tf32)
+        return run_device_sgemm(library->sgemm, call, &problem) ? GT_REASON_KEPT
+                                                                : GT_REASON_DEVICE_ERROR;
     if (call->queue.gpu) {
         gt_gemm_types types = {type, type, library->tf32 && !gt_element_of(type).wide,
                                call->alpha_at, call->beta_at};
