@@ -11,6 +11,8 @@ from tracer.abi import Backend, DType, State
 from tracer.chains import chain_ids, sinks
 from tracer.edges import carry, infer_edges
 from tracer.schema import Copied, Evidence, Input
+from tracer.trace import Trace
+from tracer.writer import write_edges
 
 COPIES = {Copied.WHOLE: "copy", Copied.WITHIN: "within", Copied.AROUND: "around"}
 
@@ -32,16 +34,19 @@ class Program(Recording):
         return self.alive[-1]
 
     def trace(self):
-        with self.save(self.folder / "bare.h5") as bare:
+        (path := self.folder / "trace.h5").unlink(missing_ok=True)
+        with self.save(path) as bare:
             edges = infer_edges(bare)
-        return self.save(self.folder / "trace.h5", edges.tolist())
+        write_edges(path, edges)
+        return Trace(path)
 
     def edges(self):
-        with self.trace() as trace:
-            return [
-                (source, target, Input(x).name, COPIES.get(copied, Evidence(how).name.lower()))
-                for source, target, x, how, copied, _ in trace.edges.tolist()
-            ]
+        """The inferred edges, which `self.inferred` then holds with their trace."""
+        self.inferred = self.trace()
+        return [
+            (source, target, Input(x).name, COPIES.get(copied, Evidence(how).name.lower()))
+            for source, target, x, how, copied, _ in self.inferred.edges.tolist()
+        ]
 
 
 @pytest.fixture
@@ -147,7 +152,7 @@ def test_edges_and_carry_match_a_last_writer_simulation(tmp_path, steps):
         outputs.append(cells[2])
     assert set(program.edges()) == expected
 
-    with program.trace() as trace:
+    with program.inferred as trace:
         for edge in trace.edges[trace.edges["evidence"] == Evidence.EXACT]:
             name = Input(edge["operand"]).name
             read, writers = origins[edge["target"], name]
@@ -233,7 +238,7 @@ def test_a_copy_displaces_the_last_writer(program):
     program.gemm(buffer)
     program.gemm(buffer)
     assert program.edges() == [(0, 2, "A", "copy"), (0, 3, "A", "copy")]
-    with program.trace() as trace:
+    with program.inferred as trace:
         new, values = program.random(1, 4, 4), np.zeros((1, 4, 4), np.float32)
         assert carry(trace, trace.edges[0], new, values) == 16
     assert np.array_equal(values, new)
@@ -256,7 +261,7 @@ def test_a_copy_of_a_part_is_exact_and_carries_error(program, part, dtype):
     d = program.gemm(program.random(3, 4, 5, dtype=dtype), program.random(5, 6, dtype=dtype))
     program.gemm(part(d).copy())
     assert program.edges() == [(0, 1, "A", "within")]
-    with program.trace() as trace:
+    with program.inferred as trace:
         new, values = program.random(3, 4, 6), np.zeros_like(trace.stored(trace.call(1).a))
         assert carry(trace, trace.edges[0], new, values) == part(d).size
         assert np.array_equal(values.ravel(), part(new).ravel())
@@ -267,7 +272,7 @@ def test_an_operand_assembled_from_copies_has_an_edge_from_each(program):
     left, right, padding = program.gemm(), program.gemm(), program.random()
     program.gemm(np.ascontiguousarray(np.hstack([left, padding, right.T])))
     assert program.edges() == [(0, 2, "A", "around"), (1, 2, "A", "around")]
-    with program.trace() as trace:
+    with program.inferred as trace:
         new, values = program.random(1, 4, 4), trace.stored(trace.call(2).a)
         assert carry(trace, trace.edges[1], new, values) == 16
         assert np.array_equal(values[0], np.hstack([left, padding, new[0].T]))
@@ -325,7 +330,7 @@ def test_invalid_calls_and_unknown_types(program):
     program.gemm(d)
     program.rows[2]["a_type"], program.rows[2]["a_value"] = DType.UNKNOWN, -1
     assert program.edges() == [(0, 2, "A", "address")]
-    with program.trace() as trace:
+    with program.inferred as trace:
         assert sinks(trace).tolist() == [0, 2]
 
 

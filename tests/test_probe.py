@@ -7,13 +7,18 @@ import sys
 import numpy as np
 import pytest
 
+from replay.probing.board import Board
+from replay.probing.perturb import STRONG
 from tests import standin
 from tests.programs import dataflow
 from tests.support import ROOT, need, skip_without_gpu, system_blas, tool
+from tracer.abi import Capture
 from tracer.chains import chain_ids, leaks, sinks
+from tracer.launch import preloading
 from tracer.schema import Evidence, Input
 from tracer.selector import parse_selector
 from tracer.signature import is_ours
+from tracer.spool import Spool
 from tracer.trace import Trace
 
 A, B, C = Input
@@ -160,19 +165,37 @@ def test_a_stranger_s_command_is_not_run_and_never_becomes_ours(work, program):
     scope="module",
     params=["host", *(pytest.param(name, marks=pytest.mark.gpu) for name in ("forwarder", "cuda"))],
 )
-def client(request, tmp_path_factory):
-    """tests/clients/probed.c, and the variables that it runs with."""
-    folder = tmp_path_factory.mktemp("client")
-    if request.param == "cuda":
-        skip_without_gpu()
-        return standin.build_cuda_client("probed", folder), {}
-    libdir = request.getfixturevalue(request.param)
-    return standin.build_client("probed", folder, libdir), standin.environment(libdir)
+def vendor(request):
+    """The stand-in's folder, or None for cuBLAS."""
+    return skip_without_gpu() if request.param == "cuda" else request.getfixturevalue(request.param)
 
 
-def test_a_gpu_program_is_probed(work, client):
-    work.variables |= client[1]
-    trace, _ = probe(work, work.trace(client[0]))
+def client(work, vendor, name):
+    if not vendor:
+        return standin.build_cuda_client(name, work.path)
+    work.variables |= standin.environment(vendor)
+    return standin.build_client(name, work.path, vendor)
+
+
+def test_pinned_outputs_pass_the_program_s_own_checks(work, vendor):
+    """Only a call with a second output is run, so the rest is what the probe put there."""
+    program = client(work, vendor, "cases")
+    offered = work.run(program, "--list").stdout.split()
+    for case in {"pointer-batch", "triangles", "lt-aux"}.intersection(offered):
+        trace = work.trace(program, case)
+        (board := Board(trace, work.path / "board")).write((), STRONG)
+        spool = Spool(work.path / case)
+        spool.folder.mkdir()
+        with preloading() as environment:
+            environment |= work.variables | board.variables | spool.environment(Capture.META)
+            subprocess.run([program, case], env=environment, check=True)
+        reading = board.read()
+        assert board.pinned.all()
+        assert (reading.made.all(), reading.strays, reading.changes.any()) == (True, 0, False)
+
+
+def test_a_gpu_program_is_probed(work, vendor):
+    trace, _ = probe(work, work.trace(client(work, vendor, "probed")))
     assert links(trace.edges) == {(0, 1, A), (1, 3, C), (0, 3, B)}
     assert trace.probed.all()
     assert trace.edges["evidence"].tolist() == [Evidence.PROBED, Evidence.EXACT, Evidence.PROBED]

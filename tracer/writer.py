@@ -59,7 +59,7 @@ def write_trace(
         _write_table(file, "value_index", values)
         dataset = file.create_dataset("value_heap", (int(values["size"].sum()),), "u1")
         offset = 0
-        for piece in track(heap, len(dataset), "writing the trace", len):
+        for piece in track(_joined(heap), len(dataset), "writing the trace", len):
             dataset[offset : offset + len(piece)] = np.frombuffer(piece, "u1")
             offset += len(piece)
             if disk.failure:
@@ -116,6 +116,18 @@ def _opened(path: Path, mode: str) -> Iterator[tuple[Any, _Disk]]:
         finally:
             if disk.failure:
                 raise disk.failure
+
+
+def _joined(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """Small pieces as larger ones, as each write to HDF5 has a high fixed cost."""
+    waiting, size = [], 0
+    for piece in pieces:
+        waiting.append(piece)
+        if (size := size + len(piece)) >= _CHUNK_BYTES:
+            yield b"".join(waiting)
+            waiting, size = [], 0
+    if size:
+        yield b"".join(waiting)
 
 
 def _run_table(run: Run) -> Array:

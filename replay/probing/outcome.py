@@ -74,7 +74,7 @@ class Outcome:
         for reason, calls in by_reason.items():
             names = [f"{i} ({trace.call(i).site.source})" for i in calls[:_CALLS_SHOWN]]
             more = f" and {len(calls) - len(names):,} more" if calls[len(names) :] else ""
-            yield f"Not probed: call {', '.join(names)}{more}: {reason}."
+            yield f"Not probed: call{'s' * (len(calls) > 1)} {', '.join(names)}{more}: {reason}."
         if left := np.count_nonzero(~self.selected & ~self.probed):
             yield f"Not probed: {counted(left, 'call')} that --select leaves out."
         if not self.probed.all():

@@ -1,6 +1,7 @@
 """Probes a trace: plans the re-runs, makes them, and stores what they prove."""
 
 import math
+import os
 import shlex
 import shutil
 import tempfile
@@ -33,6 +34,7 @@ MAX_PAIRS = 500_000_000
 _CONTROLS = 2
 _PATIENCE = 10
 _GRACE_SECONDS = 30
+_STOPPED = "the probe was stopped early, and another will go on from there"
 _UNFOLLOWED = "its operands are not followed (a grouped call, a GPU graph or an unknown type)"
 _ANONYMOUS = "it, or a call that it feeds, cannot be told from one on another thread or process"
 
@@ -88,7 +90,13 @@ def _check(trace: Trace, sources: int) -> None:
             f"{sources:,} calls are too many to probe at once: choose at most {most:,} with "
             "--select, as in 'occurrence: 0..2'"
         )
+    # It is replaced by a copy, and that must not fail after all the runs.
     check_replaceable(trace.path)
+    folder = trace.path.resolve().parent
+    if not os.access(folder, os.W_OK):
+        raise GemmtraceError(f"cannot replace {trace.path}: the folder {folder} is not writable")
+    if shutil.disk_usage(folder).free < trace.path.stat().st_size:
+        raise GemmtraceError(f"cannot replace {trace.path}: {folder} has no room for a copy of it")
 
 
 def _stamp(path: Path) -> tuple[int, int] | None:
@@ -163,7 +171,7 @@ def _outcome(trace: Trace, selected: Array, ids: Array, search: Search, trials: 
     reasons = dict.fromkeys(np.flatnonzero(selected).tolist(), _ANONYMOUS)
     for source, call_id in enumerate(ids.tolist()):
         if call_id in reasons:
-            left = search.failures.get(source, "the runs were stopped before its turn")
+            left = search.failures.get(source, _STOPPED)
             reasons[call_id] = left if trials.board.pinned[source] else _UNFOLLOWED
     finished, rows = set(search.finished) - set(search.failures), []
     for source, gains in search.gains.items():

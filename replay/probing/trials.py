@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
@@ -20,6 +20,14 @@ from tracer.trace import Trace
 _ROUNDING = 1e-3
 """A change under this is taken for another order of summation."""
 _ONE_THREAD = "record it with one thread (OMP_NUM_THREADS=1)"
+
+
+class _Run(NamedTuple):
+    sizes: dict[int, float]
+    reading: Reading
+    problem: str
+    details: str
+    wall_ns: int
 
 
 class Trials:
@@ -54,10 +62,14 @@ class Trials:
             self._refuse(early, "though only later outputs were perturbed")
         return Seen(reading.changes, sizes)
 
-    def _run(
-        self, group: Sequence[int], strength: float
-    ) -> tuple[dict[int, float], Reading, str, str, int]:
-        sizes = self.board.write(group, strength)
+    def _run(self, group: Sequence[int], strength: float) -> _Run:
+        try:
+            sizes = self.board.write(group, strength)
+        except OSError as error:
+            raise GemmtraceError(
+                f"cannot write the perturbed outputs in {self._rerunner.folder}: {error.strerror}. "
+                "TMPDIR moves them"
+            ) from error
         self.runs += 1
         with self._rerunner.run("probe", None, Capture.META, variables=self.board.variables) as run:
             reading = self.board.read()
@@ -66,7 +78,7 @@ class Trials:
             self.late_failures += bool(group and failed and not problem)
             wall_ns = run.trace.run.wall_ns
         shutil.rmtree(self._rerunner.folder / "probe")
-        return sizes, reading, problem, details, wall_ns
+        return _Run(sizes, reading, problem, details, wall_ns)
 
     def _problem(self, run: Rerun, reading: Reading) -> tuple[str, str]:
         """Why the run's calls are not the recorded ones, if they are not; and more on that."""
