@@ -9,8 +9,8 @@
 #include <stdlib.h>
 
 enum {
-    PERIOD = 4194319,    // of the data, and a prime, so that no two lines are alike
-    POOL = 72 * PERIOD,  // floats in which operands are placed
+    PERIOD = 5000011,    // of the data, and a prime, so that no two lines are alike
+    POOL = 60 * PERIOD,  // floats in which operands are placed
     MAX_SETS = 64,       // calls take turns on several sets of operands, not to measure the cache
     ROUNDS = 9,
     SAMPLES = 2048,  // outputs that are checked
