@@ -1,9 +1,10 @@
 // An ordinary cuBLAS program. Each argument is a case: "M N K TRANSPOSES BATCH ALPHA BETA PAD MS".
 // PAD is added to each leading dimension and pointer, and a round of calls lasts MS milliseconds.
 // For each it prints the median microseconds of a call on standard normal data, its relative error
-// against fp64, and the bytes of device memory in use.
+// against fp64, the bytes of device memory in use, and what `direct_ratio` gives.
 #include <cublas_v2.h>
 #include <cuda_runtime.h>
+#include <dlfcn.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,6 +14,7 @@ enum {
     POOL = 60 * PERIOD,  // floats in which operands are placed
     MAX_SETS = 64,       // calls take turns on several sets of operands, not to measure the cache
     ROUNDS = 9,
+    SHORT_MICROSECONDS = 25,
     SAMPLES = 2048,  // outputs that are checked
 };
 
@@ -30,6 +32,8 @@ typedef struct {
 
 static float normals[PERIOD], *inputs, *outputs;
 static cublasHandle_t handle;
+static typeof(cublasSgemm) *sgemm = cublasSgemm;
+static typeof(cublasSgemmStridedBatched) *batched_sgemm = cublasSgemmStridedBatched;
 
 static void check(int status) {
     if (!status) return;
@@ -68,12 +72,12 @@ static void multiply(const gemm *g, long set) {
     const float *a = inputs + set * g->size + g->a.start, *b = inputs + set * g->size + g->b.start;
     float *c = outputs + set * g->size + g->c.start;
     if (g->batch == 1) {
-        check(cublasSgemm(handle, g->a.turned, g->b.turned, g->m, g->n, g->k, &g->alpha, a, g->a.ld,
-                          b, g->b.ld, &g->beta, c, g->c.ld));
+        check(sgemm(handle, g->a.turned, g->b.turned, g->m, g->n, g->k, &g->alpha, a, g->a.ld, b,
+                    g->b.ld, &g->beta, c, g->c.ld));
     } else {
-        check(cublasSgemmStridedBatched(
-            handle, g->a.turned, g->b.turned, g->m, g->n, g->k, &g->alpha, a, g->a.ld, stride(g->a),
-            b, g->b.ld, stride(g->b), &g->beta, c, g->c.ld, stride(g->c), g->batch));
+        check(batched_sgemm(handle, g->a.turned, g->b.turned, g->m, g->n, g->k, &g->alpha, a,
+                            g->a.ld, stride(g->a), b, g->b.ld, stride(g->b), &g->beta, c, g->c.ld,
+                            stride(g->c), g->batch));
     }
 }
 
@@ -106,6 +110,25 @@ static float median_microseconds(const gemm *g) {
     for (int i = 0; i < ROUNDS; i++) times[i] = milliseconds_a_call(g, calls);
     qsort(times, ROUNDS, sizeof *times, by_value);
     return 1000 * times[ROUNDS / 2];
+}
+
+// A short call takes as long as the host needs to launch it, which varies by a third from one
+// process to the next. So this compares, in quick turns, calls that go straight to cuBLAS with
+// ordinary ones, which a preloaded library sees. It gives the median ratio of their times.
+static float direct_ratio(const gemm *g, float microseconds) {
+    enum { TURNS = 41 };
+    void *library = dlopen("libcublas.so.13", RTLD_LAZY);
+    int calls = 1 + 1000 / microseconds;
+    float ratios[TURNS];
+    for (int i = 0; i < TURNS; i++) {
+        sgemm = dlsym(library, "cublasSgemm_v2");
+        batched_sgemm = dlsym(library, "cublasSgemmStridedBatched");
+        float direct = milliseconds_a_call(g, calls);
+        sgemm = cublasSgemm, batched_sgemm = cublasSgemmStridedBatched;
+        ratios[i] = direct / milliseconds_a_call(g, calls);
+    }
+    qsort(ratios, TURNS, sizeof *ratios, by_value);
+    return ratios[TURNS / 2];
 }
 
 static double relative_error(const gemm *g) {
@@ -145,7 +168,8 @@ int main(int argc, char **argv) {
         float microseconds = median_microseconds(&g);
         size_t free, total;
         check(cudaMemGetInfo(&free, &total));
-        printf("%g %g %zu\n", microseconds, relative_error(&g), total - free);
+        printf("%g %g %zu %g\n", microseconds, relative_error(&g), total - free,
+               microseconds < SHORT_MICROSECONDS ? direct_ratio(&g, microseconds) : 0);
     }
     check(cublasDestroy(handle));
 }

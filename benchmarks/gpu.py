@@ -13,8 +13,6 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from benchmarks.speed import HERE, applied, in_turns, measure
 from replay.devices import devices
 from tests.standin import build_cuda_program
@@ -83,12 +81,17 @@ PROGRAMS = {
 }
 
 
+def speed_up(native, figures):
+    """For a short call that was left native, the client's own comparison is the steadier one."""
+    return figures[3] if figures[3] and figures[1] == native[1] else native[0] / figures[0]
+
+
 def arguments(cases):
     return [" ".join(map(str, case)) for case in cases]
 
 
 def measure_gemms(options, folder):
-    """For each contender, the microseconds, error and memory of each case."""
+    """For each contender, the figures that the client prints for each case."""
     client = build_cuda_program(HERE / "cublas_sgemm.c", Path(folder, "sgemm"))
     command = [client, *arguments(SQUARES + OTHERS)]
     native, ours = in_turns([command, applied(options.pipeline, command)], options.rounds)
@@ -116,7 +119,7 @@ def gemm_lines(found):
     for case, native, ours in zip(SQUARES + OTHERS, found["native"], found["ours"], strict=True):
         rates = (f"{case.teraflops(each[0]):.3g}" for each in (native, ours))
         error = "native" if ours[1] == native[1] else f"{ours[1]:.1e}"
-        rows.append((case.name, *rates, f"{native[0] / ours[0]:.2f}", f"{native[1]:.1e}", error))
+        rows.append((case.name, *rates, f"{speed_up(native, ours):.2f}", f"{native[1]:.1e}", error))
     yield from table(
         ("case", ">sgemm TFLOP/s", ">ours", ">speed-up", ">sgemm's error", ">ours"), rows
     )
@@ -164,15 +167,15 @@ def draw(found, path):
     from matplotlib import pyplot
 
     gemms, sizes = found["gemms"], [case.n for case in SQUARES]
-    native = np.array(gemms["native"])[: len(sizes), 0]
+    natives = gemms["native"][: len(sizes)]
     pyplot.rcParams |= {"svg.fonttype": "none", "svg.hashsalt": "", "font.size": 11}
     figure, axes = pyplot.subplots(figsize=(8, 4.2), layout="constrained")
     contenders = {f"gemmtrace, {found['pipeline']}": gemms["ours"], **gemms["peers"]}
     for index, (name, figures) in enumerate(contenders.items()):
-        times, errors, _ = np.array(figures)[: len(sizes)].T
-        label = f"{name}: error {errors[-1]:.1e}"
-        axes.plot(sizes, native / times, "o-", label=label, linewidth=1.5 if index else 2.5)
-    label = f"cuBLAS sgemm: error {gemms['native'][len(sizes) - 1][1]:.1e}"
+        gains = list(map(speed_up, natives, figures))
+        label = f"{name}: error {figures[len(sizes) - 1][1]:.1e}"
+        axes.plot(sizes, gains, "o-", label=label, linewidth=1.5 if index else 2.5)
+    label = f"cuBLAS sgemm: error {natives[-1][1]:.1e}"
     axes.axhline(1, color="grey", linestyle="--", label=label, zorder=0)
     axes.set_xscale("log", base=2)
     axes.set_xticks(ticks := [n for n in sizes if n.bit_count() == 1], map(str, ticks))

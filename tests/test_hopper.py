@@ -47,6 +47,27 @@ def test_every_output_of_every_schedule(hopper, m, n, k, batch):
         np.testing.assert_array_equal(turned, first)
 
 
+def test_small_ragged_shapes(hopper):
+    rng = np.random.default_rng(4)
+    for _ in range(60):
+        m, n, k = rng.choice([1, 2, 7, 63, 64, 65, 129, 260], 3)
+        members = rng.choice([1, 3], 2)
+        a, b = (
+            rng.standard_normal(x, np.float32) for x in ((members[0], m, k), (members[1], k, n))
+        )
+        c = rng.standard_normal((members.max(), m, n), np.float32)
+        a, b, c = (x.mT.copy().mT if rng.random() < 0.5 else x for x in (a, b, c))
+        beta = rng.choice([0, 3])
+        error = hopper.multiply(RECIPES[0], a, b, c, 1, beta).output - (
+            np.float64(a) @ b + beta * np.float64(c)
+        )
+        assert np.all(np.abs(error) <= 2**-20 * (np.abs(a) @ np.abs(b) + beta * np.abs(c))), (
+            m,
+            n,
+            k,
+        )
+
+
 @pytest.mark.parametrize("columns", [1, 32, 33, 200])
 def test_few_and_many_outputs_take_the_safe_path(hopper, columns):
     a, b = oracle.operands("normal", 200, 200, 1500)
