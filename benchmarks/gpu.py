@@ -2,7 +2,8 @@
 
 python -m benchmarks.gpu [--peer 'NAME LIBRARY [VARIABLE=VALUE]...']... [--plot speed.svg]
 
-A peer is any library that replaces cublasSgemm through LD_PRELOAD. The plot needs matplotlib.
+A peer is any library that replaces cublasSgemm through LD_PRELOAD.
+The plot needs the extra `plots`.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""What is particular to Hopper's fused path. tests/test_executor.py holds it to the common bounds."""
+"""What is particular to Hopper's fused path. test_executor.py holds it to the common bounds."""
 
 import numpy as np
 import pytest
@@ -89,7 +89,7 @@ def test_graphs_are_rewritten_and_keep_their_scratch(hopper, work):
             with torch.cuda.graph(graph):
                 y = torch.nn.functional.linear(x[:1024], w, bias) @ torch.cat([w, x], 1)
             return graph, y, torch.cuda.Stream()
-        torch.nn.functional.linear(x[:8], w, bias) @ w[:, :8]  # makes the handles; too small to rewrite
+        torch.nn.functional.linear(x[:8], w, bias) @ w[:, :8]  # makes the handles
         graphs = [captured(), captured()]
         for _ in range(3):
             x.normal_()
