@@ -36,7 +36,7 @@ from tracer.errors import GemmtraceError
 @costs_option
 @click.option(
     "--shapes",
-    type=click.IntRange(1, 10**9),
+    type=click.IntRange(min=1),
     default=8,
     show_default=True,
     metavar="N",
@@ -44,7 +44,7 @@ from tracer.errors import GemmtraceError
 )
 @click.option(
     "--samples",
-    type=click.IntRange(1, 10**9),
+    type=click.IntRange(min=1),
     default=3,
     show_default=True,
     metavar="N",
