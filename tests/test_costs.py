@@ -51,6 +51,8 @@ def test_hopper_agrees_with_programs_timed_apart_from_the_fit():
     assert large.flop / costs.seconds(large, None) == pytest.approx(51e12, rel=0.15)
     assert gain(costs, large, REFINE) == pytest.approx(3.9, rel=0.25)
     assert gain(costs, Shapes([64, 512, 1], [64, 512, 4096], [64, 512, 4096]), REFINE).max() < 1
+    # As many products as (1,1,0), but not fused.
+    assert gain(costs, large, parse_recipe("refine(2,0,0)")).max() < 1
     ratios, gains = against_a_program(costs)
     assert np.median(ratios) == pytest.approx(1, abs=0.2)
     assert ratios.min() > 1 / 2 and ratios.max() < 2

@@ -79,16 +79,20 @@ class Kind:
     accumulate: str
     products: int
     slices: int
+    deep: bool
+    """Whether it has a product of a third size, which keeps it off a fused kernel."""
 
     @classmethod
     def of(cls, recipe: Recipe) -> "Kind":
         slices = recipe.slices_a + recipe.slices_b
-        return cls(str(recipe.format), str(recipe.accumulate), len(recipe.pairs), slices)
+        deep = max(map(sum, recipe.pairs)) > 1
+        return cls(str(recipe.format), str(recipe.accumulate), len(recipe.pairs), slices, deep)
 
-    def distance(self, other: "Kind") -> tuple[bool, bool, float, int]:
+    def distance(self, other: "Kind") -> tuple[bool, bool, bool, float, int]:
         return (
             self.format != other.format,
             self.accumulate != other.accumulate,
+            self.deep != other.deep,
             abs(math.log(self.products / other.products)),
             abs(self.slices - other.slices),
         )
