@@ -1,7 +1,6 @@
 """The `replay` command."""
 
 import importlib
-import os
 import pkgutil
 import sys
 from pathlib import Path
@@ -9,8 +8,9 @@ from pathlib import Path
 import click
 
 from replay import commands
+from replay.unapplied import check_unapplied
 from tracer import terminal
-from tracer.errors import unknown
+from tracer.errors import GemmtraceError, unknown
 
 
 def _listing(subcommands: dict[str, click.Command]) -> str:
@@ -27,12 +27,12 @@ def main() -> None:
     default = subcommands.pop("default")
     default.epilog = _listing(subcommands)
     first, *rest = sys.argv[1:] or ["--help"]
-    if os.environ.get("GEMMTRACE_PLAN") and first != "apply" and "--help" not in (first, *rest):
-        terminal.say(
-            "error: GEMMTRACE_PLAN is set, so native calls here would be rewritten and every "
-            "figure wrong. Use a shell without the variables of `replay apply`"
-        )
-        sys.exit(2)
+    try:
+        if first != "apply" and "--help" not in (first, *rest):
+            check_unapplied()
+    except GemmtraceError as error:
+        terminal.say(f"error: {error}")
+        sys.exit(error.status)
     if first in subcommands:
         terminal.run_command(subcommands[first], rest, f"replay {first}")
     if first.isalpha() and not Path(first).exists():
