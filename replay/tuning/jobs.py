@@ -218,7 +218,7 @@ def between_ns(trace: Trace) -> int:
     own = threads == np.bincount(threads, busy).argmax()
     starts, busy = trace.calls["start_ns"][own], busy[own]
     waited = starts - starts[0] - (np.cumsum(busy) - busy)
-    return max(0, int(waited.max() - trace.calls["overhead_ns"][own].sum()))
+    return max(0, int(waited.max() - trace.calls["overhead_ns"][own][1:].sum()))
 
 
 def _measurement(setup: Setup, pair: Pair, units: Array) -> Measurement:
