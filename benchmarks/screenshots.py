@@ -47,7 +47,7 @@ def main():
         browser = playwright.chromium.launch(
             executable_path=shutil.which("chromium"), args=["--disable-lcd-text"]
         )
-        tab = browser.new_page(viewport={"width": 1440, "height": 870}, device_scale_factor=1.25)
+        tab = browser.new_page(viewport={"width": 1440, "height": 870})
         for name, page, keys in shots:
             tab.goto((folder / page).as_uri())
             tab.wait_for_selector("body[data-ready]")

@@ -29,6 +29,8 @@ class Errors:
     """The most that the call itself adds to `total`: its error in either run, or one rounding."""
     places: list[str]
     """The name of each site."""
+    whole: bool
+    """Whether these are all the calls of the replay."""
 
     def place(self, call: int) -> str:
         return self.places[int(self.site[call])]
@@ -90,7 +92,7 @@ def entering(errors: Errors) -> Callout:
     return callout(errors.place(call), *lines, call=call, flag="enters")
 
 
-def amplifying(errors: Errors, factors: Array, report: Report, graph_known: bool) -> Callout:
+def amplifying(errors: Errors, factors: Array, report: Report, worth_probing: bool) -> Callout:
     """The strongest of a jump at one call, a build-up over many, and a jump after the last."""
 
     def callout(headline: str, *lines: str, call: int | None = None, flag: str = "") -> Callout:
@@ -108,7 +110,7 @@ def amplifying(errors: Errors, factors: Array, report: Report, graph_known: bool
         limits.append("What other code does to the error is not seen offline.")
     found = sorted(_findings(errors, factors, report), key=lambda each: -each.strength)
     if not found:
-        if not graph_known:
+        if worth_probing:
             limits.append("A large error may hide a smaller one's growth: `replay probe` shows it.")
         line = f"No call errs {AMPLIFIES} times as much as those that may feed it."
         return callout("Nowhere that can be seen", line, *limits)
@@ -165,7 +167,8 @@ def _findings(errors: Errors, factors: Array, report: Report) -> Iterator[_Findi
 
     error, sizes = report.end_to_end, np.maximum(total, errors.own)
     # A printed result can differ by its last digit after any change at all.
-    if report.observed and error and not error.failed and error.rel_fro > 10 * report.resolution:
+    is_clear = error and not error.failed and error.rel_fro > 10 * report.resolution
+    if error and is_clear and report.observed and errors.whole:
         after = error.rel_fro / (sizes[errors.sink] if errors.sink.any() else sizes).max()
         if after >= AMPLIFIES:
             cause = "the code that follows"

@@ -11,7 +11,7 @@ from tracer.chains import sinks
 from tracer.graph import html_page
 from tracer.metrics import Metrics
 from tracer.pictures.captions import places
-from tracer.pictures.overlay import Callout, Overlay
+from tracer.pictures.overlay import Overlay
 from tracer.schema import Array, Evidence
 from tracer.trace import Trace
 
@@ -23,25 +23,23 @@ def error_page(report: Report, trace: Trace, pipeline: str) -> str:
 def overlay(report: Report, trace: Trace, pipeline: str) -> Overlay:
     """The verdict and its caveats are the text report's own words."""
     calls = _matching(report, trace)
-    errors = _errors(calls, trace)
+    errors = _errors(calls, trace, len(calls) == len(trace) == len(report.calls))
+    edges, followed = _dataflow(trace, report.mode == "offline")
     notes = remarks(report)
-    callouts: list[Callout | None]
-    if len(calls) == len(trace) == len(report.calls):
-        edges, followed = _dataflow(trace, report.mode == "offline")
-        factors = growth(errors, edges, followed)
-        amplified = amplifying(errors, factors, report, bool(followed[:-1].all()))
-        callouts = [entering(errors), failing(errors) or amplified]
-    else:
-        factors = np.full(len(trace), np.nan)
-        callouts = [entering(errors) if calls else None, failing(errors)]
+    if not errors.whole:
+        followed[:] = False  # a run that has left the recorded path need not keep to its edges
         notes.append(
             "Note: the graph is the recording's, and the replay's calls match it only before call "
-            f"{len(calls):,}. Later errors are not drawn, and no amplifier is sought."
+            f"{len(calls):,}. Later errors are not drawn, nor counted in the findings."
         )
+    factors = growth(errors, edges, followed)
+    worth_probing = errors.whole and not followed[:-1].all()
+    spreading = failing(errors) or amplifying(errors, factors, report, worth_probing)
     first, *lines = verdict(report)
     subject, _, headline = first.rpartition("): ")
     names = [call.recipe.name if call.recipe else f"native ({call.reason.text})" for call in calls]
-    recipes, recipe = np.unique([*names, *["unknown"] * (len(trace) - len(calls))], False, True)
+    names += ["unknown"] * (len(trace) - len(calls))
+    recipes, recipe = np.unique(names, return_inverse=True)
     missed = report.failures or report.within_budget is False
     return Overlay(
         heading=heading(report, pipeline),
@@ -51,7 +49,7 @@ def overlay(report: Report, trace: Trace, pipeline: str) -> Overlay:
         notes=notes,
         status="failed" if missed else "met" if report.within_budget and report.observed else "",
         marks=_marks(report),
-        callouts=[callout for callout in callouts if callout],
+        callouts=[entering(errors), spreading] if calls else [],
         recipes=recipes.tolist(),
         recipe=recipe,
         local=errors.local,
@@ -80,7 +78,7 @@ def _matching(report: Report, trace: Trace) -> Sequence[CallResult]:
     return report.calls[: len(trace)]
 
 
-def _errors(calls: Sequence[CallResult], trace: Trace) -> Errors:
+def _errors(calls: Sequence[CallResult], trace: Trace, whole: bool) -> Errors:
     def column(figures: Iterable[Metrics | None]) -> Array:
         known = [each.rel_fro if each else np.nan for each in figures]
         return np.array(known + [np.nan] * (len(trace) - len(calls)), float)
@@ -93,7 +91,7 @@ def _errors(calls: Sequence[CallResult], trace: Trace) -> Errors:
     own = np.maximum(np.maximum(local, native), np.where(double, 2.0**-53, 2.0**-24))
     sink = np.isin(trace.calls["id"], sinks(trace))
     return Errors(
-        trace.calls["site"], sink, rewritten, local, native, total, own, places(trace.sites)
+        trace.calls["site"], sink, rewritten, local, native, total, own, places(trace.sites), whole
     )
 
 

@@ -121,12 +121,14 @@ def test_a_failure_names_its_first_call_and_is_never_a_number(tmp_path):
 @pytest.mark.parametrize("stale", [False, True])
 def test_errors_are_not_drawn_on_calls_that_they_are_not_of(tmp_path, stale):
     with chain(tmp_path, 4) as trace:
-        report = report_of(trace, [1e-4] * 4, [1e-4, 1e-4, 1, 1], diverged_at=None if stale else 2)
+        report = report_of(
+            trace, [1e-4] * 4, [1e-4, 1e-3, 1, 1], 1, diverged_at=None if stale else 2
+        )
     with chain(tmp_path, 4, sites=[0, 1, 7, 3] if stale else None) as trace:
         shown = overlay(report, trace, "plan.yaml")
     assert np.isnan(shown.total).tolist() == [False, False, True, True]
     assert "only before call 2" in shown.notes[-1]
-    assert [each.kind for each in shown.callouts] == ["enters"]
+    assert shown.callouts[1].headline == "×10 at prog.py:1"
 
 
 def test_the_page_has_every_caveat_of_the_text(tmp_path):

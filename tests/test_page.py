@@ -102,7 +102,7 @@ def test_a_loop_is_one_box_that_opens_and_lights_its_true_dataflow(viewer, show,
     lit = {10} | nx.ancestors(every, 10) | nx.descendants(every, 10)
     assert numbers(viewer.boxes(".dim")) == set(range(14)) - lit
 
-    viewer.press("o")
+    viewer.box("#3 ").dblclick()
     assert len(viewer.boxes()) == 1
 
 

@@ -77,7 +77,6 @@ def command(
     from passes.lower import lower
     from passes.pipeline import dump_plans
     from replay import request
-    from replay.picture import error_page
     from replay.summary import summarise
     from tracer import files
 
@@ -107,6 +106,8 @@ def command(
             if json_path:
                 files.write_json(json_path, report.to_json())
             if html_path and trace is not None:
+                from replay.picture import error_page
+
                 files.write_text(html_path, error_page(report, trace, name))
             if output and trace is not None:
                 files.write_text(output, lower(plan, trace).to_yaml(trace))
