@@ -148,7 +148,6 @@ GT_INLINE void fused(const gt_fused_arguments &args) {
                 sheets,
                 {shared_address(stage_barriers)},
                 {shared_address(sheet_barriers)}};
-    let_next_kernel_start();
     if (threadIdx.x == 0) {
         block.stage.create(1, MULTIPLYING_WARPS * this_cluster().size);
         block.sheet.create(32, 2 * WARPGROUP);
@@ -157,6 +156,8 @@ GT_INLINE void fused(const gt_fused_arguments &args) {
     __syncwarp();
     cluster_arrive(), cluster_wait();
     await_previous_kernel();
+    // Not before the wait: the program's next kernel may count on all work before its GEMM.
+    let_next_kernel_start();
 
     int role = __shfl_sync(~0u, threadIdx.x / WARPGROUP, 0);
     if (role == 0) {
