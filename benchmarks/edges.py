@@ -30,7 +30,7 @@ SIZES = {
 def score(edges, truth):
     found = set(edges[["source", "target", "operand"]].tolist())
     right = len(found & truth)
-    return " / ".join(f"{right / len(of):.2f}" if of else "-" for of in (found, truth))
+    return " / ".join(f"{right / len(of):.3f}" if of else "-" for of in (found, truth))
 
 
 def measure(name, path):

@@ -48,7 +48,7 @@ def probe(work, recorded, *options):
     ("name", "size"),
     [
         ("mlp", 3),
-        ("training", 2),
+        ("training_late_bias", 2),
         ("newton_schulz", 2),
         ("lu_in_place", 3),
         ("lu_temporaries", 3),
@@ -67,11 +67,13 @@ def test_probing_finds_the_true_edges_and_no_other(work, name, size):
     assert links(trace.edges) == truth
     assert links(trace.edges[trace.edges["evidence"] == Evidence.EXACT]) == exact
     assert trace.probed.all()
-    assert np.all(trace.edges["gain"] > 0)
+    # Through a bias update and a ReLU mask, which only a drastic perturbation flips.
+    latent = {(0, 9, B), (3, 9, B)} if name == "training_late_bias" else set()
+    assert links(trace.edges[~(trace.edges["gain"] > 0)]) == latent
     assert report["edges"]["retired"] == len(links(recorded.edges) - truth)
-    assert report["runs"] <= min(len(trace) + 1, 11)
+    assert report["runs"] <= (len(trace) + 4) * (1 + bool(latent))
     if name == "independent":
-        assert (len(recorded.edges), len(truth), report["runs"]) == (31, 0, 6)
+        assert (len(recorded.edges), len(truth), report["runs"]) == (31, 0, 9)
 
 
 def test_a_metadata_trace_is_probed_in_steps_and_then_used(work, program):

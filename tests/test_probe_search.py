@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from replay.probing.perturb import GENTLE, STRONG, perturb
+from replay.probing.perturb import DRASTIC, GENTLE, STRONG, perturb
 from replay.probing.search import Search, Seen, most_runs
 from tests.synthetic import Recording
 from tracer.proven import inherited_edges
@@ -87,7 +87,7 @@ def calls(tmp_path_factory):
     return recording, recording.save(tmp_path_factory.mktemp("calls") / "trace.h5")
 
 
-@pytest.mark.parametrize("strength", [STRONG, GENTLE])
+@pytest.mark.parametrize("strength", [STRONG, GENTLE, DRASTIC])
 @pytest.mark.parametrize(
     "dtype",
     [np.float16, ml_dtypes.bfloat16, np.float32, np.float64, np.complex64, np.int8, np.int32],
@@ -102,7 +102,7 @@ def test_every_finite_element_moves_and_stays_finite(calls, dtype, strength):
     finite = np.isfinite(output)
     assert np.array_equal(np.isfinite(changed), finite)
     assert np.all((changed != output)[finite])
-    assert 0 < size < 0.2
+    assert 0 < size < (1 if strength == DRASTIC else 0.2)
 
 
 def test_outputs_of_zeros_and_of_nans(calls):

@@ -1,5 +1,7 @@
 """The perturbed output of a call."""
 
+from typing import Any
+
 import numpy as np
 
 from tracer.abi import Fill
@@ -11,6 +13,8 @@ STRONG = 2.0**-4
 """Large enough that rounding in the code between two GEMMs does not absorb it."""
 GENTLE = 2.0**-12
 """For a program that the strong one throws off its path."""
+DRASTIC = 2.0**10
+"""Crosses thresholds that lie behind a small factor, such as a learning rate."""
 _LEAST = {"float16": 2.0**-9, "bfloat16": 2.0**-6}
 
 
@@ -26,7 +30,8 @@ def perturb(call: Call, output: Array, strength: float) -> tuple[Array, float]:
     largest = size.max()
     rms = largest * np.sqrt(np.mean((size[moving] / largest) ** 2)) if largest else 1.0
     strength = max(strength, _LEAST.get(output.dtype.name, 0))
-    reach: Array = strength * size + strength * rms
+    with np.errstate(over="ignore"):  # within half the type's range, one direction always fits
+        reach: Array = np.minimum(strength * size + strength * rms, _largest(output.dtype) / 2)
 
     def noise() -> Array:
         # Of uneven sizes, so that no sum cancels it.
@@ -46,6 +51,12 @@ def perturb(call: Call, output: Array, strength: float) -> tuple[Array, float]:
         return changed, np.nan if moving.any() else 0.0
     moved = np.abs(widen(changed[moving]) - wide[moving]) / largest
     return changed, float(np.sqrt(np.mean(moved**2)) / (rms / largest))
+
+
+def _largest(dtype: np.dtype[Any]) -> float:
+    if dtype.kind == "i":
+        return float(np.iinfo(dtype).max)
+    return float(np.finfo(np.float32 if dtype.name == "bfloat16" else dtype).max)
 
 
 def _written(call: Call) -> Array:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+from replay.probing.latent import SCOUTS, add_latent_edges
 from replay.probing.outcome import Outcome
 from replay.probing.search import Search, most_runs
 from replay.probing.trials import Trials
@@ -113,13 +114,17 @@ def _timeout(wall_ns: int) -> float:
 
 def _announce(command: Command, wanted: Array, others: int, limit: float) -> None:
     # Nothing follows the last call, so it needs no run.
-    probes = int(min(most_runs(int(wanted[:-1].sum())), limit))
+    search = most_runs(sources := int(wanted[:-1].sum()))
+    probes = int(min(search + min(SCOUTS, sources), limit))
+    more = (
+        f"It takes up to {search:,} more if drastic perturbations show further edges, and more if "
+        "the program leaves its path. "
+    )
     terminal.say(
         f"probing {counted(wanted.sum(), 'call')}: running `{shlex.join(command.argv)}` at most "
         f"{probes + others:,} times: {'once to record its values, ' * (others > _CONTROLS)}twice "
-        f"as a control and up to {counted(probes, 'time')} perturbed"
-        f"{' (more if that throws it off its path)' * (probes < limit)}. "
-        "Files it changes are put back"
+        f"as a control and up to {counted(probes, 'time')} perturbed. "
+        f"{more * (probes < limit)}Files it changes are put back"
     )
 
 
@@ -160,6 +165,7 @@ def _run(search: Search, trials: Trials, rerunner: Rerunner, timeout: float | No
                 f"after {search.runs:,} runs of random groups, {len(groups):,} will finish"
             )
         search.run(groups)
+        add_latent_edges(search, len(trials.board.pinned), trials.drastic, search.runs_left)
         trials.control()
     except KeyboardInterrupt:
         return True

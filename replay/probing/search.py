@@ -42,17 +42,23 @@ def most_runs(sources: int) -> int:
 class Search:
     """A set of operands is an integer, in which call i has the bits 3i to 3i + 2."""
 
-    def __init__(self, calls: int, sources: Iterable[int], trial: Trial, limit: float) -> None:
-        """It makes at most `limit` runs."""
+    def __init__(
+        self, calls: int, sources: Iterable[int], trial: Trial, limit: float, retries: bool = True
+    ) -> None:
+        """It makes at most `limit` runs. Without `retries`, a group whose run fails is given up."""
         self.runs = 0
         self.gains: dict[int, dict[int, float]] = {}
         """For each source, the gain at each operand that it is proven to feed."""
         self.failures: dict[int, str] = {}
         """The sources that cannot be probed, and why."""
-        self._trial, self._limit = trial, limit
+        self._trial, self._limit, self._retries = trial, limit, retries
         every = (1 << len(Input) * calls) - 1
         self._suspects = {each: every & -(1 << len(Input) * (each + 1)) for each in sources}
         self._unproven = dict(self._suspects)
+
+    @property
+    def runs_left(self) -> float:
+        return self._limit - self.runs
 
     @property
     def finished(self) -> list[int]:
@@ -85,6 +91,9 @@ class Search:
     def _probe(self, group: list[int]) -> None:
         """Halves a group whose run shows nothing, down to the calls that are at fault."""
         if not (problem := self._attempt(group, gently=False)):
+            return
+        if not self._retries:
+            self.failures |= dict.fromkeys(group, problem)
             return
         if len(group) > 1:
             self._probe(group[: len(group) // 2])

@@ -7,7 +7,7 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 
 from replay.probing.board import Board, Reading
-from replay.probing.perturb import GENTLE, STRONG
+from replay.probing.perturb import DRASTIC, GENTLE, STRONG
 from replay.probing.search import Seen
 from replay.rerun import Rerun, Rerunner
 from tracer.abi import Capture
@@ -53,7 +53,13 @@ class Trials:
         return wall_ns
 
     def __call__(self, group: Sequence[int], gently: bool) -> Seen | str:
-        sizes, reading, problem, _, _ = self._run(group, GENTLE if gently else STRONG)
+        return self._perturbed(group, GENTLE if gently else STRONG)
+
+    def drastic(self, group: Sequence[int]) -> Seen | str:
+        return self._perturbed(group, DRASTIC)
+
+    def _perturbed(self, group: Sequence[int], strength: float) -> Seen | str:
+        sizes, reading, problem, _, _ = self._run(group, strength)
         if problem:
             return f"when it was perturbed, {problem}"
         # A twin's change is also laid to the twins before it.
@@ -75,7 +81,7 @@ class Trials:
             reading = self.board.read()
             problem, details = self._problem(run, reading)
             failed = run.trace.run.exit_status != self._reference.run.exit_status
-            self.late_failures += bool(group and failed and not problem)
+            self.late_failures += bool(group and failed and not problem and strength < DRASTIC)
             wall_ns = run.trace.run.wall_ns
         shutil.rmtree(self._rerunner.folder / "probe")
         return _Run(sizes, reading, problem, details, wall_ns)
