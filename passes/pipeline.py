@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import Self
 
 from yaml import MappingNode, Node
 
@@ -18,6 +19,17 @@ from tracer.errors import GemmtraceError, unknown
 from tracer.trace import Trace
 
 _EXAMPLE = "a pipeline starts with `passes:` and a list, such as `passes: [refine]`"
+
+
+class Written(str):
+    """The name of a pipeline that is in no file. It carries the pipeline's text."""
+
+    text: str
+
+    def __new__(cls, text: str) -> Self:
+        name = super().__new__(cls, "pipeline")
+        name.text = text
+        return name
 
 
 def stock_pipelines() -> dict[str, Path]:
@@ -44,8 +56,12 @@ def dump_plans(name: str, trace: Trace | None = None) -> Iterator[str]:
 
 def _stages(name: str, trace: Trace | None) -> Iterator[tuple[str, Plan]]:
     """The empty plan, and then the plan after each pass, with that pass's place and name."""
-    path = _find(name)
-    root = yamltext.read(path)
+    if isinstance(name, Written):
+        if len(name.text) > yamltext.MAX_BYTES:
+            raise GemmtraceError(f"the pipeline is larger than {yamltext.MAX_BYTES >> 20} MiB")
+        path, root = Path(name), yamltext.compose(name.text, name)
+    else:
+        root = yamltext.read(path := _find(name))
     if root is None or yamltext.is_null(root):
         raise GemmtraceError(f"{path} is empty: {_EXAMPLE}")
     given = yamltext.mapping(root, "key", ("passes", "observe", "budget"))

@@ -20,8 +20,15 @@ from tracer.show import NO_GEMM
 from tracer.text import counted
 
 
-def apply(command: Command, plan: Plan, *, fused: bool = True, arithmetic: str = IEEE) -> int:
-    """Runs the command in the foreground, with a plan that needs no trace. Returns its status."""
+def apply(
+    command: Command,
+    plan: Plan,
+    *,
+    fused: bool = True,
+    arithmetic: str = IEEE,
+    runner: launch.Runner = launch.run_in_foreground,
+) -> int:
+    """Runs the command with a plan that needs no trace. Returns its status."""
     images, problems = images_under(arithmetic, (Backend.CPU, Backend.ROCM, Backend.CUDA), fused)
     terminal.say("\n".join(staleness.hazards(plan)))
     plan = staleness.by_site(plan)
@@ -40,7 +47,7 @@ def apply(command: Command, plan: Plan, *, fused: bool = True, arithmetic: str =
         path.write_bytes(bytes(layout.itemsize))
         environment |= write_plan(Path(folder, "plan"), plan, images)
         with path.open("rb") as file:  # a long run may outlive the files of the temporary folder
-            status = launch.run_in_foreground(command, environment | {"GEMMTRACE_TALLY": str(path)})
+            status = runner(command, environment | {"GEMMTRACE_TALLY": str(path)})
             tally = np.frombuffer(file.read(), layout)[0]
     terminal.say("\n".join(_summary(tally, plan, images, problems, arithmetic)))
     return status

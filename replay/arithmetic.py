@@ -106,3 +106,8 @@ def emulation_lines(arithmetic: str) -> list[str]:
     return [
         f"Emulation: rewritten calls were summed {how}. Native calls and all times are this CPU's."
     ]
+
+
+def default_target(arithmetic: str) -> str:
+    """The GPU whose times are estimated under this arithmetic, unless --target names another."""
+    return {"mi100": "mi100", "mi200": "mi250x", "mi300": "mi300x"}.get(arithmetic, "hopper")

@@ -46,6 +46,12 @@ class Call:
         self.fill: str = call.fill.name.lower()
         """What it writes of `d`: `full`, or the `upper` or `lower` triangle, as syrk does."""
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Call) and (self._trace, self.id) == (other._trace, other.id)
+
+    def __hash__(self) -> int:
+        return hash((self._trace, self.id))
+
     def __repr__(self) -> str:
         return printable(f"<call {self.id} at {self.source}: {self._call.shape} {self.dtype}>")
 

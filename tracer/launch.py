@@ -10,7 +10,7 @@ import stat
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -39,6 +39,10 @@ BLAS_SETTINGS = (
 ASAN_OPTION = "verify_asan_link_order=0"
 """Without it, AddressSanitizer stops a program in which its runtime is not the first library."""
 
+Runner = Callable[[Command, Mapping[str, str]], int]
+"""`run_in_foreground` or `run_as_child`."""
+
+_ENDING_SECONDS = 5
 _INTERPOSER = "libgemmtrace.so"
 _KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
 _FORWARDED = (*_KEYBOARD, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
@@ -170,6 +174,22 @@ def run_in_foreground(command: Command, environment: Mapping[str, str]) -> int:
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)
+
+
+def run_as_child(command: Command, environment: Mapping[str, str]) -> int:
+    """Runs with our standard streams, for a process that has other work: from any thread, and with
+    its signals left alone. An exception, such as KeyboardInterrupt, first ends the program.
+    """
+    with start(command, environment) as process:
+        try:
+            return process.wait()
+        except BaseException:
+            process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(_ENDING_SECONDS)
+            raise
+        finally:
+            process.kill()
 
 
 def describe_status(status: int) -> str:

@@ -44,8 +44,13 @@ class Recording:
         self._run = run
         self._job = job
 
-    def run(self, limit: int | None = None, select: str | None = None) -> int:
-        """Runs the program in the foreground, and returns its status."""
+    def run(
+        self,
+        limit: int | None = None,
+        select: str | None = None,
+        runner: launch.Runner = launch.run_in_foreground,
+    ) -> int:
+        """Runs the program, and returns its status."""
         selection = selection_environment(select)
         self._run = replace(self._run, select=select or "")
         self._manifest().write(self._spool.folder)
@@ -55,7 +60,7 @@ class Recording:
             environment |= self._spool.environment(self._capture, limit)
             environment |= selection
             started = time.monotonic_ns()
-            status = launch.run_in_foreground(self._run.command, environment)
+            status = runner(self._run.command, environment)
             self.has_run = True
         self._run = replace(self._run, wall_ns=time.monotonic_ns() - started, exit_status=status)
         unseen = blindspots.after_run(self._run.command, self._spool.folder)

@@ -32,29 +32,12 @@ def command(
     The recorded command, or the one after `--`, is run with the pipeline at some sites only. With
     no TRACE, it is the newest in ./traces.
     """
-    from passes.lower import lower
-    from replay import request
     from replay.tuning import blame_report, lab
-    from replay.tuning.blame import blame, site_selector
+    from replay.tuning.request import find_blame
     from tracer import files
 
-    if site is not None:
-        site_selector(site)
     with ExitStack() as stack:
-        trace = request.open_trace(stack, path, required=not options["program"])
-        plan = request.load(request.Options(pipeline, observe=options["observe"]), trace)
-        if plan.needs_trace and trace is not None:
-            plan = lower(plan, trace)
-        if json_path:
-            files.check_not_input(
-                json_path, Path(pipeline), *([] if trace is None else [trace.path])
-            )
-            files.check_writable(json_path)
-        options["observe"] = plan.observe
-        chosen = lab.Options(**options)
-        found = blame(
-            stack.enter_context(lab.open_lab(chosen, trace, json_path)), plan, site, quick
-        )
+        found = find_blame(stack, path, lab.Options(**options), pipeline, site, quick, json_path)
         if json_path:
             files.write_json(json_path, blame_report.to_json(found))
         if json_path != files.STDOUT:

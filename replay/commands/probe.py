@@ -9,7 +9,6 @@ import click
 from replay.commands import WithProgram
 from tracer import terminal
 from tracer.commands import HELP_SETTINGS, PATH, max_size_option, trace_argument
-from tracer.errors import GemmtraceError
 
 _INTERRUPTED = 130
 
@@ -59,30 +58,15 @@ def command(
     operands that change give the edges, which are stored in TRACE: with none named, the newest in
     ./traces.
     """
-    from replay import request
-    from replay.probing.probe import Limits, probe
+    from replay.probing.probe import Limits
+    from replay.probing.request import probe_trace
     from tracer import files
-    from tracer.selector import EVERY_CALL, parse_selector
-    from tracer.trace import Trace
 
-    selector = EVERY_CALL if select is None else parse_selector(select)
     with ExitStack() as stack:
-        trace = request.open_trace(stack, path, required=True)
-        assert trace is not None
-        if json_path:
-            files.check_not_input(json_path, trace.path)
-            files.check_writable(json_path)
-        if not (selected := selector.mask(trace)).any():
-            problem = f"--select {selector} matches no call of" if select else "there is no call in"
-            raise GemmtraceError(f"{problem} {trace.path}")
-        if not (recorded := request.live_command(trace, program)):
-            raise GemmtraceError(
-                f"{trace.path} was not recorded by you on this machine, so its command is not "
-                "run: give the command after `--`"
-            )
-        outcome = probe(trace, recorded, selected, Limits(max_runs, timeout, max_size))
+        limits = Limits(max_runs, timeout, max_size)
+        outcome, trace = probe_trace(stack, path, program, select, limits, json_path)
         if json_path:
             files.write_json(json_path, outcome.to_json())
         if json_path != files.STDOUT:
-            terminal.show(outcome.describe(stack.enter_context(Trace(trace.path))))
+            terminal.show(outcome.describe(trace))
     sys.exit(_INTERRUPTED if outcome.interrupted else 0)

@@ -13,8 +13,6 @@ from tracer import terminal
 from tracer.commands import HELP_SETTINGS, PATH, trace_argument
 from tracer.errors import GemmtraceError
 
-_TARGETS = {"mi100": "mi100", "mi200": "mi250x", "mi300": "mi300x"}
-
 
 @click.command(cls=WithProgram, context_settings=HELP_SETTINGS)
 @trace_argument
@@ -57,34 +55,18 @@ def command(
     The recorded command, or the one after `--`, is run with one plan after another. With no TRACE,
     it is the newest in ./traces.
     """
-    from replay import request
-    from replay.costs import load_costs
     from replay.tuning import lab, tune_report
-    from replay.tuning.tune import Tuning, choose_recipes
+    from replay.tuning.request import Goal, prepare_tuning
     from tracer import files
 
-    chosen, outputs = lab.Options(**options), [each for each in (json_path, output) if each]
-    if sinks == bool(chosen.observe):
-        raise GemmtraceError(
-            "name the result that the budget is for with --observe, or else give --sinks to judge "
-            "by GEMM outputs, which can be far from the program's result" + ". Not both" * sinks
-        )
+    outputs = [each for each in (json_path, output) if each]
     if len({each.resolve() for each in outputs}) < len(outputs):
         raise GemmtraceError(f"--json and -o cannot both write to {output}")
     source = click.get_current_context().get_parameter_source("target")
     is_aimed = source is not click.core.ParameterSource.DEFAULT
-    costs = load_costs(target if is_aimed else _TARGETS.get(chosen.arithmetic, target), costs_path)
-    candidates = choose_recipes(recipes, costs)
+    goal = Goal(budget, sinks, recipes, target if is_aimed else None, costs_path)
     with ExitStack() as stack:
-        trace = request.open_trace(stack, path, required=not chosen.program)
-        for each in outputs:
-            files.check_not_input(
-                each, *filter(None, (costs_path, None if trace is None else trace.path))
-            )
-            files.check_writable(each)
-        opened = stack.enter_context(lab.open_lab(chosen, trace, *outputs))
-        measured = opened.gpus and not (costs_path or is_aimed)
-        tuning = Tuning.prepare(opened, budget, candidates, None if measured else costs)
+        tuning = prepare_tuning(stack, path, lab.Options(**options), goal, *outputs)
         if files.STDOUT in outputs:
             terminal.say("\n".join(tune_report.ceiling(tuning)))
         else:

@@ -7,14 +7,14 @@ import click
 from tracer import terminal
 from tracer.commands import PATH, trace_argument
 
-_SITES_SHOWN = 20
+SITES_SHOWN = 20
 
 
 @click.command("show")
 @trace_argument
 @click.option("--select", metavar="SEL", help="Only these calls, as in 'source: mlp.py, k: 512..'.")
 @click.option(
-    "--all", "every_site", is_flag=True, help=f"Every site and label, not the top {_SITES_SHOWN}."
+    "--all", "every_site", is_flag=True, help=f"Every site and label, not the top {SITES_SHOWN}."
 )
 @click.option(
     "--depth", type=click.IntRange(min=1), metavar="N", help="Group labels by their first N names."
@@ -42,4 +42,4 @@ def command(
             files.check_not_input(json_path, trace.path)
             files.write_json(json_path, to_json(trace, selected, depth))
         if json_path != files.STDOUT:
-            terminal.show(describe(trace, selected, None if every_site else _SITES_SHOWN, depth))
+            terminal.show(describe(trace, selected, None if every_site else SITES_SHOWN, depth))

@@ -1,0 +1,26 @@
+"""Shows a report's own lines as HTML, so that it says all that the text does and nothing else."""
+
+import base64
+from collections.abc import Iterable
+from itertools import groupby
+
+from tracer.text import markup
+
+# All text is in <pre>, where a notebook does not take `$` for mathematics.
+_PROSE = "margin:0;white-space:pre-wrap;overflow-wrap:anywhere"
+_TABLE = "margin:0;white-space:pre;overflow-x:auto"
+
+
+def html_of(lines: Iterable[str], svg: str = "") -> str:
+    """Sentences wrap, so that no caveat lies out of sight. Tables keep their columns and scroll."""
+    blocks: list[str] = []
+    for is_table, group in groupby(lines, lambda line: "  " in line.strip()):
+        first, *rest = map(markup, group)
+        if is_table or not blocks:
+            first = f"<b>{first}</b>"
+        text = "".join(f"\n{line}" for line in (first, *rest))  # HTML drops the first line break
+        blocks.append(f'<pre style="{_TABLE if is_table else _PROSE}">{text}\n</pre>')
+    if svg:  # as an image it is inert, and its styles stay out of the page
+        source = f"data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}"
+        blocks.append(f'<img alt="Which GEMM feeds which" style="max-width:100%" src="{source}">')
+    return f"<div>{''.join(blocks)}</div>"

@@ -1,0 +1,137 @@
+"""`gemmtrace.Trace`."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Self, overload
+
+import numpy as np
+
+from gemmtrace._arguments import File, options_of
+from gemmtrace._notebook import html_of
+from gemmtrace._reports import Report
+from replay.public_call import Call
+from tracer import show, trace
+from tracer.commands.show import SITES_SHOWN
+from tracer.commands.show import command as show_command
+from tracer.errors import GemmtraceError
+from tracer.schema import Array
+from tracer.selector import EVERY_CALL, parse_selector
+from tracer.text import printable
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+_MOST_DRAWN = 20_000  # calls; showing a trace in a notebook should be quick
+
+
+class Trace(Sequence[Call]):
+    """An open trace, by default the newest in ./traces: a sequence of its calls, by id.
+
+    It prints as `tracer show` does. The file is closed once it and its calls are gone.
+    """
+
+    def __init__(self, path: File | None = None) -> None:
+        self._held: trace.Trace | None = trace.Trace(Path(path or trace.newest_trace()))
+        self.path: Path = self._held.path.absolute()
+        self.command: tuple[str, ...] = self._held.run.command.argv
+        """The recorded program and its arguments. In a stranger's trace they may be anything."""
+        self._run = self._held.run
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Lets go of the file. Calls that were already taken stay usable."""
+        self._held = None
+
+    def __len__(self) -> int:
+        return len(self._opened)
+
+    @overload
+    def __getitem__(self, index: int) -> Call: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Call]: ...
+    def __getitem__(self, index: int | slice) -> Call | list[Call]:
+        ids = range(len(self))
+        if isinstance(index, slice):
+            return [Call(self._opened, each) for each in ids[index]]
+        if not -len(ids) <= operator.index(index) < len(ids):
+            raise IndexError(f"there is no call {index}: the trace has {len(ids)}")
+        return Call(self._opened, ids[index])
+
+    def select(self, selector: str) -> list[Call]:
+        """The calls that a selector takes, such as `"source: mlp.py, k: 512.."`."""
+        return [self[each] for each in np.flatnonzero(self._mask(selector)).tolist()]
+
+    def show(self, select: str | None = None, *, depth: int | None = None) -> Report:
+        """Sites, shapes, counts and times, as `tracer show` gives them."""
+        opened, selected = self._opened, self._mask(select)
+        depth = options_of(show_command, depth=depth)["depth"]
+        return Report(
+            lambda every: show.describe(opened, selected, None if every else SITES_SHOWN, depth),
+            lambda: show.to_json(opened, selected, depth),
+        )
+
+    def graph(self) -> nx.MultiDiGraph[int]:
+        """A new graph with a node for each call id, and the attributes of `tracer graph`'s JSON.
+
+        An edge whose `evidence` is `address` is only a hint. `probe` settles those.
+        """
+        from tracer.graph import build_graph  # networkx is slow to import
+
+        return build_graph(self._opened)
+
+    def write_graph(self, path: File) -> None:
+        """As `tracer graph -o`: the suffix is .html, .svg, .dot, .graphml or .json."""
+        from tracer.graph import write_graph
+
+        write_graph(self._opened, Path(path))
+
+    def __repr__(self) -> str:
+        return "\n".join(map(printable, self._lines()))
+
+    def _repr_html_(self) -> str:
+        from tracer.graph import summary
+        from tracer.pictures.diagram import diagram
+        from tracer.pictures.svg import draw
+
+        if self._held is None or not 0 < len(self) <= _MOST_DRAWN:
+            return html_of(self._lines())
+        picture = draw(diagram(self._held), "Which GEMM feeds which", summary(self._held).splitlines())
+        return html_of(self._lines(), picture)
+
+    def _lines(self) -> list[str]:
+        if self._held is None:
+            return [f"{self.path}: closed"]
+        return show.describe(self._held, self._mask(None), SITES_SHOWN)
+
+    def _mask(self, selector: str | None) -> Array:
+        return (EVERY_CALL if selector is None else parse_selector(selector)).mask(self._opened)
+
+    @property
+    def _opened(self) -> trace.Trace:
+        if self._held is None:
+            raise GemmtraceError(f"the trace {self.path} is closed")
+        return self._held
+
+
+def path_of(given: Trace | File | None) -> Path | None:
+    """The file for a command to open. Refuses a Trace whose file now holds another run."""
+    if not isinstance(given, Trace):
+        return None if given is None else Path(given)
+    with trace.Trace(given.path) as now:
+        if now.run != given._run:
+            raise GemmtraceError(f"{given.path} was replaced after it was opened: open it again")
+    return given.path
+
+
+def refresh(given: Trace | File | None) -> None:
+    """Has an open Trace show what a probe has just stored in its file."""
+    if isinstance(given, Trace) and given._held is not None:
+        given._held = trace.Trace(given.path)

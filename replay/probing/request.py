@@ -1,0 +1,39 @@
+"""Turns the options of `replay probe` into its trace, its calls and its command."""
+
+from contextlib import ExitStack
+from pathlib import Path
+
+from replay import request
+from replay.probing.outcome import Outcome
+from replay.probing.probe import Limits, probe
+from tracer import files
+from tracer.errors import GemmtraceError
+from tracer.selector import EVERY_CALL, parse_selector
+from tracer.trace import Trace
+
+
+def probe_trace(
+    stack: ExitStack,
+    path: Path | None,
+    program: tuple[str, ...],
+    select: str | None,
+    limits: Limits,
+    output: Path | None = None,
+) -> tuple[Outcome, Trace]:
+    """What was found, and the trace that now holds it. `output` is checked before any run."""
+    selector = EVERY_CALL if select is None else parse_selector(select)
+    trace = request.open_trace(stack, path, required=True)
+    assert trace is not None
+    if output:
+        files.check_not_input(output, trace.path)
+        files.check_writable(output)
+    if not (selected := selector.mask(trace)).any():
+        problem = f"--select {selector} matches no call of" if select else "there is no call in"
+        raise GemmtraceError(f"{problem} {trace.path}")
+    if not (command := request.live_command(trace, program)):
+        raise GemmtraceError(
+            f"{trace.path} was not recorded by you on this machine, so its command is not "
+            "run: give the command after `--`"
+        )
+    outcome = probe(trace, command, selected, limits)
+    return outcome, stack.enter_context(Trace(trace.path))

@@ -1,0 +1,73 @@
+"""Turns the options of `replay blame` and `replay tune` into a lab, and what to do in it."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from passes.lower import lower
+from replay import request
+from replay.arithmetic import default_target
+from replay.costs import load_costs
+from replay.tuning import lab
+from replay.tuning.blame import Blame, blame, site_selector
+from replay.tuning.tune import Tuning, choose_recipes
+from tracer import files
+from tracer.errors import GemmtraceError
+
+
+@dataclass(frozen=True)
+class Goal:
+    """The options that `tune` has and `blame` has not."""
+
+    budget: float
+    sinks: bool
+    recipes: tuple[str, ...]
+    target: str | None
+    """None unless the user chose one."""
+    costs_path: Path | None
+
+
+def find_blame(
+    stack: ExitStack,
+    path: Path | None,
+    options: lab.Options,
+    pipeline: str,
+    site: str | None,
+    quick: bool,
+    output: Path | None = None,
+) -> Blame:
+    """It can be reported while `stack` lasts. `output` is checked before any run."""
+    if site is not None:
+        site_selector(site)
+    trace = request.open_trace(stack, path, required=not options.program)
+    plan = request.load(request.Options(pipeline, observe=options.observe), trace)
+    if plan.needs_trace and trace is not None:
+        plan = lower(plan, trace)
+    if output:
+        files.check_not_input(output, Path(pipeline), *([] if trace is None else [trace.path]))
+        files.check_writable(output)
+    opened = lab.open_lab(replace(options, observe=plan.observe), trace, output)
+    return blame(stack.enter_context(opened), plan, site, quick)
+
+
+def prepare_tuning(
+    stack: ExitStack, path: Path | None, options: lab.Options, goal: Goal, *outputs: Path | None
+) -> Tuning:
+    """It can be run and reported while `stack` lasts. `outputs` are checked before any run."""
+    if goal.sinks == bool(options.observe):
+        raise GemmtraceError(
+            "name the result that the budget is for with --observe, or else give --sinks to judge "
+            "by GEMM outputs, which can be far from the program's result"
+            + ". Not both" * goal.sinks
+        )
+    costs = load_costs(goal.target or default_target(options.arithmetic), goal.costs_path)
+    candidates = choose_recipes(goal.recipes, costs)
+    trace = request.open_trace(stack, path, required=not options.program)
+    for each in filter(None, outputs):
+        files.check_not_input(
+            each, *filter(None, (goal.costs_path, None if trace is None else trace.path))
+        )
+        files.check_writable(each)
+    opened = stack.enter_context(lab.open_lab(options, trace, *outputs))
+    measured = opened.gpus and not (goal.costs_path or goal.target)
+    return Tuning.prepare(opened, goal.budget, candidates, None if measured else costs)
