@@ -2,8 +2,9 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
-BUILT_FROM := pyproject.toml CMakeLists.txt tracer/abi.py tracer/entry_points.py tracer/vendors.py \
-	replay/abi.py $(wildcard */native/*.* */native/*/*.[ch] replay/kernels/*.h)
+BUILT_FROM := pyproject.toml CMakeLists.txt tracer/entry_points.py tracer/vendors.py \
+	$(shell find tracer replay third_party -name '*.[ch]' -o -name '*.j2' -o -name abi.py \
+	-o -name generate.py)
 
 .PHONY: demo test lint
 

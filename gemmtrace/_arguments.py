@@ -33,7 +33,9 @@ def words_of(command: Words | None) -> tuple[str, ...]:
     if command is None:
         return ()
     try:
-        words = shlex.split(command) if isinstance(command, str) else [*map(os.fspath, command)]
+        words = (
+            shlex.split(command) if isinstance(command, str) else [os.fsdecode(x) for x in command]
+        )
     except (TypeError, ValueError) as error:
         raise GemmtraceError(
             f"a command is a string, or a list of strings and paths, and {command!r} is not: "

@@ -32,7 +32,7 @@ _TURN = threading.RLock()
 
 @contextmanager
 def _in_turn() -> Iterator[ExitStack]:
-    """Threads take turns: two re-runs of a program would undo each other's files, and bend times."""
+    """Threads take turns: re-runs side by side would undo each other's files, and bend times."""
     check_unapplied()
     with _TURN, ExitStack() as stack:
         yield stack

@@ -50,7 +50,7 @@ class ReplayReport(Report):
         super().__init__(lambda every: summary.summarise(found, name, every), found.to_json)
         self._found, self._name, self._plan, self._trace = found, name, plan, trace
         self.error: float | None = found.end_to_end.rel_fro if found.end_to_end else None
-        """The relative end-to-end error: infinite for a failure, and None if it was not measured."""
+        """The relative end-to-end error: infinite for a failure, None if it was not measured."""
         self.basis: str = found.basis
         """What it is the error of: `observed` results, or `sinks`, which are only GEMM outputs."""
         self.floor: float | None = found.floor.rel_fro if found.floor else None

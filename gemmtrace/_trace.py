@@ -103,7 +103,9 @@ class Trace(Sequence[Call]):
 
         if self._held is None or not 0 < len(self) <= _MOST_DRAWN:
             return html_of(self._lines())
-        picture = draw(diagram(self._held), "Which GEMM feeds which", summary(self._held).splitlines())
+        picture = draw(
+            diagram(self._held), "Which GEMM feeds which", summary(self._held).splitlines()
+        )
         return html_of(self._lines(), picture)
 
     def _lines(self) -> list[str]:

@@ -195,8 +195,9 @@ def test_show_and_replay_say_what_the_commands_say(recorded, trace):
     assert trace.show("k: 24").to_json() == json.loads(shown)
     pipeline = Pipeline({"demote": {"where": {"call": np.int64(0)}}})
     pipeline.save("pipeline")
-    report, printed = gemmtrace.replay(trace, pipeline, offline=True), work.replay(
-        "pipeline", "--offline", "-o", "lowered.yaml"
+    report, printed = (
+        gemmtrace.replay(trace, pipeline, offline=True),
+        work.replay("pipeline", "--offline", "-o", "lowered.yaml"),
     )
     for key in ("end_to_end", "floor", "basis", "cuts", "notes", "rewritten"):
         assert report.to_json()[key] == printed[key]

@@ -7,6 +7,7 @@ import pytest
 from tests.support import ROOT
 
 LAYERS = ["tracer", "passes", "replay", "gemmtrace", "tests", "benchmarks"]
+BY_NAME = ("import_module", "__import__")
 IMPURE = {"ctypes", "cuda", "hip", "multiprocessing", "subprocess", "tracer.launch"}
 
 
@@ -18,9 +19,8 @@ def imported(source):
         elif isinstance(node, ast.ImportFrom):
             assert not node.level, "a relative import could cross a layer unseen"
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
-        elif isinstance(node, ast.Call) and node.args and isinstance(node.args[0], ast.Constant):
-            if ast.unparse(node.func).endswith(("import_module", "__import__")):
-                yield node.args[0].value
+        elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith(BY_NAME):
+            yield from (x.value for x in node.args[:1] if isinstance(x, ast.Constant))
 
 
 @pytest.mark.parametrize("package", LAYERS[:4])

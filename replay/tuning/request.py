@@ -58,7 +58,8 @@ def prepare_tuning(
         raise GemmtraceError(
             "name the result that the budget is for with --observe, or else give --sinks to judge "
             "by GEMM outputs, which can be far from the program's result"
-            + ". Not both" * goal.sinks
+            + ". Not both"
+            * goal.sinks
         )
     costs = load_costs(goal.target or default_target(options.arithmetic), goal.costs_path)
     candidates = choose_recipes(goal.recipes, costs)
