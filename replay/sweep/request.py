@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from passes.names import parse_recipe
-from replay.arithmetic import IEEE, check_backend
+from replay.arithmetic import IEEE, check_backend, default_target
 from replay.costs import load_costs
 from replay.devices import devices
 from replay.scheduler import Needs, Scheduler, open_scheduler
@@ -25,8 +25,6 @@ from tracer.text import counted
 from tracer.trace import Trace
 
 MAX_RECIPES = 200
-_TARGETS = {"mi100": "mi100", "mi200": "mi250x", "mi300": "mi300x"}
-"""The GPU to estimate for by default, under each emulation."""
 
 
 @dataclass(frozen=True)
@@ -46,9 +44,7 @@ class Options:
 def sweep(trace: Trace, options: Options) -> Sweep:
     selector = EVERY_CALL if options.select is None else parse_selector(options.select)
     candidates = parse_candidates(options.recipes)
-    costs = load_costs(
-        options.target or _TARGETS.get(options.arithmetic, "hopper"), options.costs_path
-    )
+    costs = load_costs(options.target or default_target(options.arithmetic), options.costs_path)
     ids, notes = sweepable(trace, selector.mask(trace), with_fp64=bool(selector.dtype))
     if not len(ids):
         among = f"none of the {counted(len(trace), 'call')} of {trace.path} can be swept"
