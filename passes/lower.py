@@ -14,6 +14,7 @@ import numpy as np
 from passes.plan import Plan, Rule
 from passes.recipe import Recipe
 from passes.spans import compact, complement
+from tracer.errors import GemmtraceError
 from tracer.schema import Array
 from tracer.selector import EVERY_CALL, Selector, Span
 from tracer.trace import Trace
@@ -27,6 +28,11 @@ def lower(plan: Plan, trace: Trace) -> Plan:
     Each call of the trace keeps its recipe. The exception is a (site, occurrence) that a selector
     picks in one process and not in another: no rule can tell them apart, so it may turn native.
     """
+    if trace.is_partial:
+        raise GemmtraceError(
+            f"{trace.path} is an extract, and a plan is tied to the trace of a whole run: an "
+            "extract has other call ids, and lacks sites and occurrences"
+        )
     sites = _calls_by_site(trace)
     rules: list[Rule] = []
     rewritten: set[str] = set()

@@ -67,6 +67,8 @@ class Report:
     diverged_at: int | None = None
     cuts: list[int] = field(default_factory=list)
     """Offline: calls whose error could not be carried on."""
+    partial: bool = False
+    """Whether the trace is an extract that leaves out some calls of its run."""
     notes: list[str] = field(default_factory=list)
     budget: float | None = None
     arithmetic: str = IEEE
@@ -125,6 +127,8 @@ class Report:
             return f"{refused}: it is under the floor, {self.floor.rel_fro:.1e}"
         if self.end_to_end.rel_fro <= self.budget < self.resolution:
             return f"{refused}: the printed digits show no error under {self.resolution:.0e}"
+        if self.end_to_end.rel_fro <= self.budget and self.partial:
+            return f"{refused}: an extract lacks the error of the calls that it leaves out"
         if self.end_to_end.rel_fro <= self.budget and self.cuts:
             return f"{refused}: offline replay could not follow the error to the end"
         return ""
@@ -158,6 +162,7 @@ class Report:
             "changed": self.changed,
             "diverged_at": self.diverged_at,
             "cuts": self.cuts,
+            "partial": self.partial,
             "notes": self.notes,
             "calls": [
                 {

@@ -95,6 +95,7 @@ def measure(options: Options, plan: Plan, trace: Trace | None) -> Report:
     else:
         assert trace is not None
         if options.observe or (plan.observe and plan.budget):
+            _refuse_extract(trace, "the program's results cannot be observed")
             raise GemmtraceError(
                 "the program's results can be observed only by running it: "
                 + ("leave out --offline" if options.offline else "give the command after `--`")
@@ -110,6 +111,7 @@ def measure(options: Options, plan: Plan, trace: Trace | None) -> Report:
             fused=fused,
             arithmetic=options.arithmetic,
         )
+        report.partial = trace.is_partial
     report.notes[:0] = notes
     report.budget = plan.budget
     return report
@@ -118,8 +120,10 @@ def measure(options: Options, plan: Plan, trace: Trace | None) -> Report:
 def live_command(trace: Trace | None, program: tuple[str, ...]) -> Command | None:
     """The program after `--`, else the trace's own if this user recorded it on this machine.
 
-    A stranger's trace never chooses it.
+    A stranger's trace never chooses it, and an extract is refused.
     """
+    if trace is not None:
+        _refuse_extract(trace, "no program is run for it")
     recorded = trace.run.command if trace is not None and is_ours(trace.run) else None
     if trace is not None and (recorded or program):
         _refuse_one_rank(trace.run, program)
@@ -142,6 +146,8 @@ def _command(options: Options, trace: Trace | None) -> Command | None:
         if options.program:
             raise GemmtraceError("--offline runs no program: leave out one or the other")
         return None
+    if trace is not None and trace.is_extract and not options.program:
+        return None
     if not (command := live_command(trace, options.program)):
         terminal.say(
             "this trace was not recorded by you on this machine, so its command is not run "
@@ -157,6 +163,14 @@ def _refuse_one_rank(run: Run, program: tuple[str, ...]) -> None:
         raise GemmtraceError(
             f"`{words}` was recorded as one of {run.ranks} ranks, and alone it is not that job. "
             f"Give the job's command, as in `-- {run.launcher} {words}`, or use --offline"
+        )
+
+
+def _refuse_extract(trace: Trace, consequence: str) -> None:
+    if trace.is_extract:
+        raise GemmtraceError(
+            f"{trace.path} is an extract, so {consequence}. Name the trace of a whole run, or "
+            "record one with `tracer run`"
         )
 
 

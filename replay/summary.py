@@ -64,6 +64,8 @@ def verdict(report: Report) -> Iterator[str]:
     """The end-to-end error on one line, and then indented lines that qualify it."""
     error = report.end_to_end
     subject = "observed results" if report.observed else "GEMM outputs, not the program's result"
+    if report.partial:
+        subject = f"an extract's {subject}"
     if len(report.observed) == 1:
         subject = next(iter(report.observed))
     if report.arithmetic != IEEE:
@@ -77,7 +79,7 @@ def verdict(report: Report) -> Iterator[str]:
         )
     for name, each in report.observed.items():
         if not each.problem and (len(report.observed) > 1 or each.where):
-            yield f"  {name}: {_figure(each.metrics)}" + (
+            yield f"  {name}: {figure(each.metrics)}" + (
                 f", worst in {each.where}" if each.where else ""
             )
     if error and not error.failed:
@@ -105,11 +107,11 @@ def _headline(report: Report) -> str:
     if error.failed:
         return "FAILED"
     if not report.rewritten:
-        return f"{_figure(error)}, but NO CALL WAS REWRITTEN"
+        return f"{figure(error)}, but NO CALL WAS REWRITTEN"
     if not error.rel_fro:
         digits = f"under about {report.resolution:.0e}, as far as the printed digits show"
         return digits if report.resolution else "0, the same as natively"
-    text = f"{_figure(error)} relative" + (", over a chain that is cut" if report.cuts else "")
+    text = f"{figure(error)} relative" + (", over a chain that is cut" if report.cuts else "")
     if not report.near_floor:
         return text
     cause = "the variation between runs" if report.varies else f"{report.precision} rounding"
@@ -129,10 +131,10 @@ def _floor(report: Report) -> Iterator[str]:
             if report.varies
             else "when the GEMMs are only rounded differently"
         )
-        yield f"  floor {_figure(report.floor)}: how far it moves {cause}"
+        yield f"  floor {figure(report.floor)}: how far it moves {cause}"
         for name, error, floor in report.above_floor[:1]:
             if floor.rel_fro * NEAR_FLOOR < report.floor.rel_fro:
-                yield f"  {name} errs by {_figure(error)}, and its own floor is {_figure(floor)}"
+                yield f"  {name} errs by {figure(error)}, and its own floor is {figure(floor)}"
 
 
 def _budget(report: Report) -> str:
@@ -199,13 +201,13 @@ def _recipe(call: CallResult) -> str:
     return "native" if call.dtype == DType.FP32 else f"native {call.dtype.name.lower()}"
 
 
-def _figure(metrics: Metrics) -> str:
+def figure(metrics: Metrics) -> str:
     return "NaN/Inf" if metrics.failed else f"{metrics.rel_fro:.1e}" if metrics.rel_fro else "0"
 
 
 def _worst(errors: Iterable[Metrics | None]) -> str:
     known = list(filter(None, errors))
-    return _figure(max(known, key=lambda metrics: metrics.rel_fro)) if known else "-"
+    return figure(max(known, key=lambda metrics: metrics.rel_fro)) if known else "-"
 
 
 def _median(times: Iterable[int | None]) -> str:

@@ -148,8 +148,7 @@ def test_names_and_paths_are_taken_out(monkeypatch):
     monkeypatch.setattr(getpass, "getuser", lambda: "ada")
     monkeypatch.setattr(socket, "gethostname", lambda: "node7.lab.example")
     monkeypatch.setenv("HOME", "/users/Ada Lovelace")
-    for cached in (privacy._names, privacy._own_folders):
-        monkeypatch.setattr(privacy, cached.__name__, cached.__wrapped__)
+    monkeypatch.setattr(privacy, "_own_folders", privacy._own_folders.__wrapped__)
     for text, expected in {
         "/users/Ada Lovelace/rocm/lib/libx.so: no file": "…/libx.so: no file",
         "in '/users/Ada Lovelace'": "in '/…'",

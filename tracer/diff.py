@@ -9,6 +9,7 @@ import numpy as np
 
 from tracer import schema, terminal
 from tracer.abi import DType
+from tracer.errors import GemmtraceError
 from tracer.logs.limits import is_ordered, log_caveats
 from tracer.matching import match
 from tracer.metrics import Metrics, compare
@@ -69,6 +70,12 @@ class Difference:
 
 def diff(a: Trace, b: Trace) -> Difference:
     """How `b` differs from `a`."""
+    if a.is_partial != b.is_partial:
+        part, whole = (a, b) if a.is_partial else (b, a)
+        raise GemmtraceError(
+            f"{part.path} is an extract, and {whole.path} has a whole run: take the same calls "
+            "from it with `tracer extract`, and compare the extracts"
+        )
     notes = [note for trace in (a, b) for note in _lacks(trace)]
     if bool(a.run.imported_from) != bool(b.run.imported_from):
         why = "a log has no call sites to pair with a recording's"

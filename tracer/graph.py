@@ -85,6 +85,9 @@ def summary(trace: Trace) -> str:
     edges = counted(len(trace.edges), "edge") + (f" ({kinds})" if kinds else "")
     chains = counted(int(chain_ids(trace).max(initial=-1)) + 1, "chain")
     lines = [f"{counted(len(trace), 'call')}, {edges}, {chains}"]
+    if trace.is_partial:
+        whole = counted(trace.original_calls, "call")
+        lines.append(f"An extract from {whole}: edges to and from the others are not shown.")
     if probed := np.count_nonzero(trace.probed):
         rest = "" if probed == len(trace) else " The others may feed more than is shown."
         lines.append(f"{probed:,} of {counted(len(trace), 'call')} probed.{rest}")
@@ -98,7 +101,7 @@ def summary(trace: Trace) -> str:
         lines.append("No output reached another GEMM unchanged; other work may lie between them.")
     if counts[Evidence.ADDRESS]:
         lines.append("Address edges, and the chains they join, may only be memory that was reused.")
-    if len(trace) > 1 and not probed and not trace.run.imported_from:
+    if len(trace) > 1 and not (probed or trace.run.imported_from or trace.is_extract):
         lines.append("`replay probe` finds the edges that pass through other code.")
     return "\n".join(lines)
 

@@ -134,8 +134,7 @@ class Selector:
         if self.chain:
             selected &= _in_spans(chain_ids(trace), self.chain)
         if self.upstream_of:
-            edges = trace.edges[np.argsort(trace.edges["target"])[::-1]]
-            selected &= _reached(self.upstream_of.mask(trace), edges["target"], edges["source"])
+            selected &= ancestors(trace, self.upstream_of.mask(trace))
         if self.downstream_of:
             edges = trace.edges[np.argsort(trace.edges["target"])]
             selected &= _reached(self.downstream_of.mask(trace), edges["source"], edges["target"])
@@ -160,6 +159,12 @@ class Selector:
 
 
 EVERY_CALL = Selector()
+
+
+def ancestors(trace: Trace, seeds: Array) -> Array:
+    """For each call, whether edges lead from it to a call of the mask `seeds`."""
+    edges = trace.edges[np.argsort(trace.edges["target"])[::-1]]
+    return _reached(seeds, edges["target"], edges["source"])
 
 
 def _in_spans(values: Array, spans: tuple[Span, ...]) -> Array:

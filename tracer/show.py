@@ -123,6 +123,7 @@ def to_json(trace: Trace, selected: Array, depth: int | None = None) -> dict[str
     numbers = ("process", "occurrence", "m", "n", "k", "batch", "status", "thread", "stream")
     columns: dict[str, list[Any]] = {
         "id": calls["id"].tolist(),
+        "original_id": trace.original_ids[selected].tolist(),
         "site": named("site", [site.id for site in trace.sites]),
         "label": named("label", trace.labels),
         "symbol": named("symbol", trace.symbols),
@@ -137,12 +138,15 @@ def to_json(trace: Trace, selected: Array, depth: int | None = None) -> dict[str
     if trace.run.imported_from:
         columns |= {name: [None] * len(calls) for name in ("status", "thread", "stream")}
     counts, times = _by_site(trace, calls)
+    is_timed_whole = not (trace.run.imported_from or trace.is_partial)
     return {
         "command": trace.run.command.argv,
         "exit_status": None if trace.run.imported_from else trace.run.exit_status,
         "capture": trace.run.capture,
         "select": trace.run.select or None,
-        "gemm_share": None if trace.run.imported_from else run_share(trace, calls),
+        "gemm_share": run_share(trace, calls) if is_timed_whole else None,
+        "extract": trace.is_extract,
+        "original_calls": trace.original_calls,
         "notes": caveats(trace),
         "calls": [
             dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
@@ -218,11 +222,11 @@ def _totals(trace: Trace, calls: Table) -> str:
     where = counted(np.count_nonzero(counts), "site")
     where += f" in {processes} processes" if processes > 1 else ""
     whose = "an average rank's" if len({each.rank for each in trace.processes}) > 1 else "the"
-    return (
-        f"{counted(len(calls), 'GEMM call')} at {where} took {terminal.duration(times.sum())}: "
-        f"about {terminal.percent(run_share(trace, calls))} of {whose} run, without the tracer's "
-        "own time."
-    )
+    took = f"{counted(len(calls), 'GEMM call')} at {where} took {terminal.duration(times.sum())}"
+    if trace.is_partial:  # the tracer's time in the other calls is not known
+        return f"{took}. Shares are of this extract, and not of the run."
+    share = terminal.percent(run_share(trace, calls))
+    return f"{took}: about {share} of {whose} run, without the tracer's own time."
 
 
 def _site_table(trace: Trace, calls: Table, most: int | None) -> list[str]:

@@ -90,6 +90,11 @@ class Trace:
         return Call.from_row(row, site, label, self.symbols[row["symbol"]])
 
     @property
+    def is_partial(self) -> bool:
+        """Whether it is an extract that leaves out some calls of its run."""
+        return len(self) < self.original_calls
+
+    @property
     def heap_offset(self) -> int:
         """Where in the file the values start, for code that maps it."""
         offset = self._heap.id.get_offset() if len(self._heap) else 0
@@ -162,6 +167,12 @@ class Trace:
         self.edges = schema.with_gains(edges, self._optional("edge_gains", len(edges), np.nan))
         self.probed: Array = self._optional("probed", len(self.calls), np.uint8(0)) != 0
         """For each call, whether a probe has found every edge that leaves it."""
+        self.is_extract = "original_ids" in self._file
+        self.original_calls = int(attributes["original_calls"]) if self.is_extract else len(self)
+        self.original_ids = self.calls["id"]
+        """Each call's id in the whole run, which made `original_calls` of them."""
+        if self.is_extract:
+            self.original_ids = self._optional("original_ids", len(self), np.int64(0))
         self.values = self._table("value_index", schema.VALUE)
         self._heap = self._dataset("value_heap")
         self._check_references()
@@ -239,6 +250,8 @@ class Trace:
         calls, edges, values = self.calls, self.edges, self.values
         if not np.array_equal(calls["id"], np.arange(len(calls))):
             raise ValueError("its calls are not numbered from 0")
+        if (np.diff(self.original_ids, prepend=-1, append=self.original_calls) <= 0).any():
+            raise ValueError("the original ids of its calls are out of order or out of range")
         _check_range(calls, "site", 0, len(self.sites))
         if self.processes:
             _check_range(calls, "process", 0, len(self.processes))

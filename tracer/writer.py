@@ -30,8 +30,12 @@ def write_trace(
     heap: Iterable[bytes],
     labels: Sequence[str] = ("",),
     processes: Sequence[Process] = (),
+    extracted: tuple[Array, int] | None = None,
 ) -> None:
-    """Writes a trace with no edges. The pieces of `heap`, joined, are what `values` indexes."""
+    """Writes a trace with no edges. The pieces of `heap`, joined, are what `values` indexes.
+
+    For an extract, `extracted` is its calls' ids in the whole run, and how many that had.
+    """
     counts = [len(site.frames) for site in sites]
     firsts = np.cumsum([0, *counts])[:-1]
     site_rows = [
@@ -43,6 +47,9 @@ def write_trace(
         file.attrs["format"] = np.bytes_(schema.FORMAT)
         file.attrs["version"] = schema.VERSION
         _write_table(file, "run", _run_table(run))
+        if extracted:
+            _write_table(file, "original_ids", extracted[0].astype("i8"))
+            file.attrs["original_calls"] = extracted[1]
         process_rows = [astuple(process) for process in processes]
         _write_table(file, "processes", _with_text(process_rows, host="S", pid="i8", rank="i8"))
         for table, names in (("symbols", symbols), ("labels", labels)):

@@ -1,14 +1,14 @@
 """Takes what names a person or a machine out of text that came from libraries and the system."""
 
-import getpass
 import os
 import re
-import socket
 import sys
 import tempfile
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+
+from tracer.privacy import local_names, masked
 
 _FOLDERS = re.compile(r"(?:/[^\s/:'\"`]+)+/(?=[^\s/:'\"`])")
 _VARIABLES = ("XDG_CACHE_HOME", "XDG_STATE_HOME", "ROCM_PATH", "TMPDIR")
@@ -19,9 +19,7 @@ def anonymous(text: str) -> str:
     for folder in _own_folders():  # first, as these may hold spaces or end a path
         text = re.sub(rf"(?<![\w/]){re.escape(folder)}(?!\w)", "/…", text)
     text = _FOLDERS.sub("…/", text)
-    for name, mask in _names():
-        text = re.sub(rf"(?<![^\W_]){re.escape(name)}(?![^\W_])", mask, text)
-    return text
+    return masked(text, local_names())
 
 
 @cache
@@ -32,12 +30,3 @@ def _own_folders() -> list[str]:
         with suppress(OSError, RuntimeError):
             found.append(str(find()))
     return sorted({each.rstrip("/") for each in found} - {""}, key=len, reverse=True)
-
-
-@cache
-def _names() -> list[tuple[str, str]]:
-    host = socket.gethostname()
-    found = {host: "HOST", host.partition(".")[0]: "HOST"}
-    with suppress(OSError, KeyError):  # a container's user may have no name
-        found[getpass.getuser()] = "USER"
-    return sorted(((k, v) for k, v in found.items() if k), key=lambda each: -len(each[0]))

@@ -20,6 +20,7 @@ from replay.sweep.results import Sweep
 from replay.sweep.run import run_sweep
 from tracer.abi import Backend
 from tracer.errors import GemmtraceError
+from tracer.extract import extract_caveats
 from tracer.selector import EVERY_CALL, parse_selector
 from tracer.text import counted
 from tracer.trace import Trace
@@ -58,7 +59,7 @@ def sweep(trace: Trace, options: Options) -> Sweep:
         )
     if backend == Backend.CPU and not setting.fused:
         found.notes.append("the estimates are for --kernel auto")
-    found.notes += notes
+    found.notes += notes + extract_caveats(trace.run)
     return found
 
 

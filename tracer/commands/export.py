@@ -27,6 +27,7 @@ def command(
     """Write a trace's calls as rocblas-bench commands or CSV."""
     from tracer import files
     from tracer.export import bench_lines, csv_text
+    from tracer.extract import extract_caveats
     from tracer.logs.limits import log_caveats
     from tracer.selector import EVERY_CALL, parse_selector
     from tracer.trace import Trace, newest_trace
@@ -42,4 +43,4 @@ def command(
             lines, departures = bench_lines(trace, selected, each)
             text, notes = "".join(f"{line}\n" for line in lines), notes + departures
         files.write_text(output, text)
-        terminal.say("\n".join(notes + log_caveats(trace.run)))
+        terminal.say("\n".join(notes + log_caveats(trace.run) + extract_caveats(trace.run)))
