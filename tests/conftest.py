@@ -8,6 +8,8 @@ import pytest
 from tests import standin
 from tests.support import Workspace, skip_without_gpu
 
+pytest_plugins = ["gemmtrace.pytest_plugin", "pytester"]  # ours, also where it is not installed
+
 # Tests run side by side, and the idle threads of one's BLAS would spin on the others' cores.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 

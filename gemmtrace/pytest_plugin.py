@@ -1,0 +1,174 @@
+"""The pytest plugin, which docs/testing.md describes.
+
+pytest loads this module in every run, so it imports nothing of ours until a test uses it. That
+also leaves alone a project whose own modules are named `replay` or `tracer`.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import chdir, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pytest
+
+if TYPE_CHECKING:
+    from replay.public_call import Call
+    from tracer.trace import Trace
+
+__all__ = ["Gemms"]
+
+_Name = str | os.PathLike[str]
+_UPDATED = "gemmtrace_updated"
+_TRACES: pytest.StashKey[dict[Path, Trace]] = pytest.StashKey()
+
+
+class Gemms:
+    """The `gemms` fixture. Paths start at the test file's folder, and commands run there."""
+
+    def __init__(self, request: pytest.FixtureRequest) -> None:
+        self._request = request
+
+    def assert_calls_within_budget(
+        self,
+        trace: _Name,
+        pipeline: _Name,
+        budget: float,
+        *,
+        arithmetic: str = "ieee",
+        backend: str = "cpu",
+    ) -> None:
+        """Fails if an offline replay moves any call's output by more than `budget`, relatively.
+
+        No program is run, so this says nothing of what other code makes of those errors.
+        """
+        __tracebackhide__ = True
+        with _failing(self._request.node):
+            from replay.testing.budget import check_calls
+
+            check_calls(os.fspath(trace), os.fspath(pipeline), budget, arithmetic, backend)
+
+    def assert_result_within_budget(
+        self,
+        command: Sequence[_Name],
+        pipeline: _Name,
+        budget: float | None = None,
+        *,
+        observe: _Name | Sequence[_Name] = (),
+        arithmetic: str = "ieee",
+    ) -> None:
+        """Fails if a live replay moves the program's result by more than `budget`, relatively.
+
+        `budget` and `observe` replace those of the pipeline, and are needed if it has none.
+        """
+        __tracebackhide__ = True
+        results = [observe] if isinstance(observe, str | os.PathLike) else observe
+        with _failing(self._request.node):
+            from replay.testing.budget import check_result
+
+            check_result(_words(command), os.fspath(pipeline), budget, _words(results), arithmetic)
+
+    def assert_matches(
+        self,
+        command: Sequence[_Name],
+        golden: _Name,
+        tolerance: float | None = 1e-5,
+        *,
+        select: str | None = None,
+    ) -> None:
+        """Fails unless the program makes the GEMMs of the trace `golden`, or `select` picks them.
+
+        Operands may differ by `tolerance`, relatively; with None, only their forms are kept and
+        compared. Under `--update-gemms`, a golden trace that is missing or differs is written.
+        """
+        __tracebackhide__ = True
+        node, update = self._request.node, self._request.config.getoption("update_gemms")
+        with _failing(node):
+            from replay.testing.golden import check_golden
+
+            if news := check_golden(_words(command), os.fspath(golden), tolerance, select, update):
+                node.user_properties.append((_UPDATED, news))
+
+
+@pytest.fixture
+def gemms(request: pytest.FixtureRequest) -> Gemms:
+    """Asserts that a pipeline keeps a budget, or that a program makes a golden trace's GEMMs."""
+    return Gemms(request)
+
+
+@pytest.fixture
+def gemm_call(request: pytest.FixtureRequest) -> Call:
+    """Each recorded call of the traces that the test's `gemm_calls` mark names."""
+    if not hasattr(request, "param"):
+        pytest.fail('gemm_call needs a mark: @pytest.mark.gemm_calls("trace.h5")', pytrace=False)
+    call: Call = request.param
+    return call
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.getgroup("gemmtrace").addoption(
+        "--update-gemms",
+        action="store_true",
+        help="write the golden traces that are missing, or that their programs no longer match",
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers",
+        "gemm_calls(*traces, select=None, per_site=False): run the test once for each recorded "
+        "call, or for each site's first, which it takes as the fixture gemm_call",
+    )
+
+
+def pytest_unconfigure(config: pytest.Config) -> None:
+    for trace in config.stash.get(_TRACES, {}).values():
+        trace.close()
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    if "gemm_call" not in metafunc.fixturenames:
+        return
+    if not (mark := metafunc.definition.get_closest_marker("gemm_calls")):
+        return
+    with _failing(metafunc.definition):
+        from replay.testing.cases import cases
+
+        found = cases(mark.args, mark.kwargs, metafunc.config.stash.setdefault(_TRACES, {}))
+    parameters = [
+        pytest.param(each.call, id=each.name, marks=[*map(pytest.mark.skip, each.obstacles)])
+        for each in found
+    ]
+    metafunc.parametrize("gemm_call", parameters, indirect=True)
+
+
+def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
+    # Through the reports, as under xdist the tests run in other processes.
+    for reports in terminalreporter.stats.values():
+        for report in reports:
+            if isinstance(report, pytest.TestReport) and report.when == "call":
+                for name, news in report.user_properties:
+                    if name == _UPDATED:
+                        terminalreporter.write_line(f"gemmtrace: {news}", yellow=True)
+
+
+def _words(words: Sequence[_Name]) -> tuple[str, ...]:
+    if isinstance(words, str | os.PathLike):
+        raise TypeError(f"a command is a list, such as [sys.executable, 'model.py'], not {words!r}")
+    return tuple(os.fspath(word) for word in words)
+
+
+@contextmanager
+def _failing(node: pytest.Item) -> Iterator[None]:
+    """Works in the test file's folder, and turns our errors into the test's failure."""
+    from gemmtrace import GemmtraceError  # first, as it refuses a `replay.py` that hides ours
+    from tracer.text import printable
+
+    try:
+        with chdir(node.path.parent):
+            yield
+    except GemmtraceError as error:
+        message = "\n".join(map(printable, str(error).split("\n")))
+        raise pytest.fail.Exception(message, pytrace=False) from None

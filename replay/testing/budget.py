@@ -1,0 +1,167 @@
+"""Holds a pipeline to a budget, and says which calls break it."""
+
+import math
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from numbers import Real
+from pathlib import Path
+
+from passes.lower import unmatched
+from passes.plan import Plan
+from replay import request
+from replay.abi import Reason
+from replay.arithmetic import NAMES
+from replay.report import CallResult, Report
+from replay.summary import figure, heading, remarks, verdict
+from replay.unapplied import check_unapplied
+from tracer import terminal
+from tracer.abi import Backend
+from tracer.errors import GemmtraceError, unknown
+from tracer.metrics import Metrics
+from tracer.naming import site_labels
+from tracer.text import counted
+
+_ROWS_SHOWN = 5
+
+
+def check_calls(path: str, pipeline: str, budget: float, arithmetic: str, backend: str) -> None:
+    """Replays a trace offline, and holds the total error of every call to the budget."""
+    check_unapplied()
+    _check_budget(budget)
+    options = request.Options(
+        pipeline,
+        offline=True,
+        quick=True,
+        backend=_choice("backend", backend, [each.name.lower() for each in Backend]),
+        arithmetic=_choice("arithmetic", arithmetic, NAMES),
+    )
+    with ExitStack() as stack:
+        trace = request.open_trace(stack, Path(path), required=True)
+        assert trace is not None
+        # The pipeline's own budget and results are those of the whole program.
+        plan = Plan(request.load(options, trace).rules)
+        report = request.measure(options, plan, trace)
+        for rule in unmatched(plan, trace):
+            if not (trace.is_partial and rule.where.site):
+                warnings.warn(f"{rule.origin} selects no call of {path}", stacklevel=3)
+    if over := [call for call in report.calls if _size(call.total) > budget]:
+        problem = [
+            f"{pipeline} takes {len(over):,} of the {counted(len(report.calls), 'call')} of {path} "
+            f"over the budget {budget:g}.",
+            *report.failures,
+            *_culprits(report, budget),
+        ]
+    elif blind := [call for call in report.calls if call.reason == Reason.NO_VALUES]:
+        problem = [
+            f"{path} lacks the operands of {counted(len(blind), 'call')} that {pipeline} rewrites, "
+            f"first call {blind[0].id} ({blind[0].site.source}): extract the others"
+        ]
+    elif not report.rewritten:
+        problem = [f"{pipeline} rewrites no call of {path}, so nothing was checked."]
+    else:
+        return
+    raise _failure(problem, report, pipeline)
+
+
+def check_result(
+    command: tuple[str, ...],
+    pipeline: str,
+    budget: float | None,
+    observe: tuple[str, ...],
+    arithmetic: str,
+) -> None:
+    """Replays a program live, and holds the error of its observed results to the budget."""
+    check_unapplied()
+    if not command:
+        raise GemmtraceError("the command is empty")
+    if budget is not None:
+        _check_budget(budget)
+    arithmetic = _choice("arithmetic", arithmetic, NAMES)
+    options = request.Options(pipeline, command, observe, budget, arithmetic=arithmetic)
+    plan = request.load(options, None)
+    if plan.budget is None:
+        raise GemmtraceError(f"{pipeline} has no budget: give one, such as 1e-5")
+    if not plan.observe:
+        raise GemmtraceError(f"{pipeline} names no result: give one, as in observe='out.npy'")
+    report = request.measure(options, plan, None)
+    if report.refusal:
+        problem = [f"{report.refusal}.", *verdict(report)]
+    elif not report.within_budget:
+        problem = [*verdict(report), *_culprits(report, plan.budget)]
+    elif not report.rewritten:
+        problem = [f"{pipeline} rewrites no call of the program, so nothing was checked."]
+    else:
+        named = {site for rule in plan.rules if rule.recipe for site in rule.where.site}
+        if gone := named - {call.site.id for call in report.calls}:
+            warnings.warn(
+                f"{pipeline} names {counted(len(gone), 'site')} where the program made no call. "
+                "If it has changed, those calls ran natively: make the plan again",
+                stacklevel=3,
+            )
+        return
+    raise _failure(problem, report, pipeline)
+
+
+def _check_budget(budget: object) -> None:
+    if not (isinstance(budget, Real) and 0 < float(budget) < math.inf):
+        raise GemmtraceError(f"a budget is a positive number, such as 1e-5, not {budget!r}")
+
+
+def _choice(kind: str, name: str, choices: Sequence[str]) -> str:
+    if (lowered := str(name).lower()) not in choices:
+        raise GemmtraceError(unknown(kind, str(name), choices))
+    return lowered
+
+
+def _failure(problem: list[str], report: Report, pipeline: str) -> GemmtraceError:
+    return GemmtraceError("\n".join([*problem, "", heading(report, pipeline), *remarks(report)]))
+
+
+def _culprits(report: Report, budget: float) -> Iterator[str]:
+    """The first call over the budget, the worst ones, and the rewritten one that errs most."""
+    measured = [call for call in report.calls if call.total and call.local]
+    over = [call for call in measured if _size(call.total) > budget]
+    worst = sorted(over or measured, key=lambda call: -_size(call.total))[:_ROWS_SHOWN]
+    if not worst:
+        return
+    before = [call for call in measured if call.recipe and call.id <= worst[0].id]
+    origin = max(before, key=lambda call: _size(call.local), default=worst[0])
+    shown = {call.id: call for call in (*over[:1], *worst, origin)}
+    sites = list(dict.fromkeys(call.site for call in report.calls))
+    places = dict(zip(sites, site_labels(sites), strict=True))
+    rows = [
+        (
+            str(call.id),
+            call.recipe.name if call.recipe else "native",
+            *(figure(error) if error else "-" for error in (call.native, call.local)),
+            _inherited(call),
+            figure(call.total) if call.total else "-",
+            places[call.site],
+        )
+        for _, call in sorted(shown.items())
+    ]
+    if over:
+        yield f"The first over the budget is call {over[0].id}, at {over[0].site.source}."
+    else:
+        yield "No GEMM output that was compared errs by as much as the budget."
+    yield ""
+    heads = (">call", "recipe", ">natively", ">local", ">inherited", ">total", "source")
+    yield from terminal.table(heads, rows)
+    if hidden := sum(call.id not in shown for call in over):
+        yield f"… and {counted(hidden, 'more call')} over the budget"
+    yield "local: its own error, against fp64. total: against the native run."
+    yield "inherited: the part of total that its own error cannot explain, so from its inputs."
+
+
+def _inherited(call: CallResult) -> str:
+    """A lower bound, by the triangle inequality."""
+    total, local, native = map(_size, (call.total, call.local, call.native))
+    if not math.isfinite(total + local + native):
+        return "NaN/Inf" if math.isfinite(local + native) else "-"
+    rest = total - local * (1 + total) - native
+    return f"≥ {rest:.1e}" if rest > native else "-"
+
+
+def _size(error: Metrics | None) -> float:
+    return error.rel_fro if error else 0.0

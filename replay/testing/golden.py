@@ -1,0 +1,97 @@
+"""Records a program, and holds it to a golden trace or writes that trace."""
+
+import math
+import shlex
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from numbers import Real
+from pathlib import Path
+
+from replay.rerun import Rerunner
+from replay.testing.comparison import differences
+from replay.unapplied import check_unapplied
+from tracer import files, terminal
+from tracer.abi import Capture
+from tracer.errors import GemmtraceError
+from tracer.extract import extract
+from tracer.launch import current_command, describe_status
+from tracer.selector import EVERY_CALL, parse_selector
+from tracer.show import NO_GEMM
+from tracer.text import counted, printable
+from tracer.trace import Trace, check_replaceable
+
+_UPDATE = "run pytest with --update-gemms"
+
+
+def check_golden(
+    command: tuple[str, ...], name: str, tolerance: float | None, select: str | None, update: bool
+) -> str:
+    """With `update` it writes a golden trace that is missing or differs, and returns the news."""
+    check_unapplied()
+    if not command:
+        raise GemmtraceError("the command is empty")
+    if not (tolerance is None or (isinstance(tolerance, Real) and 0 <= tolerance < math.inf)):
+        raise GemmtraceError(f"a tolerance is a number such as 1e-5, or None, not {tolerance!r}")
+    path = Path(name)
+    if update:
+        _make_room(path)
+    elif not path.exists():
+        raise GemmtraceError(f"the golden trace {path} does not exist: to write it, {_UPDATE}")
+    with _recorded(command, Capture.META if tolerance is None else Capture.FULL, select) as run:
+        if update and not (path.exists() and path.stat().st_size):
+            return _write(run, path, "it is new")
+        with Trace(path) as golden:
+            found = differences(run, golden, tolerance)
+        if found and update:
+            return _write(run, path, found[0])
+    if found:
+        head = f"`{shlex.join(command)}` no longer makes the GEMMs of {path}:"
+        lines = (head, *(f"  {line}." for line in found), f"If that is intended, {_UPDATE}.")
+        raise GemmtraceError("\n".join(lines))
+    return ""
+
+
+@contextmanager
+def _recorded(command: tuple[str, ...], capture: Capture, select: str | None) -> Iterator[Trace]:
+    """The selected calls of a new run, as a golden trace would hold them."""
+    selector = EVERY_CALL if select is None else parse_selector(select)
+    words = f"`{shlex.join(command)}`"
+    with tempfile.TemporaryDirectory(prefix="gemmtrace-") as folder:
+        rerunner, path = (
+            Rerunner(current_command(command), (), Path(folder), None),
+            Path(folder, "t"),
+        )
+        captured = None if selector.needs_trace else select
+        with rerunner.run("run", None, capture, edges=True, select=captured) as rerun:
+            trace = rerun.trace
+            if status := trace.run.exit_status:
+                raise GemmtraceError(f"{words} {describe_status(status)}.{rerun.stderr}")
+            if not len(trace):
+                raise GemmtraceError(f"in {words}, {NO_GEMM}")
+            if not (selected := selector.mask(trace)).any():
+                raise GemmtraceError(f"select={select!r} matches no call of {words}")
+            extract(trace, selected, path, anonymous=True)
+        with Trace(path) as run:
+            if run.run.lost_calls or run.run.lost_values:
+                raise GemmtraceError(
+                    f"{words} could not be recorded whole, as the size limit was reached or the "
+                    "disk is full. Choose fewer calls with select=, or give tolerance=None"
+                )
+            yield run
+
+
+def _make_room(path: Path) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise GemmtraceError(f"cannot make the folder {path.parent}: {error.strerror}") from error
+    check_replaceable(path)
+
+
+def _write(run: Trace, path: Path, why: str) -> str:
+    with files.replacing(path) as partial:
+        shutil.copyfile(run.path, partial)
+    what = f"{counted(len(run), 'call')}, {terminal.size(path.stat().st_size)}"
+    return printable(f"wrote {path.absolute()} ({what}): {why}")
