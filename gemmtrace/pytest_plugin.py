@@ -6,23 +6,23 @@ also leaves alone a project whose own modules are named `replay` or `tracer`.
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import chdir, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
 if TYPE_CHECKING:
-    from replay.public_call import Call
-    from tracer.trace import Trace
+    from gemmtrace import Call, Pipeline, Trace
+    from gemmtrace._arguments import File, Texts, Words
+    from replay.request import Options
+    from tracer import trace as traces
 
 __all__ = ["Gemms"]
 
-_Name = str | os.PathLike[str]
 _UPDATED = "gemmtrace_updated"
-_TRACES: pytest.StashKey[dict[Path, Trace]] = pytest.StashKey()
+_TRACES: pytest.StashKey[dict[Path, traces.Trace]] = pytest.StashKey()
 
 
 class Gemms:
@@ -33,8 +33,8 @@ class Gemms:
 
     def assert_calls_within_budget(
         self,
-        trace: _Name,
-        pipeline: _Name,
+        trace: Trace | File,
+        pipeline: Pipeline | File,
         budget: float,
         *,
         arithmetic: str = "ieee",
@@ -44,51 +44,53 @@ class Gemms:
 
         No program is run, so this says nothing of what other code makes of those errors.
         """
-        __tracebackhide__ = True
         with _failing(self._request.node):
+            from gemmtrace._trace import path_of
             from replay.testing.budget import check_calls
 
-            check_calls(os.fspath(trace), os.fspath(pipeline), budget, arithmetic, backend)
+            options = _options(pipeline, budget=budget, arithmetic=arithmetic, backend=backend)
+            check_calls(path_of(trace), options)
 
     def assert_result_within_budget(
         self,
-        command: Sequence[_Name],
-        pipeline: _Name,
+        command: Words,
+        pipeline: Pipeline | File,
         budget: float | None = None,
         *,
-        observe: _Name | Sequence[_Name] = (),
+        observe: Texts = (),
         arithmetic: str = "ieee",
     ) -> None:
         """Fails if a live replay moves the program's result by more than `budget`, relatively.
 
         `budget` and `observe` replace those of the pipeline, and are needed if it has none.
         """
-        __tracebackhide__ = True
-        results = [observe] if isinstance(observe, str | os.PathLike) else observe
         with _failing(self._request.node):
+            from gemmtrace._arguments import words_of
             from replay.testing.budget import check_result
 
-            check_result(_words(command), os.fspath(pipeline), budget, _words(results), arithmetic)
+            options = _options(pipeline, budget=budget, observe=observe, arithmetic=arithmetic)
+            check_result(words_of(command or ()), options)
 
     def assert_matches(
         self,
-        command: Sequence[_Name],
-        golden: _Name,
+        command: Words,
+        golden: File,
         tolerance: float | None = 1e-5,
         *,
         select: str | None = None,
     ) -> None:
-        """Fails unless the program makes the GEMMs of the trace `golden`, or `select` picks them.
+        """Fails unless the program's GEMMs, or those of `select`, are those of the trace `golden`.
 
         Operands may differ by `tolerance`, relatively; with None, only their forms are kept and
         compared. Under `--update-gemms`, a golden trace that is missing or differs is written.
         """
-        __tracebackhide__ = True
         node, update = self._request.node, self._request.config.getoption("update_gemms")
         with _failing(node):
+            from gemmtrace._arguments import words_of
             from replay.testing.golden import check_golden
 
-            if news := check_golden(_words(command), os.fspath(golden), tolerance, select, update):
+            words = words_of(command or ())
+            if news := check_golden(words, Path(golden), tolerance, select, update):
                 node.user_properties.append((_UPDATED, news))
 
 
@@ -154,10 +156,13 @@ def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
                         terminalreporter.write_line(f"gemmtrace: {news}", yellow=True)
 
 
-def _words(words: Sequence[_Name]) -> tuple[str, ...]:
-    if isinstance(words, str | os.PathLike):
-        raise TypeError(f"a command is a list, such as [sys.executable, 'model.py'], not {words!r}")
-    return tuple(os.fspath(word) for word in words)
+def _options(pipeline: Pipeline | File, **given: Any) -> Options:
+    from gemmtrace._arguments import options_of
+    from gemmtrace._pipeline import source_of
+    from replay.commands.default import command
+    from replay.request import Options
+
+    return Options(source_of(pipeline), **options_of(command, **given))
 
 
 @contextmanager

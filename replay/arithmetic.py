@@ -32,7 +32,6 @@ _UNITS = {
     "mi200": _Unit("AMD MI200", ("gfx90a",)),
     "mi300": _Unit("AMD MI300", ("gfx942", "gfx941", "gfx940")),
 }
-NAMES = (IEEE, *_UNITS)
 
 
 def arithmetic_of(architecture: str) -> str | None:

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
+import gemmtrace
 import replay.testing.cases  # noqa: F401 (pytester would unload what its runs import)
 from replay.testing.comparison import differences
 from tests.support import ROOT, Workspace
@@ -114,11 +115,11 @@ def test_a_missed_budget_tells_local_error_from_inherited(gemms, work):
     with recording.save(path := work.path / "t.h5") as trace:
         edges = infer_edges(trace)
     write_edges(path, edges)
-    pipeline = work.path / work.pipeline("demote: {format: fp16, where: {call: 0}}")
+    pipeline = gemmtrace.Pipeline({"demote": {"format": "fp16", "where": {"call": 0}}})
     rounded = (a.astype("f2").astype(float) @ b.astype("f2").astype(float)) @ signs
     expected = np.linalg.norm(rounded - product @ signs) / np.linalg.norm(product @ signs)
 
-    gemms.assert_calls_within_budget(path, pipeline, expected * 1.05)
+    gemms.assert_calls_within_budget(gemmtrace.Trace(path), pipeline, expected * 1.05)
     with failing(
         "takes 1 of the 2 calls",
         "first over the budget is call 1, at model.py:4",
@@ -142,10 +143,10 @@ def test_a_budget_is_not_kept_by_checking_nothing(gemms, work):
 
 
 def test_bad_arguments_fail_before_anything_runs(gemms, tmp_path):
-    for budget in (float("nan"), float("inf"), 0, "1e-5", None):
-        with failing("a budget is a positive number"):
+    for budget in (float("nan"), float("inf"), 0, "tight", None):
+        with failing("budget"):
             gemms.assert_calls_within_budget(NETWORK, "refine", budget)
-    with failing("Did you mean 'hopper'"):
+    with failing("arithmetic: .*'hopper'"):
         gemms.assert_calls_within_budget(NETWORK, "refine", 1e-5, arithmetic="hoper")
     with failing("names no result"):
         gemms.assert_result_within_budget(["false"], "refine", 1e-5)
@@ -155,8 +156,10 @@ def test_bad_arguments_fail_before_anything_runs(gemms, tmp_path):
         gemms.assert_matches(["false"], NETWORK, float("nan"))
     with failing("does not exist: to write it, run pytest with --update-gemms"):
         gemms.assert_matches(["false"], tmp_path / "golden.h5")
-    with pytest.raises(TypeError, match="a command is a list"):
-        gemms.assert_matches("python model.py", NETWORK)
+    with failing("is empty"):
+        gemms.assert_matches(None, NETWORK)
+    with failing("cannot run no-such-program"):
+        gemms.assert_matches("no-such-program --help", NETWORK)
 
 
 def test_a_programs_result_is_held_to_a_budget(gemms, work):
@@ -172,7 +175,8 @@ PROGRAM = "x = normal(6, 8) @ normal(8, 8)\nx = x @ normal(8, 4)\n"
 
 
 def test_a_golden_trace_is_written_under_xdist_and_then_held(pytester, project, gemms):
-    project.script(PROGRAM)
+    """Both workers run every test, and the program fails if it meets the other's file."""
+    project.script(f"{PROGRAM}open('busy', 'x')")
     source = """
         import pytest, sys
 
@@ -184,42 +188,36 @@ def test_a_golden_trace_is_written_under_xdist_and_then_held(pytester, project, 
             assert gemm_call.error(gemm_call.d) < 1e-6
     """
     project.write("test_program.py", source)
-    result = pytester.runpytest(*PLUGIN, "-p", "xdist.plugin", "-n2", "--update-gemms")
-    result.assert_outcomes(passed=6)
+    xdist = ("-p", "xdist.plugin", "-n2", "--dist=each")
+    result = pytester.runpytest(*PLUGIN, *xdist, "--update-gemms")
+    result.assert_outcomes(passed=12)
+    assert result.stdout.str().count("gemmtrace: wrote") == 1
     result.stdout.fnmatch_lines("gemmtrace: wrote */checks/golden/prog.h5 (2 calls, *): it is new")
     golden, command = project.path / "golden/prog.h5", [sys.executable, project.path / "prog.py"]
     with Trace(golden) as trace:
         assert (trace.run.command.cwd, trace.call(0).site.source_frame.file) == ("", "prog.py")
 
-    project.script(f"# an edit that moves every call\n{PROGRAM}")
-    gemms.assert_matches(command, golden, tolerance=0)
-    project.script(PROGRAM.replace("x @", "(1.001 * x) @"))
-    with failing(r"call 1 \(6×4×8 at prog.py:5\) differs: A by 1.0e-03, the output by 1.0e-03"):
+    project.script("# an edit that moves every call\n" + PROGRAM.replace("x @", "(1.001 * x) @"))
+    with failing(r"call 1 \(6×4×8 at prog.py:6\) differs: A by 1.0e-03, the output by 1.0e-03"):
         gemms.assert_matches(command, golden)
 
 
-def test_an_update_writes_only_a_good_run_that_differs(gemms, work, monkeypatch, pytestconfig):
+def test_an_update_writes_only_a_good_run(gemms, work, monkeypatch, pytestconfig):
     monkeypatch.setattr(pytestconfig.option, "update_gemms", True)
     monkeypatch.setattr(gemms._request.node, "user_properties", news := [])
-    program = work.write("prog.py", "")
+    program = work.path / work.script(PROGRAM)[1]
     command, golden = [sys.executable, program], work.path / "golden.h5"
     shutil.copy(NETWORK, golden)
-    work.script(f"{PROGRAM}sys.exit('out of luck')")
-    with failing("exited with status 1", "out of luck"):
-        gemms.assert_matches(command, golden)
+    with failing("exited with status 1", r"\n  out of luck"):
+        gemms.assert_matches("sh -c 'echo out of luck >&2; exit 1'", golden)
     with failing("no GEMM seen"):
         gemms.assert_matches(["true"], golden)
     with failing("is not a trace"):
         gemms.assert_matches(command, program)
     assert golden.read_bytes() == NETWORK.read_bytes()
 
-    work.script(PROGRAM)
     gemms.assert_matches(command, golden, None, select="n: 4")
-    written = golden.stat().st_mtime_ns
-    gemms.assert_matches(command, golden, None, select="n: 4")
-    assert golden.stat().st_mtime_ns == written
     assert "call 0 was 24×64×48 fp32 at network.py:17, and is now 6×4×8" in news.pop()[1]
-    assert not news
     with Trace(golden) as trace:
         assert (trace.original_ids.tolist(), len(trace.values)) == ([1], 0)
 

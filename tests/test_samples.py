@@ -14,8 +14,9 @@ from tracer.show import caveats
 from tracer.trace import Trace
 
 FOLDER = ROOT / "traces" / "samples"
-CPU, ROCBLAS = FOLDER / "cpu.h5", FOLDER / "rocblas-standin.h5"
-SAMPLES = (CPU, ROCBLAS)
+SAMPLES = CPU, ROCBLAS, CUDA = [
+    FOLDER / f"{name}.h5" for name in ("cpu", "rocblas-standin", "cuda")
+]
 ROUNDING = {"fp32": 1e-6, "fp16": 2**-11, "bf16": 2**-8}
 
 
@@ -62,7 +63,11 @@ def test_the_cpu_sample_has_its_programs_dataflow():
 
 @pytest.mark.parametrize(
     ("sample", "backend", "calls", "note"),
-    [(CPU, Backend.CPU, 9, "extract"), (ROCBLAS, Backend.ROCM, 3, "stand-in")],
+    [
+        (CPU, Backend.CPU, 9, "extract"),
+        (ROCBLAS, Backend.ROCM, 3, "stand-in"),
+        (CUDA, Backend.CUDA, 13, "NVIDIA H200"),
+    ],
     ids=[path.stem for path in SAMPLES],
 )
 def test_a_sample_says_where_it_is_from_and_holds_no_path(sample, backend, calls, note):

@@ -2,22 +2,21 @@
 
 import math
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack
-from numbers import Real
+from dataclasses import replace
 from pathlib import Path
 
 from passes.lower import unmatched
 from passes.plan import Plan
 from replay import request
 from replay.abi import Reason
-from replay.arithmetic import NAMES
 from replay.report import CallResult, Report
+from replay.scheduler.turns import files_turn
 from replay.summary import figure, heading, remarks, verdict
 from replay.unapplied import check_unapplied
 from tracer import terminal
-from tracer.abi import Backend
-from tracer.errors import GemmtraceError, unknown
+from tracer.errors import GemmtraceError
 from tracer.metrics import Metrics
 from tracer.naming import site_labels
 from tracer.text import counted
@@ -25,19 +24,14 @@ from tracer.text import counted
 _ROWS_SHOWN = 5
 
 
-def check_calls(path: str, pipeline: str, budget: float, arithmetic: str, backend: str) -> None:
+def check_calls(path: Path | None, options: request.Options) -> None:
     """Replays a trace offline, and holds the total error of every call to the budget."""
     check_unapplied()
-    _check_budget(budget)
-    options = request.Options(
-        pipeline,
-        offline=True,
-        quick=True,
-        backend=_choice("backend", backend, [each.name.lower() for each in Backend]),
-        arithmetic=_choice("arithmetic", arithmetic, NAMES),
-    )
+    options, pipeline = replace(options, offline=True, quick=True), options.pipeline
+    if path is None or (budget := options.budget) is None:
+        raise GemmtraceError("give a trace, and a budget such as 1e-5")
     with ExitStack() as stack:
-        trace = request.open_trace(stack, Path(path), required=True)
+        trace = request.open_trace(stack, path, required=True)
         assert trace is not None
         # The pipeline's own budget and results are those of the whole program.
         plan = Plan(request.load(options, trace).rules)
@@ -64,27 +58,17 @@ def check_calls(path: str, pipeline: str, budget: float, arithmetic: str, backen
     raise _failure(problem, report, pipeline)
 
 
-def check_result(
-    command: tuple[str, ...],
-    pipeline: str,
-    budget: float | None,
-    observe: tuple[str, ...],
-    arithmetic: str,
-) -> None:
+def check_result(command: tuple[str, ...], options: request.Options) -> None:
     """Replays a program live, and holds the error of its observed results to the budget."""
     check_unapplied()
-    if not command:
-        raise GemmtraceError("the command is empty")
-    if budget is not None:
-        _check_budget(budget)
-    arithmetic = _choice("arithmetic", arithmetic, NAMES)
-    options = request.Options(pipeline, command, observe, budget, arithmetic=arithmetic)
+    options, pipeline = replace(options, program=command), options.pipeline
     plan = request.load(options, None)
     if plan.budget is None:
         raise GemmtraceError(f"{pipeline} has no budget: give one, such as 1e-5")
     if not plan.observe:
         raise GemmtraceError(f"{pipeline} names no result: give one, as in observe='out.npy'")
-    report = request.measure(options, plan, None)
+    with files_turn("."):  # under xdist, another test's re-run would write the same results
+        report = request.measure(options, plan, None)
     if report.refusal:
         problem = [f"{report.refusal}.", *verdict(report)]
     elif not report.within_budget:
@@ -101,17 +85,6 @@ def check_result(
             )
         return
     raise _failure(problem, report, pipeline)
-
-
-def _check_budget(budget: object) -> None:
-    if not (isinstance(budget, Real) and 0 < float(budget) < math.inf):
-        raise GemmtraceError(f"a budget is a positive number, such as 1e-5, not {budget!r}")
-
-
-def _choice(kind: str, name: str, choices: Sequence[str]) -> str:
-    if (lowered := str(name).lower()) not in choices:
-        raise GemmtraceError(unknown(kind, str(name), choices))
-    return lowered
 
 
 def _failure(problem: list[str], report: Report, pipeline: str) -> GemmtraceError:

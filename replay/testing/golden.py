@@ -10,6 +10,7 @@ from numbers import Real
 from pathlib import Path
 
 from replay.rerun import Rerunner
+from replay.scheduler.turns import files_turn
 from replay.testing.comparison import differences
 from replay.unapplied import check_unapplied
 from tracer import files, terminal
@@ -26,20 +27,19 @@ _UPDATE = "run pytest with --update-gemms"
 
 
 def check_golden(
-    command: tuple[str, ...], name: str, tolerance: float | None, select: str | None, update: bool
+    command: tuple[str, ...], path: Path, tolerance: float | None, select: str | None, update: bool
 ) -> str:
     """With `update` it writes a golden trace that is missing or differs, and returns the news."""
     check_unapplied()
-    if not command:
-        raise GemmtraceError("the command is empty")
     if not (tolerance is None or (isinstance(tolerance, Real) and 0 <= tolerance < math.inf)):
         raise GemmtraceError(f"a tolerance is a number such as 1e-5, or None, not {tolerance!r}")
-    path = Path(name)
     if update:
         _make_room(path)
     elif not path.exists():
         raise GemmtraceError(f"the golden trace {path} does not exist: to write it, {_UPDATE}")
-    with _recorded(command, Capture.META if tolerance is None else Capture.FULL, select) as run:
+    capture = Capture.META if tolerance is None else Capture.FULL
+    # Under xdist, another test's re-run would put back the files of this one.
+    with files_turn("."), _recorded(command, capture, select) as run:
         if update and not (path.exists() and path.stat().st_size):
             return _write(run, path, "it is new")
         with Trace(path) as golden:
@@ -59,10 +59,8 @@ def _recorded(command: tuple[str, ...], capture: Capture, select: str | None) ->
     selector = EVERY_CALL if select is None else parse_selector(select)
     words = f"`{shlex.join(command)}`"
     with tempfile.TemporaryDirectory(prefix="gemmtrace-") as folder:
-        rerunner, path = (
-            Rerunner(current_command(command), (), Path(folder), None),
-            Path(folder, "t"),
-        )
+        rerunner = Rerunner(current_command(command), (), Path(folder), None)
+        path = Path(folder, "selected.h5")
         captured = None if selector.needs_trace else select
         with rerunner.run("run", None, capture, edges=True, select=captured) as rerun:
             trace = rerun.trace
