@@ -36,6 +36,8 @@ def selected(text, trace):
 class Tables(SimpleNamespace):
     """The parts of a trace that selectors read, without a file."""
 
+    is_partial = False
+
     def __len__(self):
         return len(self.calls)
 
