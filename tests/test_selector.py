@@ -57,7 +57,7 @@ def tables(rows, edges=()):
         Site(site_id, (Frame("main", file, int(line), own=True),))
         for site_id, (file, line) in zip(SITE_IDS, places, strict=True)
     ]
-    links = np.array([(*edge, 0, 0, 0) for edge in edges], schema.EDGE)
+    links = np.array([(*edge, 0, 0, 0, np.nan) for edge in edges], schema.EDGE)
     return Tables(calls=calls, sites=sites, labels=LABELS, edges=links)
 
 
