@@ -2,11 +2,14 @@
 
 import click
 
+from replay.commands import GpuChoice
 from tracer.commands import PATH
 
 target_option = click.option(
     "--target",
-    type=click.Choice(["hopper", "mi100", "mi250x", "mi300x"], case_sensitive=False),
+    type=GpuChoice(
+        ["hopper", "mi100", "mi250x", "mi300x"], h200="hopper", mi200="mi250x", mi300="mi300x"
+    ),
     default="hopper",
     show_default=True,
     help="The GPU whose times are estimated, when the work runs on a CPU.",

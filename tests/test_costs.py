@@ -7,6 +7,8 @@ import pytest
 
 from benchmarks.costs import against_a_program
 from passes.names import parse_recipe
+from replay.arithmetic import default_target
+from replay.commands import arithmetic_option
 from replay.costs import Shapes, load_costs
 from replay.sweep_options import target_option
 from tracer.abi import DType
@@ -59,6 +61,39 @@ def test_hopper_agrees_with_programs_timed_apart_from_the_fit():
     assert np.all((ratios * gains)[gains > 1.5] > 1)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "n", "recipe", "tflops"),
+    [
+        ("FP32", 4096, "refine(2,2,1, format=bf16)", 30.3),
+        ("FP32", 4096, "quantize(weights=auto)", 220),
+        ("FP32", 4096, "quantize(2,2,1)", 106),
+        ("FP64", 4096, "refine(1,1,0)", 32.7),
+        ("FP64", 4096, "refine(2,2,1)", 28.4),
+        ("FP64", 4096, "quantize(slices=7)", 32.8),
+        ("COMPLEX64", 2048, "refine(1,1,0)", 50.1),
+        ("COMPLEX64", 2048, "bf16x3", 110),
+        ("COMPLEX64", 2048, "tf32", 176),
+    ],
+)
+def test_hopper_follows_the_path_of_recipes_and_types_outside_the_fit(dtype, n, recipe, tflops):
+    """The rates are those of `benchmarks.recipes` on an H200."""
+    shapes = square(n, dtype=DType[dtype])
+    rate = shapes.flop / load_costs().seconds(shapes, parse_recipe(recipe)) / 1e12
+    assert 0.6 < rate / tflops < 1.15
+
+
+def test_without_the_fused_kernel_refinement_gains_nothing_on_hopper():
+    assert gain(load_costs(fused=False), square([2048, 4096]), REFINE).max() < 1
+    assert gain(load_costs(fused=False), square(4096), FP16) > 5
+
+
+def test_one_name_for_a_gpu_serves_both_options():
+    options = arithmetic_option(target_option(lambda: None)).__click_params__
+    for name in ("MI200", "mi250x", "mi300", "mi300x", "h200"):
+        target, arithmetic = (option.type.convert(name, None, None) for option in options)
+        assert default_target(arithmetic) == target
+
+
 @pytest.mark.parametrize("target", TARGETS)
 def test_estimates_are_labelled_and_grow_with_the_work(target):
     costs, shapes = load_costs(target), random_shapes()
@@ -95,8 +130,9 @@ native,1000,1000,1000,1
         codecs.BOM_UTF8 + TABLE.upper().replace("\n", "\r\n").encode() + b",,,,\r\n",
         TABLE.replace("1,1,0", "@").replace(",", ";").replace(".", ",").replace("@", "1, 1, 0"),
         TABLE.replace('"refine(1,1,0)"', "refine").replace(",", "\t").encode("utf-16"),
+        "sep=,\nTimes on the cluster\n\n" + TABLE.replace("00,", "00.0,"),
     ],
-    ids=["plain", "excel", "semicolons", "utf-16"],
+    ids=["plain", "excel", "semicolons", "utf-16", "titles and floats"],
 )
 def test_a_table_gives_its_own_times_and_scales_the_nearest(tmp_path, saved):
     costs, shapes = table(tmp_path, saved), Shapes([100, 1000, 2000], [100, 1000, 1000], 1000)
@@ -117,6 +153,14 @@ def test_the_most_particular_row_of_a_table_counts(tmp_path):
     assert "none of the table's sites" in costs.notes(shapes[:1])[0]
 
 
+def test_a_sites_row_serves_other_sites_only_if_no_row_fits_them(tmp_path):
+    sites = [Site(f"{line:012x}", (Frame("f", "/a/prog.py", line),)) for line in (7, 8)]
+    own = "recipe,site,m,n,k,seconds,factor\nnative,,,,,2,\nfp16,prog.py:7,8,8,8,5,\n"
+    for general, other in (("", 5), ("fp16,,8,8,8,3,", 3), ("fp16,,,,,,0.5", 1)):
+        costs = table(tmp_path, own + general)
+        assert costs.seconds(square(8, site=sites), FP16).tolist() == [5, other]
+
+
 def test_factors_alone_scale_the_native_time_of_the_target(tmp_path):
     costs, shapes = table(tmp_path, "recipe,factor\nrefine,0.5\n"), square([64, 4096])
     assert costs.seconds(shapes, REFINE) == pytest.approx(load_costs().seconds(shapes, None) / 2)
@@ -131,10 +175,11 @@ def test_factors_alone_scale_the_native_time_of_the_target(tmp_path):
         (TABLE + "refine(1,1,0),8,8,8,1\n", "csv:6: 7 cells under 5 heads"),
         (TABLE + "refin,8,8,8,1\n", "csv:6: .*refin"),
         (TABLE + "native,8,,8,1\n", "csv:6: n is ''"),
+        (TABLE + "native,4.000,8,8,1\n", "csv:6: m is '4.000'"),
         (TABLE + "native,8,8,8,nan\n", "csv:6: seconds is 'nan'"),
         (b"PK\x03\x04....", "not CSV: it is a zip archive or a spreadsheet"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_bad_table_is_refused_with_its_line(tmp_path, text, cause):
     with pytest.raises(GemmtraceError, match=cause):

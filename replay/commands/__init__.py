@@ -7,6 +7,18 @@ import math
 
 import click
 
+
+class GpuChoice(click.Choice[str]):
+    """Also takes other names for a choice, so that one name for a GPU serves every option."""
+
+    def __init__(self, choices: list[str], **aliases: str) -> None:
+        super().__init__(choices, case_sensitive=False)
+        self._aliases = aliases
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        return super().convert(self._aliases.get(value.lower(), value), param, ctx)
+
+
 pass_option = click.option(
     "--pass",
     "pipeline",
@@ -23,7 +35,13 @@ kernel_option = click.option(
 )
 arithmetic_option = click.option(
     "--arithmetic",
-    type=click.Choice(["ieee", "hopper", "mi100", "mi200", "mi300"], case_sensitive=False),
+    type=GpuChoice(
+        ["ieee", "hopper", "mi100", "mi200", "mi300"],
+        h100="hopper",
+        h200="hopper",
+        mi250x="mi200",
+        mi300x="mi300",
+    ),
     default="ieee",
     show_default=True,
     help="On a CPU: emulate how this GPU's matrix unit adds and rounds. AMD's are models.",

@@ -1,5 +1,6 @@
 """What a GEMM would cost on a GPU that is not at hand. Every figure from here is an estimate."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
@@ -29,9 +30,9 @@ class Costs(Protocol):
         """What the user should know of the estimates for these calls."""
 
 
-def load_costs(target: str = "hopper", table: Path | None = None) -> Costs:
+def load_costs(target: str = "hopper", table: Path | None = None, fused: bool = True) -> Costs:
     """The user's table if there is one, else the model of the target."""
     if (name := target.lower()) != "hopper" and name not in SHEETS:
         raise GemmtraceError(unknown("target", target, ["hopper", *SHEETS]))
-    model = SHEETS.get(name) or load_hopper()
+    model = SHEETS.get(name) or replace(load_hopper(), fused=fused)
     return read_table(table, model) if table else model

@@ -9,10 +9,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from passes.recipe import Recipe
+from passes.recipe import Accumulate, Format, Recipe
 from replay.costs.shapes import Shapes
 from tracer.abi import DType
 from tracer.schema import Array
+from tracer.text import counted
 
 NATIVE = "native"
 VENDOR_TF32 = "vendor-tf32"
@@ -31,6 +32,9 @@ TERMS = (
 
 _TILE, _TILE_K = 128, 64
 _NO_GAIN = 1.01  # over 1, so that a tie goes to native
+_INT8 = "quantize(0,0,0)"
+_DEPTH, _CUTTING = TERMS.index("depth"), TERMS.index("operand_byte")
+_OPERANDS = slice(_CUTTING, TERMS.index("output_byte"))
 _ARITHMETIC = slice(TERMS.index("ramp"), None)
 # Hopper's peak rates over that for fp32, for the types whose native calls were not measured.
 _NATIVE_SPEEDS = np.array(
@@ -50,7 +54,7 @@ def terms(shapes: Shapes, multiprocessors: int) -> Array:
     depth = shapes.k * shapes.real_products
     columns = (
         np.ones(len(shapes)),
-        depth,
+        depth / np.sqrt(shapes.real_products),  # a complex call is a real one of m × 2n × 2k
         shapes.operand_bytes,
         tiled.operand_bytes,
         shapes.output_bytes,
@@ -76,23 +80,29 @@ class Kind:
     """What of a recipe bears on its time."""
 
     format: str
-    accumulate: str
+    path: str
+    """How the leading product is summed: by the `fused` kernel, or by the library in `short` runs
+    of k, `long` ones or `whole` (native/fused.c, and gt_chunk_of in native/rewrite.c)."""
     products: int
     slices: int
-    deep: bool
-    """Whether it has a product of a third size, which keeps it off a fused kernel."""
 
     @classmethod
-    def of(cls, recipe: Recipe) -> "Kind":
-        slices = recipe.slices_a + recipe.slices_b
-        deep = max(map(sum, recipe.pairs)) > 1
-        return cls(str(recipe.format), str(recipe.accumulate), len(recipe.pairs), slices, deep)
+    def of(cls, recipe: Recipe, fused: bool = True) -> "Kind":
+        """`fused` is whether the kernel is there for the recipes that it takes."""
+        if recipe.accumulate != Accumulate.CHUNKED:
+            path = "whole"
+        elif fused and recipe.format == Format.FP16 and max(map(sum, recipe.pairs)) <= 1:
+            path = "fused"
+        elif recipe.format == Format.BF16 and min(recipe.slices_a, recipe.slices_b) <= 2:
+            path = "long"
+        else:
+            path = "short"
+        return cls(str(recipe.format), path, len(recipe.pairs), recipe.slices_a + recipe.slices_b)
 
-    def distance(self, other: "Kind") -> tuple[bool, bool, bool, float, int]:
+    def distance(self, other: "Kind") -> tuple[bool, bool, float, int]:
         return (
+            self.path != other.path,
             self.format != other.format,
-            self.accumulate != other.accumulate,
-            self.deep != other.deep,
             abs(math.log(self.products / other.products)),
             abs(self.slices - other.slices),
         )
@@ -107,6 +117,8 @@ class Model:
     kinds: dict[str, Kind]
     held_out: dict[str, float]
     """The `median` and the `worst` relative error on shapes that were not fitted."""
+    fused: bool = True
+    """False for the times of `--kernel library`."""
 
     @classmethod
     def read(cls, path: Path) -> "Model":
@@ -120,13 +132,14 @@ class Model:
 
     def seconds(self, shapes: Shapes, recipe: Recipe | None) -> Array:
         if recipe:
-            return self._rewritten(shapes, self._constants(recipe))
+            fp32, others = (self._constants(recipe, is_fp32) for is_fp32 in (True, False))
+            return self._rewritten(shapes, fp32, others)
         counts = terms(shapes, self.multiprocessors)
         counts[:, _ARITHMETIC] *= (shapes.share / _NATIVE_SPEEDS[shapes.dtype])[:, None]
         return np.asarray(counts @ self.constants[NATIVE])
 
     def vendor_tf32(self, shapes: Shapes) -> Array:
-        return self._rewritten(shapes, self.constants[VENDOR_TF32])
+        return self._rewritten(shapes, self.constants[VENDOR_TF32], self.constants[VENDOR_TF32])
 
     def notes(self, shapes: Shapes) -> list[str]:
         notes = []
@@ -137,22 +150,42 @@ class Model:
                 "worst"
             )
         if np.any(shapes.dtype != DType.FP32):
-            notes.append("only fp32 calls were measured: the others' times are scaled from theirs")
+            notes.append(
+                "only fp32 calls were measured: the others' times are scaled from theirs, without "
+                "the fused kernel, which does not take them"
+            )
+        if small := np.count_nonzero(shapes.launch_bound):
+            notes.append(
+                f"no gain is counted on {counted(small, 'call')} whose time on a GPU is mostly "
+                "that of launching"
+            )
         return notes
 
-    def _rewritten(self, shapes: Shapes, constants: ArrayLike) -> Array:
-        seconds = predict(shapes, constants, self.multiprocessors)
+    def _rewritten(self, shapes: Shapes, fp32: ArrayLike, others: ArrayLike) -> Array:
+        seconds = np.where(
+            shapes.dtype == DType.FP32,
+            predict(shapes, fp32, self.multiprocessors),
+            predict(shapes, others, self.multiprocessors),
+        )
         return without_false_gains(shapes, seconds, self.seconds(shapes, None))
 
-    def _constants(self, recipe: Recipe) -> Array:
-        """Its own, or those of the most similar recipe, scaled by their products and slices."""
-        if recipe.name in self.constants:
-            return np.array(self.constants[recipe.name])
-        kind = Kind.of(recipe)
-        name, known = min(self.kinds.items(), key=lambda item: kind.distance(item[1]))
-        products, slices = kind.products / known.products, kind.slices / known.slices
-        scales = [1, products, slices, slices, 1, products, products, products, products]
-        return np.multiply(self.constants[name], scales)
+    def _constants(self, recipe: Recipe, is_fp32: bool) -> Array:
+        """Its own on the path that it takes, or else derived from the most similar recipe's."""
+        kind = Kind.of(recipe, self.fused and is_fp32)
+        if self.kinds.get(name := recipe.name) != kind:
+            name = min(self.kinds, key=lambda each: kind.distance(self.kinds[each]))
+        known, constants = self.kinds[name], np.array(self.constants[name])
+        constants[_OPERANDS] *= kind.slices / known.slices
+        if kind.path == "short":  # most of the time is the leading product's, however many follow
+            one = np.array(self.constants[Recipe.cast(recipe.format).name])
+            constants[_ARITHMETIC] += max(kind.products - known.products, 0) * one[_ARITHMETIC]
+        else:
+            constants[_DEPTH] *= kind.products / known.products
+            constants[_ARITHMETIC] *= kind.products / known.products
+        if recipe.format != Format.INT8 and (recipe.integers or not is_fp32):
+            # These are cut by the same kernel as int8 slices, which is the slower one.
+            constants[_CUTTING] = max(constants[_CUTTING], self.constants[_INT8][_CUTTING])
+        return constants
 
 
 @cache

@@ -2,6 +2,7 @@
 
 import csv
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ from tracer.schema import Array
 from tracer.text import counted, printable, shorten
 
 MAX_LINES = 100_000
+_MAX_TITLES = 5  # lines above the heads, as a spreadsheet has
 _DTYPES = {dtype.name.lower(): dtype for dtype in DType}
 
 _Shape = tuple[int, ...]
@@ -139,15 +141,20 @@ def read_table(path: Path, model: Model | Sheet) -> Table:
         except (ValueError, GemmtraceError) as error:
             raise GemmtraceError(f"{path}:{number}: {error}") from error
         site = row.get("site", "").removeprefix("'")
-        # A shape's time also serves sites that are not listed, as after an edit of the program.
-        for key in {(site, shape), ("", shape) if shape else (site, shape)}:
-            found[names[text], column][key].append(value)
+        found[names[text], column][site, shape].append(value)
         timings.add(row.get("timing", ""))
     if not found:
         raise GemmtraceError(f"{path} holds no times")
 
     def medians(name: str, column: str) -> dict[_Key, float]:
-        return {key: median(values) for key, values in found[name, column].items()}
+        own = found[name, column]
+        lent: dict[_Key, list[float]] = defaultdict(list)
+        listed = found[name, "seconds"].keys() | found[name, "factor"].keys()
+        # A site's time for a shape also serves sites that no row fits, as after an edit.
+        for (_, shape), values in own.items():
+            if shape and not {("", shape), ("", ())} & listed:
+                lent["", shape] += values
+        return {key: median(values) for key, values in (own | lent).items()}
 
     recipes = {x: _Rows(medians(x, "seconds"), medians(x, "factor")) for x in names.values()}
     timing = shorten(printable(timings.pop()), 80) if len(timings) == 1 else ""
@@ -156,6 +163,7 @@ def read_table(path: Path, model: Model | Sheet) -> Table:
 
 def _records(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
     heads: list[str] = []
+    titles: list[int] = []
     delimiter = ","
     for number, line in read_lines(path, "CSV"):
         if number > MAX_LINES:
@@ -170,12 +178,13 @@ def _records(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
             raise GemmtraceError(f"{path}:{number}: this is not CSV: {error}") from error
         cells = [cell.strip() for cell in cells]
         if not heads:
-            heads = [cell.lower() for cell in cells]
-            if "recipe" not in heads or not {"seconds", "factor"} & {*heads}:
-                raise GemmtraceError(
-                    f"{path}:{number}: a table of costs starts with the heads `recipe` and "
-                    "`seconds` or `factor`, and may have site, m, n, k, batch and dtype"
-                )
+            names = [cell.lower() for cell in cells]
+            if "recipe" in names and {"seconds", "factor"} & {*names}:
+                heads = names
+                continue
+            titles.append(number)
+            if len(titles) > _MAX_TITLES:
+                break
         elif len(cells) != len(heads):
             raise GemmtraceError(
                 f"{path}:{number}: {counted(len(cells), 'cell')} under {len(heads)} heads. A "
@@ -183,13 +192,19 @@ def _records(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
             )
         else:
             yield number, dict(zip(heads, cells, strict=True))
+    if titles and not heads:
+        raise GemmtraceError(
+            f"{path}:{titles[0]}: a table of costs starts with the heads `recipe` and `seconds` or "
+            "`factor`, and may have site, m, n, k, batch and dtype"
+        )
 
 
 def _shape(row: dict[str, str]) -> _Shape:
     def size(name: str, text: str) -> int:
-        if not (text.isdecimal() and len(text) < 16 and int(text)):
-            raise ValueError(f"{name} is {text!r}, which is not a positive whole number")
-        return int(text)
+        # pandas writes 96.0 in a column that has empty cells. 4.000 may be four thousand.
+        if not (whole := re.fullmatch(r"0*([1-9][0-9]{0,14})([.,]00?)?", text)):
+            raise ValueError(f"{name} is {text!r}, which is not a positive whole number in digits")
+        return int(whole[1])
 
     if not any(map(row.get, "mnk")):
         return ()
