@@ -1,6 +1,7 @@
 """Reads one recipe from text, such as the value of an option. `Recipe.name` writes it back."""
 
 import re
+from collections.abc import Sequence
 
 from passes.pipeline import load_plan, run_pass, stock_pipelines
 from passes.plan import Plan, Rule
@@ -35,6 +36,24 @@ def parse_recipe(text: str) -> Recipe | None:
     if len(plan.rules) != 1 or plan.rules[0] != Rule(EVERY_CALL, plan.rules[0].recipe):
         raise GemmtraceError(f"{text!r} is not one recipe for all calls. {_FORMS}")
     return plan.rules[0].recipe
+
+
+def split_recipes(texts: Sequence[str]) -> list[str]:
+    """The names in the values of `--recipes`, cut at the commas and semicolons outside brackets."""
+    names = []
+    for text in texts:
+        names.append("")
+        depth = 0
+        for piece in re.split(r"([,;(){}])", text):
+            depth += (piece in ("(", "{")) - (piece in (")", "}"))
+            if piece in (",", ";") and not depth:
+                names.append("")
+            else:
+                names[-1] += piece
+    names = [name.strip() for name in names if name.strip()]
+    if texts and not names:
+        raise GemmtraceError("--recipes names no recipe")
+    return names
 
 
 def _plan(text: str) -> Plan:

@@ -92,6 +92,11 @@ def cpu_name(arithmetic: str) -> str:
     return f"the CPU, emulating {'' if unit.measured else 'a model of '}{unit.title}"
 
 
+def marked(subject: str, arithmetic: str) -> str:
+    """What an error is of, for a headline that may be read alone."""
+    return subject if arithmetic == IEEE else f"{subject}; {arithmetic} emulated"
+
+
 def emulation_lines(arithmetic: str) -> list[str]:
     """What must stand beside any figure that an emulation gave. Nothing, for `ieee`."""
     if arithmetic == IEEE:
@@ -104,7 +109,8 @@ def emulation_lines(arithmetic: str) -> list[str]:
         "on one"
     )
     return [
-        f"Emulation: rewritten calls were summed {how}. Native calls and all times are this CPU's."
+        f"Emulation: rewritten calls are summed {how}. Native calls and any measured times are "
+        "this CPU's."
     ]
 
 

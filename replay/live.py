@@ -111,10 +111,12 @@ def check_reference(
         )
     if difference := as_recorded.difference or first_other_output(trace, recorded, as_recorded):
         stdin = ", or it needs the pipe that was its stdin" if trace.run.command.stdin_piped else ""
-        yield (
-            f"the native run differs from the recording ({difference}): the trace is stale or the "
-            f"program is unseeded{stdin}"
+        cause = (
+            f"the trace is stale or the program is unseeded{stdin}"
+            if trace.run.command.argv == recorded.run.command.argv
+            else "the command is another. The figures are of this one"
         )
+        yield f"the native run differs from the recording ({difference}): {cause}"
 
 
 def _ranks(trace: Trace) -> set[int]:

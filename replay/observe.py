@@ -16,6 +16,7 @@ from replay.observe_files import read_arrays
 from replay.observe_text import Printed
 from tracer.errors import GemmtraceError
 from tracer.metrics import FAILED, Metrics, compare, worst
+from tracer.model import Command
 from tracer.schema import Array
 
 _LARGEST_IN_MEMORY = 16 << 20
@@ -105,6 +106,12 @@ def parse_observation(text: str) -> Observation:
         return Observation(text, re.compile(text.removeprefix("stdout:"), re.MULTILINE))
     except re.error as error:
         raise GemmtraceError(f"cannot observe {text}: bad regular expression: {error}") from error
+
+
+def own_files(command: Command, observe: Iterable[str]) -> list[Path]:
+    """A program's files that no report may replace: those that it names, and its results."""
+    names = (text for text in observe if not text.startswith("stdout:"))
+    return command.files(*(name for text in names for name in (text, text.rpartition(":")[0])))
 
 
 def _modified_since(path: Path, started_ns: int | None) -> bool:

@@ -73,6 +73,8 @@ class Report:
     budget: float | None = None
     arithmetic: str = IEEE
     """Any other is an emulation of that GPU on the CPU."""
+    dtypes: frozenset[DType] = frozenset()
+    """The types of rewritten calls that `calls` does not list."""
 
     @property
     def end_to_end(self) -> Metrics | None:
@@ -91,13 +93,18 @@ class Report:
             return []
         found = [(name, error, self.floors.get(name, ZERO)) for name, error in self.parts.items()]
         found.sort(key=lambda part: part[1].rel_fro, reverse=True)
-        least = _ONE_ROUNDING[self.precision]
+        least = min(_ONE_ROUNDING[name] for name in self.precisions)
         return [p for p in found if p[1].rel_fro > NEAR_FLOOR * max(p[2].rel_fro, least)]
 
     @property
-    def precision(self) -> str:
-        """Whose rounding an error is held against: `fp64` if any such call was rewritten."""
-        return "fp64" if any(call.recipe and call.dtype in FP64 for call in self.calls) else "fp32"
+    def precisions(self) -> list[str]:
+        """Whose rounding an error is held against: that of the rewritten calls."""
+        dtypes = self.dtypes | {call.dtype for call in self.calls if call.recipe}
+        return sorted({"fp64" if dtype in FP64 else "fp32" for dtype in dtypes}) or ["fp32"]
+
+    @property
+    def rounding(self) -> str:
+        return f"{' and '.join(self.precisions)} rounding"
 
     @property
     def rewritten(self) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from passes.plan import DOUBLE
 from replay.abi import Reason
-from replay.arithmetic import IEEE, emulation_lines
+from replay.arithmetic import emulation_lines, marked
 from replay.report import NEAR_FLOOR, NOISE, CallResult, Report
 from tracer import terminal
 from tracer.abi import DType
@@ -68,9 +68,7 @@ def verdict(report: Report) -> Iterator[str]:
         subject = f"an extract's {subject}"
     if len(report.observed) == 1:
         subject = next(iter(report.observed))
-    if report.arithmetic != IEEE:
-        subject += f"; {report.arithmetic} emulated"
-    yield f"End-to-end error ({subject}): {_headline(report)}"
+    yield f"End-to-end error ({marked(subject, report.arithmetic)}): {_headline(report)}"
     yield from (f"  {line}" for failure in report.failures for line in failure.split("\n"))
     if error and error.rel_fro and not error.failed:
         yield (
@@ -114,7 +112,7 @@ def _headline(report: Report) -> str:
     text = f"{figure(error)} relative" + (", over a chain that is cut" if report.cuts else "")
     if not report.near_floor:
         return text
-    cause = "the variation between runs" if report.varies else f"{report.precision} rounding"
+    cause = "the variation between runs" if report.varies else report.rounding
     if report.floor and report.floor.rel_fro >= NOISE:
         return f"{text}, but {cause} alone is as large, so nothing can be concluded"
     return f"{text}, indistinguishable from {cause}"

@@ -51,6 +51,17 @@ def test_an_fp64_program_is_judged_in_fp64(work):
     deep = work.replay(work.pipeline(DEEP), "--offline")
     assert "indistinguishable from fp64 rounding" in deep["text"]
     assert deep["calls"][1]["local"]["rel_fro"] < native
+    mixed = work.replay(work.pipeline("refine", DEEP), "--offline")
+    assert mixed["end_to_end"]["rel_fro"] > 1e-9
+    assert "indistinguishable from fp32 and fp64 rounding" in mixed["text"]
+
+
+def test_blame_holds_an_fp64_plan_to_fp64_rounding(work):
+    program = work.script('np.save("out.npy", np.matmul(*rng.standard_normal((2, 12, 12))))')
+    five = work.pipeline("quantize: {slices: 5, where: {dtype: fp64}}")
+    arguments = ("--pass", five, "--observe", "out.npy", "--json", "-", "--", *program)
+    (site,) = json.loads(work.run("replay", "blame", *arguments).stdout)["sites"]
+    assert 1e-13 < site["error"] < 1e-10
 
 
 def test_offline_replay_knows_the_weights_of_a_single_row_or_column(work):

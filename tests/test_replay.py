@@ -159,6 +159,9 @@ def test_a_stale_plan_never_cheapens_a_protected_call(work):
     assert "matched nothing" in said
     np.testing.assert_array_equal(np.load(work.path / "kept.npy"), kept)
     assert "the trace is stale" in work.replay("refine.yaml", "--quick")["text"]
+    other = work.run("replay", "--pass", "refine", "--quick", "--", *program, "other")
+    assert "the command is another" in other.stdout
+    assert "an input" in work.refuse("replay", "sweep", "-o", "prog.py")
 
 
 def test_new_inf_is_a_failure_that_names_the_first_call(work):

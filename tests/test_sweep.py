@@ -191,6 +191,18 @@ def test_an_imported_log_runs_on_random_data_and_says_so(tmp_path):
         assert max(native, refined) < 1e-6 and fp16 == pytest.approx(2.9e-4, rel=0.25)
 
 
+def test_fp64_on_random_data_is_judged_more_precisely_than_native_computes(tmp_path):
+    (tmp_path / "log").write_text(
+        "./rocblas-bench -f gemm -r f64_r --transposeA N --transposeB N -m 16 -n 16 -k 256 "
+        "--alpha 1 --lda 16 --ldb 256 --beta 0 --ldc 16\n"
+    )
+    import_logs([tmp_path / "log"], tmp_path / "trace.h5")
+    with Trace(tmp_path / "trace.h5") as trace:
+        found = sweep(trace, Options("dtype: fp64", ("quantize(slices=8)",), "cpu"))
+    native, sliced = (row.error.rel_fro for row in found.total.rows)
+    assert sliced < native / 2 < 1e-15
+
+
 def test_overflow_is_a_failure_and_the_guard_is_named(tmp_path):
     program = Recording()
     program.gemm(np.float32([[1e5, 1, 1e-9]]), np.float32([[1e-9], [1e-9], [1e9]]))

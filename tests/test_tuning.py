@@ -197,6 +197,8 @@ def test_a_budget_under_the_floor_is_refused_and_native_may_be_best(work):
     done = work.run("replay", "tune", "--budget", 1, "--sinks", "-o", "-", "--", *program)
     assert done.stdout.startswith("# Nothing beats native: no recipe is faster at these sizes")
     assert load_plan(str(work.write("plan.yaml", done.stdout))).rules == ()
+    lacking = ("--budget", 1, "--sinks", "--recipes", "tf32", "--target", "mi200", "--", *program)
+    assert "there is no time for demote(tf32)" in work.refuse("replay", "tune", *lacking)
 
 
 def test_the_calls_of_one_site_are_ranked_on_a_dask_cluster(work, address):  # noqa: F811
@@ -230,6 +232,9 @@ def test_an_unseeded_program_is_confirmed_twice_and_said_to_vary(work):
         ("tune --budget 1 --sinks --observe a", "Not both"),
         ("tune --budget 0 --sinks", "positive number"),
         ("tune --budget 1 --sinks --recipes refin", "Did you mean 'refine'"),
+        ("tune --budget 1 --sinks --recipe refine(1,1,0),refin", "the recipe 'refin'"),
+        ("--pass fp16 --json prog.py", "it is an input"),
+        ("--pass fp16 --observe out.npz:x --json out.npz", "it is an input"),
         ("tune --budget 1 --sinks --recipes native", "was given 0"),
         ("tune --budget 1 --sinks --max-runs 2", "--max-runs"),
         ("tune --budget 1 --sinks --timeout nan", "positive number of seconds"),
@@ -242,6 +247,7 @@ def test_an_unseeded_program_is_confirmed_twice_and_said_to_vary(work):
 )
 def test_bad_input_is_refused_before_any_run(work, arguments, message):
     program = work.script("")
+    work.write("out.npz", "mine")
     said = work.refuse("replay", *arguments.split(), "--", *program)
     assert message in said
     assert "running" not in said

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass, field, fields
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from tracer.abi import Backend, DType, Epilogue, Fill, Op, State
@@ -21,6 +22,11 @@ class Command:
     stdin_piped: bool = False
     environment: dict[str, str] = field(default_factory=dict)
     """BLAS settings alone."""
+
+    def files(self, *others: str) -> list[Path]:
+        """The files that exist among its words, its stdin and `others`, as seen from its folder."""
+        paths = (Path(self.cwd, name) for name in (*self.argv, self.stdin, *others))
+        return [path for path in paths if os.path.isfile(path)]  # noqa: PTH113 (Path raises for a long word)
 
 
 @dataclass(frozen=True)

@@ -77,8 +77,10 @@ def command(
     from passes.lower import lower
     from passes.pipeline import dump_plans
     from replay import request
+    from replay.observe import own_files
     from replay.summary import summarise
     from tracer import files
+    from tracer.model import Command
 
     chosen = request.Options(**options)
     name = Path(chosen.pipeline).name
@@ -95,10 +97,11 @@ def command(
                 else:
                     terminal.show([line])
         plan = request.load(chosen, trace)
+        inputs = [Path(chosen.pipeline), *own_files(Command(chosen.program, "."), plan.observe)]
+        if trace is not None:
+            inputs += [trace.path, *own_files(trace.run.command, plan.observe)]
         for each in outputs:
-            files.check_not_input(
-                each, Path(chosen.pipeline), *([] if trace is None else [trace.path])
-            )
+            files.check_not_input(each, *inputs)
             files.check_writable(each)
         report = request.measure(chosen, plan, trace)
         # Files come first, since a reader such as `head` may close stdout and so end us.

@@ -81,8 +81,9 @@ def command(
     if csv_path and json_path and csv_path.resolve() == json_path.resolve():
         raise GemmtraceError(f"--csv and --json cannot both write to {csv_path}")
     with Trace(path or newest_trace()) as trace:
+        inputs = (trace.path, chosen.costs_path, *trace.run.command.files())
         for each in filter(None, (csv_path, json_path)):
-            files.check_not_input(each, *filter(None, (trace.path, chosen.costs_path)))
+            files.check_not_input(each, *filter(None, inputs))
             if each != files.STDOUT:
                 files.check_writable(each)
         found = sweep(trace, chosen)

@@ -30,9 +30,10 @@ from tracer.errors import GemmtraceError
 @click.option("-o", "--output", type=PATH, metavar="PLAN", help="Write the plan here.")
 @click.option(
     "--recipes",
+    "--recipe",
     multiple=True,
-    metavar="RECIPE",
-    help="One to choose among, such as 'refine(1,1,0)' or bf16x3. May be repeated. [default: those "
+    metavar="RECIPES",
+    help="What to choose among, as in 'bf16x3, refine(1,1,0)'. May be repeated. [default: those "
     "of --costs, else demote(fp16) and refine with p1, p2 in 0..1]",
 )
 @target_option

@@ -25,7 +25,7 @@ def probe_trace(
     trace = request.open_trace(stack, path, required=True)
     assert trace is not None
     if output:
-        files.check_not_input(output, trace.path)
+        files.check_not_input(output, trace.path, *trace.run.command.files(*program))
         files.check_writable(output)
     if not (selected := selector.mask(trace)).any():
         problem = f"--select {selector} matches no call of" if select else "there is no call in"

@@ -70,7 +70,7 @@ def speed(backend: Backend) -> Finding:
         image = None  # it may be wrong, or crash
     rows = []
     with ExitStack() as stack:
-        name = "emulated" if backend == Backend.CPU else "library"
+        name = "CPU path" if backend == Backend.CPU else "library"
         paths = {name: stack.enter_context(Executor([REFINE], backend, fused=False))}
         if image:
             paths["fused"] = stack.enter_context(Executor([REFINE], backend, image=image))

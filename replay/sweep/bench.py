@@ -16,7 +16,7 @@ import numpy as np
 from passes.names import recipe_name
 from passes.plan import DOUBLE
 from passes.recipe import Format, Recipe
-from replay import measure
+from replay import measure, precise
 from replay.abi import Reason
 from replay.arithmetic import IEEE
 from replay.costs.model import VENDOR_TF32
@@ -157,7 +157,8 @@ def _random(call: Call, on_gpu: bool) -> _Problem:
     m, n, batch = _sizes(call, cut=not on_gpu)
     a, b, c = random_operands(m, n, call.k, batch, call.a.dtype)
     a, b, c = laid_out(a, call.a), laid_out(b, call.b), laid_out(c, call.d)
-    reference = widen(a[0, :CORNER]) @ widen(b[0, :, :CORNER])
+    multiply = precise.product if call.a.dtype in DOUBLE else np.matmul
+    reference = widen(multiply(widen(a[0, :CORNER]), widen(b[0, :, :CORNER])))
     return _Problem(
         (a, b, c, 1, int(call.c.used)),
         lambda output: compare(output[0, :CORNER, :CORNER], reference),

@@ -1,7 +1,6 @@
 """Turns the options of `replay sweep` into its calls, its recipes and the device that runs them."""
 
 import itertools
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from passes.names import parse_recipe
+from passes.names import parse_recipe, split_recipes
 from replay.arithmetic import IEEE, check_backend, default_target
 from replay.costs import load_costs
 from replay.devices import devices
@@ -45,7 +44,8 @@ class Options:
 def sweep(trace: Trace, options: Options) -> Sweep:
     selector = EVERY_CALL if options.select is None else parse_selector(options.select)
     candidates = parse_candidates(options.recipes)
-    costs = load_costs(options.target or default_target(options.arithmetic), options.costs_path)
+    target, fused = options.target or default_target(options.arithmetic), options.kernel == "auto"
+    costs = load_costs(target, options.costs_path, fused)
     ids, notes = sweepable(trace, selector.mask(trace), with_fp64=bool(selector.dtype))
     if not len(ids):
         among = f"none of the {counted(len(trace), 'call')} of {trace.path} can be swept"
@@ -53,39 +53,23 @@ def sweep(trace: Trace, options: Options) -> Sweep:
     cases = choose_cases(trace, ids, options.shapes, options.samples)
     with open_scheduler(options.address) as scheduler:
         backend = _backend(options, np.unique(trace.calls["backend"][ids]).tolist(), scheduler)
-        setting = Setting(candidates, backend, options.kernel == "auto", options.arithmetic)
+        setting = Setting(candidates, backend, fused, options.arithmetic)
         found = run_sweep(
             trace, cases, setting, costs if backend == Backend.CPU else None, scheduler
         )
-    if backend == Backend.CPU and not setting.fused:
-        found.notes.append("the estimates are for --kernel auto")
     found.notes += notes + extract_caveats(trace.run)
     return found
 
 
 def parse_candidates(texts: Sequence[str]) -> tuple[Candidate, ...]:
     """Native, and then what the texts list, or with none TF32 and the eight refinements."""
-    names = [name for text in texts for name in _split(text)]
-    if texts and not names:
-        raise GemmtraceError("--recipes names no recipe")
+    names = split_recipes(texts)
     if len(names) > MAX_RECIPES:
         raise GemmtraceError(f"a sweep takes at most {MAX_RECIPES} recipes")
     orders = sorted(itertools.product((0, 1), repeat=3), key=lambda p: (sum(p), p[::-1]))
     names = names or [name_of(VENDOR), *(f"refine{each}" for each in orders)]
     chosen = (VENDOR if name.lower() == name_of(VENDOR) else parse_recipe(name) for name in names)
     return tuple(dict.fromkeys((None, *chosen)))
-
-
-def _split(text: str) -> list[str]:
-    """At the commas and semicolons outside brackets."""
-    names, depth = [""], 0
-    for piece in re.split(r"([,;(){}])", text):
-        depth += (piece in ("(", "{")) - (piece in (")", "}"))
-        if piece in (",", ";") and not depth:
-            names.append("")
-        else:
-            names[-1] += piece
-    return [name.strip() for name in names if name.strip()]
 
 
 def _backend(options: Options, recorded: list[int], scheduler: Scheduler) -> Backend:

@@ -8,7 +8,6 @@ from functools import partial
 
 import numpy as np
 
-from passes.plan import DOUBLE
 from replay.arithmetic import IEEE
 from replay.costs import Costs, Shapes
 from replay.scheduler import Needs, Scheduler
@@ -100,7 +99,7 @@ def _block(
         elif math.isfinite(seconds := _estimate(costs, shapes, candidate)):
             timed.append(replace(row, seconds=seconds))
         else:
-            timed.append(replace(row, problem="the target has no time for it"))
+            timed.append(replace(row, problem="no time is known for it"))
     moved = shapes.operand_bytes + shapes.output_bytes
     return Block(mark_front(timed), len(ids), float(shapes.flop.sum()), float(moved.sum()))
 
@@ -130,8 +129,6 @@ def _notes(
             + ("" if costs else ". Their times are scaled from similar shapes'")
             + "; --shapes runs more"
         )
-    if np.isin(trace.calls["a_type"][ids], DOUBLE).any():
-        yield "fp64 calls are judged against an fp64 product too, so errors near 1e-15 are noise"
     if reduced := np.count_nonzero(trace.calls["reduced_math"][ids]):
         yield (
             f"the program ran {counted(reduced, 'call')} in a reduced math mode: their baseline "

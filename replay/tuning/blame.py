@@ -14,6 +14,7 @@ from replay.tuning.lab import Lab
 from replay.tuning.ledger import Choice, Ledger, Trial
 from replay.tuning.ranking import rank
 from replay.tuning.units import Unit, divide, stretches
+from tracer.abi import DType
 from tracer.errors import GemmtraceError
 from tracer.model import Site
 from tracer.naming import site_labels
@@ -41,6 +42,8 @@ class Blame:
     """The run with every unit rewritten."""
     groups: list[Group] = field(default_factory=list)
     """Worst first. There are none if the whole error is mere rounding."""
+    rounding: str = ""
+    """Whose rounding that is."""
 
 
 def blame(lab: Lab, plan: Plan, site_text: str | None, quick: bool) -> Blame:
@@ -75,7 +78,9 @@ def blame(lab: Lab, plan: Plan, site_text: str | None, quick: bool) -> Blame:
     everyone = (1,) * len(units)
     attribution = Attribution(ledger, everyone, expected, np.arange(len(units)), background)
     assert found.whole
-    report = Report("live", "", "", [], found.whole.parts, lab.floors)
+    dtypes = frozenset(map(DType, np.unique(trace.calls["a_type"][order])))
+    report = Report("live", "", "", [], found.whole.parts, lab.floors, dtypes=dtypes)
+    found.rounding = "the variation between runs" if lab.varies else report.rounding
     if found.whole.failure or (ledger.trials[everyone].error and not report.near_floor):
         found.groups = rank(attribution, ledger)
     return found

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from passes.spans import compact
-from replay.arithmetic import emulation_lines
+from replay.arithmetic import emulation_lines, marked
 from replay.report import NEAR_FLOOR
 from replay.tuning.attribution import Group
 from replay.tuning.blame import Blame
@@ -27,8 +27,11 @@ def summary(found: Blame, pipeline: str, every_row: bool) -> list[str]:
     lab, whole = found.lab, found.whole
     assert whole
     error = f"{worst(whole.parts.values()).rel_fro:.1e} relative"
+    if whole.obstacle and not any(whole.rewritten):
+        error += ", but NO CALL WAS REWRITTEN"
+    subject = marked(lab.subject, lab.options.arithmetic)
     scope = f"{pipeline} at {found.site.source} alone" if found.site else pipeline
-    lines = [f"End-to-end error ({lab.subject}) of {scope}: {'FAILED' if whole.failure else error}"]
+    lines = [f"End-to-end error ({subject}) of {scope}: {'FAILED' if whole.failure else error}"]
     lines += (f"  {line}" for line in whole.failure.splitlines())
     if lab.floor:
         lines.append(f"  floor {lab.floor.rel_fro:.1e}")
@@ -36,8 +39,8 @@ def summary(found: Blame, pipeline: str, every_row: bool) -> list[str]:
         lines += ["", *_table(found, every_row)]
     elif lab.floor and worst(whole.parts.values()).rel_fro:
         lines.append(
-            "  That is indistinguishable from fp32 rounding, so nothing is to blame. --quick ranks "
-            "all the same."
+            f"  That is indistinguishable from {found.rounding}, so nothing is to blame. --quick "
+            "ranks all the same."
         )
     return [
         *lines,

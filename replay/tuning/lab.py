@@ -1,6 +1,5 @@
 """Runs one program again and again for a search: its reference, its floor and its trials."""
 
-import os
 import shlex
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -16,7 +15,7 @@ from passes.recipe import Recipe
 from replay.arithmetic import IEEE, emulation_lines
 from replay.costs import Shapes
 from replay.live import check_reference
-from replay.observe import parse_observation
+from replay.observe import own_files, parse_observation
 from replay.report import Parts, worst_by_name
 from replay.request import live_command
 from replay.scheduler import Needs, Scheduler, open_scheduler
@@ -70,10 +69,8 @@ def open_lab(options: Options, recorded: Trace | None, *outputs: Path | None) ->
             "this trace was not recorded by you on this machine, so its command is not run. Give "
             "the command after `--`"
         )
-    names = (*command.argv, command.stdin, *options.observe)
-    own = [Path(command.cwd, name) for name in names if os.path.isfile(Path(command.cwd, name))]  # noqa: PTH113 (Path raises for a long word)
     for output in filter(None, outputs):
-        files.check_not_input(output, *own)
+        files.check_not_input(output, *own_files(command, options.observe))
     with ExitStack() as stack:
         scheduler = stack.enter_context(open_scheduler(options.address))
         terminal.say(

@@ -61,7 +61,8 @@ def prepare_tuning(
             + ". Not both"
             * goal.sinks
         )
-    costs = load_costs(goal.target or default_target(options.arithmetic), goal.costs_path)
+    target = goal.target or default_target(options.arithmetic)
+    costs = load_costs(target, goal.costs_path, options.kernel == "auto")
     candidates = choose_recipes(goal.recipes, costs)
     trace = request.open_trace(stack, path, required=not options.program)
     for each in filter(None, outputs):

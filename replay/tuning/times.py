@@ -35,6 +35,10 @@ class Times:
         """The least that any plan could take."""
         return float(self.seconds.min(axis=1).sum() + self.others)
 
+    def known(self, recipes: Sequence[Recipe]) -> list[Recipe]:
+        """Those that have a time for some unit. Option i, from 1, is `recipes[i - 1]`."""
+        return [r for i, r in enumerate(recipes, 1) if np.isfinite(self.seconds[:, i]).any()]
+
     def seen(self, units: Sequence[Unit], choice: Choice, run: Measurement) -> Array | None:
         """What a trial shows of its rewritten units' times, or NaN.
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from passes.names import parse_recipe
+from passes.names import parse_recipe, split_recipes
 from passes.plan import SINGLE, Plan, Rule
 from passes.recipe import Recipe
 from replay.costs import Costs
@@ -38,6 +38,7 @@ _TIMING_NOISE = 0.02  # a measured gain under this is no gain
 
 def choose_recipes(texts: Sequence[str], costs: Costs) -> list[Recipe]:
     """Those named, else those of a user's table of costs, else the default ones."""
+    texts = split_recipes(texts)
     if not texts and isinstance(costs, Table):
         texts = [name for name in costs.recipes if name != VENDOR_TF32]
     recipes = list(dict.fromkeys(filter(None, map(parse_recipe, texts or DEFAULT_RECIPES))))
@@ -91,10 +92,15 @@ class Tuning:
             else times.measure(lab, units, recipes)
         )
         lab.notes += table.notes
-        if lacking := [
-            r.name for i, r in enumerate(recipes, 1) if np.isinf(table.seconds[:, i]).all()
-        ]:
-            lab.notes.append(f"left out, as there is no time for them: {', '.join(lacking)}")
+        known = table.known(recipes)
+        lacking = ", ".join(recipe.name for recipe in recipes if recipe not in known)
+        if not known:
+            raise GemmtraceError(
+                f"there is no time for {lacking}, and so nothing to choose by. Times are "
+                f"{table.label}: give other --recipes, or --costs that list these"
+            )
+        if lacking:
+            lab.notes.append(f"left out, as there is no time for them: {lacking}")
         return cls(lab, budget, recipes, units, expected, table)
 
     def run(self) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 from passes.names import recipe_name
 from passes.plan import Plan, Rule
 from passes.recipe import Recipe
-from replay.arithmetic import IEEE, emulation_lines
+from replay.arithmetic import IEEE, emulation_lines, marked
 from replay.tuning.jobs import between_ns
 from replay.tuning.lab import first_line
 from replay.tuning.ledger import NATIVE
@@ -88,8 +88,9 @@ def summary(tuning: Tuning, every_row: bool, output: Path | None) -> list[str]:
     # Those that fall short of the fastest recipe are what a reader looks for.
     weighty = sorted(rows, key=lambda row: (not (row.recipe and row.reason), -row.seconds))
     shown = [row for row in rows if every_row or row in weighty[:_ROWS_SHOWN]]
+    mark = "" if tuning.times.measured else "est. "
     table = terminal.table(
-        ("recipe", ">calls", ">natively", ">time", "source"),
+        ("recipe", ">calls", f">{mark}natively", f">{mark}time", "source"),
         (
             (
                 recipe_name(row.recipe),
@@ -189,9 +190,9 @@ def to_json(tuning: Tuning) -> dict[str, Any]:
 def _verdict(tuning: Tuning) -> list[str]:
     lab, times, choice = tuning.lab, tuning.times, tuning.choice
     assert lab.floor
-    within = f"within the budget {tuning.budget:g} ({lab.subject})"
+    within = f"within the budget {tuning.budget:g} ({marked(lab.subject, lab.options.arithmetic)})"
     if not choice:
-        names = ", ".join(recipe.name for recipe in tuning.recipes)
+        names = ", ".join(recipe.name for recipe in times.known(tuning.recipes))
         if not tuning.trials and times.best < times.native:
             cause = "every faster recipe gives NaN or Inf on these operands"
         elif not tuning.trials:
