@@ -33,8 +33,8 @@ TERMS = (
 _TILE, _TILE_K = 128, 64
 _NO_GAIN = 1.01  # over 1, so that a tie goes to native
 _INT8 = "quantize(0,0,0)"
-_DEPTH, _CUTTING = TERMS.index("depth"), TERMS.index("operand_byte")
-_OPERANDS = slice(_CUTTING, TERMS.index("output_byte"))
+_DEPTH = TERMS.index("depth")
+_OPERANDS = slice(TERMS.index("operand_byte"), TERMS.index("output_byte"))
 _ARITHMETIC = slice(TERMS.index("ramp"), None)
 # Hopper's peak rates over that for fp32, for the types whose native calls were not measured.
 _NATIVE_SPEEDS = np.array(
@@ -184,7 +184,9 @@ class Model:
             constants[_ARITHMETIC] *= kind.products / known.products
         if recipe.format != Format.INT8 and (recipe.integers or not is_fp32):
             # These are cut by the same kernel as int8 slices, which is the slower one.
-            constants[_CUTTING] = max(constants[_CUTTING], self.constants[_INT8][_CUTTING])
+            constants[_OPERANDS] = max(
+                constants[_OPERANDS], self.constants[_INT8][_OPERANDS], key=sum
+            )
         return constants
 
 
