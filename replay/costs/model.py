@@ -184,9 +184,8 @@ class Model:
             constants[_ARITHMETIC] *= kind.products / known.products
         if recipe.format != Format.INT8 and (recipe.integers or not is_fp32):
             # These are cut by the same kernel as int8 slices, which is the slower one.
-            constants[_OPERANDS] = max(
-                constants[_OPERANDS], self.constants[_INT8][_OPERANDS], key=sum
-            )
+            if sum(cutting := self.constants[_INT8][_OPERANDS]) > constants[_OPERANDS].sum():
+                constants[_OPERANDS] = cutting
         return constants
 
 
