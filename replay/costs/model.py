@@ -182,10 +182,10 @@ class Model:
         else:
             constants[_DEPTH] *= kind.products / known.products
             constants[_ARITHMETIC] *= kind.products / known.products
-        if recipe.format != Format.INT8 and (recipe.integers or not is_fp32):
-            # These are cut by the same kernel as int8 slices, which is the slower one.
-            if sum(cutting := self.constants[_INT8][_OPERANDS]) > constants[_OPERANDS].sum():
-                constants[_OPERANDS] = cutting
+        # Integers and other types are cut by the same kernel as int8 slices, the slower one.
+        cutting = self.constants[_INT8][_OPERANDS]
+        if (recipe.integers or not is_fp32) and sum(cutting) > constants[_OPERANDS].sum():
+            constants[_OPERANDS] = cutting
         return constants
 
 
