@@ -1,0 +1,33 @@
+"""The Makefile, and the script by which CI follows the docs."""
+
+import sys
+
+from tests.support import ROOT, tool
+
+
+def test_a_change_to_any_native_source_rebuilds(work):
+    listed = work.run(
+        tool("make"), "-sC", ROOT, "--eval", "listed: ; @echo $(BUILT_FROM)", "listed"
+    ).stdout.split()
+    sources = {
+        str(path.relative_to(ROOT))
+        for folder in ("tracer", "replay", "third_party")
+        for pattern in (f"**/{each}" for each in ("native/**/*.*", "*.[ch]", "abi.py"))
+        for path in (ROOT / folder).glob(pattern)
+        if path.suffix != ".pyc"
+    }
+    assert len(sources) > 50
+    assert sources - set(listed) == set()
+
+
+def test_a_page_fails_on_a_failing_command_or_a_line_that_is_not_printed(work):
+    def follow(page, status):
+        return work.run(
+            sys.executable, ROOT / "tests/run_page.py", work.write("page.md", page), status=status
+        ).stderr
+
+    prints = "```python\nprint('took  3.5 ms, at most')\n```\n"
+    follow(prints + "```text\ntook 12 s, ...\n```\n", 0)
+    assert "at least" in follow(prints + "```text\ntook 3.5 ms, at least\n```\n", 1)
+    assert "exited with status" in follow("Run:\n\n    tracer --no-such-option\n", 1)
+    assert "nothing to run" in follow("Run:\n\n    make\n", 1)
