@@ -9,6 +9,7 @@ from tracer.text import markup
 # All text is in <pre>, where a notebook does not take `$` for mathematics.
 _PROSE = "margin:0;white-space:pre-wrap;overflow-wrap:anywhere"
 _TABLE = "margin:0;white-space:pre;overflow-x:auto"
+_PICTURE = "max-height:36em;overflow:auto"  # shrunk to fit, its caveats could not be read
 
 
 def html_of(lines: Iterable[str], svg: str = "") -> str:
@@ -22,5 +23,6 @@ def html_of(lines: Iterable[str], svg: str = "") -> str:
         blocks.append(f'<pre style="{_TABLE if is_table else _PROSE}">{text}\n</pre>')
     if svg:  # as an image it is inert, and its styles stay out of the page
         source = f"data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}"
-        blocks.append(f'<img alt="Which GEMM feeds which" style="max-width:100%" src="{source}">')
+        image = f'<img alt="Which GEMM feeds which" style="max-width:none" src="{source}">'
+        blocks.append(f'<div style="{_PICTURE}">{image}</div>')
     return f"<div>{''.join(blocks)}</div>"
