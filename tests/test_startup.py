@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+from tests.support import ROOT
+
 _HELP = """
 import contextlib, io, json, sys
 before = set(sys.modules)
@@ -40,6 +42,7 @@ def test_importing_the_api_imports_nothing_else(work):
 
 def test_a_users_replay_py_is_named_and_not_run(work):
     work.write("replay.py", "print('a replay buffer')")
-    done = work.run(sys.executable, "-c", "import gemmtrace; gemmtrace.record", status=1)
+    work.variables["PYTHONPATH"] = ROOT  # with -S, as an editable install's finder would come first
+    done = work.run(sys.executable, "-S", "-c", "import gemmtrace; gemmtrace.record", status=1)
     assert "replay.py hides gemmtrace's own package" in done.stderr
     assert not done.stdout
