@@ -9,7 +9,11 @@ BUILT_FROM := pyproject.toml CMakeLists.txt tracer/entry_points.py tracer/vendor
 .PHONY: demo test lint
 
 demo: .venv/has-demo
-	$(BIN)/python tests/run_page.py README.md
+	$(BIN)/tracer run -- python examples/digits.py
+	$(BIN)/tracer show
+	$(BIN)/tracer graph -o graph.svg
+	$(BIN)/replay --pass refine.yaml --observe probabilities.npy
+	$(BIN)/replay apply --pass refine.yaml -- python examples/digits.py
 
 test: .venv/has-test
 	$(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal
