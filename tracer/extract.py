@@ -35,7 +35,7 @@ def extract(
     They are numbered from 0 again, and keep their sites' ids and their occurrences. `upstream`
     adds every call that feeds them. `note` joins what each command says of the trace.
     """
-    files.check_not_input(path, trace.path)
+    files.check_not_input(path, trace.path, is_trace=True)
     check_replaceable(path)
     kept = selected | ancestors(trace, selected) if upstream else selected
     if not len(ids := np.flatnonzero(kept)):

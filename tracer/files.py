@@ -10,12 +10,26 @@ from pathlib import Path
 from tracer.errors import GemmtraceError
 
 STDOUT = Path("-")
+_HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
 
-def check_not_input(output: Path, *inputs: Path) -> None:
-    """Refuses to write over a file that the command reads."""
+def check_not_input(output: Path, *inputs: Path, is_trace: bool = False) -> None:
+    """Refuses to write over a file that the command reads, or to put text in place of a trace."""
     if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
         raise GemmtraceError(f"cannot write {output}: it is an input of this command")
+    # In `--json run.h5` the option was taken for a flag, and the trace meant as the input.
+    if not is_trace and _is_hdf5(output):
+        raise GemmtraceError(
+            f"cannot write {output}: it is a trace or other HDF5 data. The option before it takes "
+            "the file to write"
+        )
+
+
+def _is_hdf5(path: Path) -> bool:
+    if not (path.is_file() and os.access(path, os.R_OK)):
+        return False
+    with path.open("rb") as file:
+        return file.read(len(_HDF5_SIGNATURE)) == _HDF5_SIGNATURE
 
 
 def check_writable(path: Path) -> None:

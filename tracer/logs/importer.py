@@ -92,7 +92,7 @@ class _Reader:
 
 def import_logs(logs: Sequence[Path], output: Path) -> list[str]:
     """Writes the trace. Returns what the user should hear of the logs' lines."""
-    files.check_not_input(output, *logs)
+    files.check_not_input(output, *logs, is_trace=True)
     check_replaceable(output)
     reader = _Reader()
     for index, path in enumerate(logs):
