@@ -291,6 +291,15 @@ def test_parts_that_may_coincide_have_no_edge(program):
     assert program.edges() == []
 
 
+def test_reused_inputs_do_not_use_up_the_search_for_parts(program, monkeypatch):
+    monkeypatch.setattr("tracer.copies._MAX_FRUITLESS", 20)
+    x = program.random(12, 4)
+    for rows in range(12, 2, -1):
+        program.gemm(x[:rows].copy(), np.eye(4, dtype=np.float32))
+    program.gemm(program.gemm().T.copy())
+    assert program.edges() == [(10, 11, "A", "within")]
+
+
 def test_the_search_for_parts_ends_with_a_whole_call(program, monkeypatch):
     monkeypatch.setattr("tracer.copies.MAX_OPERANDS", 8)
     program.gemm(program.gemm(program.gemm().T.copy()).T.copy())

@@ -17,6 +17,8 @@ MAX_BYTES = 512 << 20
 MAX_OPERANDS = 20_000
 """Rearranged copies are sought among the first calls, as far as their values are within both."""
 _MAX_COMPARISONS = 50_000
+_MAX_FRUITLESS = 3_000
+"""Comparisons that lead to no edge. Test cases that are cut from one matrix cause many."""
 _OUTPUT = OPERANDS.index("d")
 
 Link = tuple[int, int, int, Copied]
@@ -69,16 +71,17 @@ class _Values:
         self._rows, numbers = np.unique(uses[:, 3:], axis=0, return_inverse=True)
         self._sizes: list[int] = self._rows[:, 1:].prod(axis=1).tolist()
         self._writers: dict[int, list[int]] = defaultdict(list)
-        self._first_read: dict[int, int] = {}
+        self._first_use: dict[int, tuple[int, int]] = {}
+        """The call, and 0 if it reads the value or else _OUTPUT."""
         self._unexplained: dict[int, list[tuple[int, int]]] = defaultdict(list)
         for (call, operand), number in zip(
             uses[:, :2].tolist(), numbers.ravel().tolist(), strict=True
         ):
+            use = call, _OUTPUT * (operand == _OUTPUT)
+            self._first_use[number] = min(use, self._first_use.get(number, use))
             if operand == _OUTPUT:
                 self._writers[number].append(call)
-                continue
-            self._first_read.setdefault(number, call)
-            if operand < _OUTPUT and call and not explained[call, operand]:
+            elif operand < _OUTPUT and call and not explained[call, operand]:
                 self._unexplained[number].append((call, operand))
         self._value = lru_cache(4)(lambda number: next(self._read([number]))[1])
         self._comparisons = 0
@@ -96,10 +99,13 @@ class _Values:
             return
         for number, value in self._read(list(range(len(self._rows)))):
             finder.scan(number, value)
+        fruitless = 0
         for part, places in finder.candidates():
-            if self._comparisons > _MAX_COMPARISONS:
+            if (before := self._comparisons) > _MAX_COMPARISONS or fruitless > _MAX_FRUITLESS:
                 return
-            yield from self._links_of(part, places)
+            links = list(self._links_of(part, places))
+            fruitless += 0 if links else self._comparisons - before
+            yield from links
 
     def _links_of(self, part: int, places: dict[int, list[int]]) -> Iterator[Link]:
         """Whatever holds the part counts as having written it, or as having read it."""
@@ -109,16 +115,17 @@ class _Values:
             or (part in self._writers and any(each in self._unexplained for each in others))
         ):
             return
-        self._comparisons += len(others)
-        holders = [
-            part,
-            *(x for x in others if find_view(self._value(part), self._value(x), places[x])),
-        ]
+        holders: list[int] = []
+        for each in sorted([part, *others], key=self._first_use.__getitem__):
+            if each == part or self._holds(each, part, places[each]):
+                # What was read before any call wrote it is no call's product. That settles most
+                # parts of a program that reuses its inputs, with one comparison.
+                if not holders and self._first_use[each][1] != _OUTPUT:
+                    return
+                holders.append(each)
         never = len(self._trace)
         writes = sorted((call, each) for each in holders for call in self._writers.get(each, ()))
-        (source, output), (rival, _) = [*writes, (never, part), (never, part)][:2]
-        if source >= min(self._first_read.get(each, never) for each in holders):
-            return
+        (source, output), (rival, _) = [*writes, (never, part)][:2]
         for each in holders if output == part else [part]:
             same_bytes = self._rows[each, 0] == self._rows[output, 0]
             around = self._sizes[each] > self._sizes[part]
@@ -128,6 +135,10 @@ class _Values:
                 yield from (
                     (source, call, operand, how) for call, operand in reads if call <= rival
                 )
+
+    def _holds(self, whole: int, part: int, places: list[int]) -> bool:
+        self._comparisons += 1
+        return find_view(self._value(part), self._value(whole), places) is not None
 
     def _read(self, numbers: list[int]) -> Iterator[tuple[int, Array]]:
         rows = self._rows[numbers]
