@@ -34,7 +34,10 @@ def main(folder: str) -> None:
         signal.signal(number, signal.SIG_IGN)
     lock = os.open(f"{folder}/watchdog", os.O_WRONLY | os.O_CREAT, 0o600)
     fcntl.flock(lock, fcntl.LOCK_EX)
-    print("ready", flush=True)
+    try:  # noqa: SIM105
+        os.write(sys.stdout.fileno(), b"ready\n")
+    except BrokenPipeError:  # the owner has died already, and its journal is still to be cleared
+        pass
     groups = _await_death(lock)
     if os.access(folder, os.F_OK):
         from replay.undo_stop import clean_up

@@ -424,3 +424,13 @@ def test_recovery_spares_what_the_user_changed_since(work, state, midway):
     assert Path(problem.rpartition(" is in ")[2]).read_text() == "original 'a'\n"
     assert f"{work}/new" in leftover
     assert recover() == []
+
+
+def test_a_watchdog_whose_owner_died_before_it_was_ready_says_nothing(tmp_path):
+    reader, writer = os.pipe()
+    os.close(reader)
+    (journal := tmp_path / "journal").mkdir()
+    command = [sys.executable, "-m", "replay.undo_watchdog", journal]
+    with os.fdopen(writer, "wb") as closed:
+        done = subprocess.run(command, input=b"", stdout=closed, stderr=subprocess.PIPE, cwd=ROOT)
+    assert (done.returncode, done.stderr) == (0, b"")
