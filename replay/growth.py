@@ -86,10 +86,11 @@ def entering(errors: Errors) -> Callout:
             call=first,
             flag="first enters",
         )
-    lines = [f"Here {figures}"]
+    first = int(np.argmax(large))
+    lines = [f"Here {figures}" if first == call else f"From call {first} on. At worst, {figures}"]
     if (others := _largest(local[errors.site != errors.site[call]])) >= 0:
         lines.append(f"Other rewritten sites: {_figure(others)} at most.")
-    return callout(errors.place(call), *lines, call=call, flag="enters")
+    return callout(errors.place(call), *lines, call=first, flag="enters")
 
 
 def amplifying(errors: Errors, factors: Array, report: Report, worth_probing: bool) -> Callout:

@@ -86,6 +86,14 @@ def test_a_missing_edge_makes_no_amplifier_and_a_probed_graph_shows_a_hidden_one
         assert callouts(trace, local, total)[1].headline == "×1,000 at prog.py:2"
 
 
+def test_error_enters_at_a_loop_s_first_large_error_and_not_its_worst(tmp_path):
+    with chain(tmp_path, 4, sites=[7] * 4) as trace:
+        local = [2e-6, 2e-4, 2e-4, 3e-4]
+        enters, _ = callouts(trace, local, local)
+    assert (enters.headline, enters.call) == ("prog.py:7", 1)
+    assert enters.lines[0].startswith("From call 1 on. At worst, call 3 errs by 3.0e-04")
+
+
 def test_slow_growth_and_growth_after_the_last_call_are_told_apart(tmp_path):
     with chain(tmp_path, 11) as trace:
         local = [1e-6] * 11
