@@ -15,6 +15,7 @@ from tests.support import ROOT, need, skip_without_gpu, system_blas, tool
 from tracer.abi import Capture
 from tracer.chains import chain_ids, leaks, sinks
 from tracer.launch import preloading
+from tracer.naming import site_labels
 from tracer.schema import Evidence, Input
 from tracer.selector import parse_selector
 from tracer.signature import is_ours
@@ -86,6 +87,7 @@ def test_a_metadata_trace_is_probed_in_steps_and_then_used(work, program):
     assert "at most 4 times" in report["stderr"]
     assert (report["runs"], trace.probed.tolist()) == (4, [True, False, True])
     assert "Not probed: call 1" in report["text"]
+    assert f"0 ({site_labels(trace.sites)[trace.calls['site'][0]]})" in report["text"]
     assert leaks(trace).tolist() == [0, 1]
 
     trace, report = probe(work, trace, "--select", "call: 0..1")
@@ -151,6 +153,21 @@ def test_a_program_that_does_not_repeat_is_refused(work, program):
     assert "took another path" in work.refuse("replay", "probe", "--", program, "forms")
     assert "matches no call" in work.refuse("replay", "probe", "--select", "call: 9")
     assert recorded.path.read_bytes() == before
+
+
+def test_a_slow_control_run_is_not_called_unrepeatable(work, program):
+    work.trace(program, "chain")
+    said = work.refuse("replay", "probe", "--timeout", 0.05, "--", "sleep", 5)
+    assert "in a control run, the program ran out of time (0.05 s)" in said
+    assert "unseeded" not in said
+
+
+def test_a_trace_given_as_the_file_to_write_is_kept(work, program):
+    before = work.trace(program, "chain").path.read_bytes()
+    (other := work.path / "other.h5").write_bytes(before)
+    for command in (["probe", "--json"], ["--pass", "fp16", "--html"]):
+        assert "it is a trace" in work.refuse("replay", *command, other)
+    assert other.read_bytes() == before
 
 
 def test_a_stranger_s_command_is_not_run_and_never_becomes_ours(work, program):

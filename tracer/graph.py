@@ -17,6 +17,7 @@ from tracer.chains import chain_ids, sinks
 from tracer.errors import GemmtraceError, unknown
 from tracer.logs.limits import edge_caveat
 from tracer.model import format_shape
+from tracer.naming import site_labels
 from tracer.pictures.diagram import diagram
 from tracer.pictures.overlay import Overlay
 from tracer.pictures.page import page
@@ -127,11 +128,13 @@ def _graphml(trace: Trace) -> str:
 def _dot(trace: Trace) -> str:
     graph, was_probed = build_graph(trace), trace.probed.any()
     lines = ["digraph gemms {", "  node [shape=box, style=rounded, fontname=monospace];"]
+    labels = map(printable, site_labels(trace.sites))
+    names = dict(zip((site.id for site in trace.sites), labels, strict=True))
     for call_id, call in graph.nodes(data=True):
         # Graphviz expands both backslash escapes and HTML entities in a label.
-        source = call["source"].replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
+        name = names[call["site"]].replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
         shape = format_shape(call["m"], call["n"], call["k"], call["batch"])
-        attributes = f'label="call {call_id}\\n{source}\\n{shape}"'
+        attributes = f'label="call {call_id}\\n{name}\\n{shape}"'
         if was_probed:
             attributes += ", probed=true" if call["probed"] else _UNPROBED
         lines.append(f"  {call_id} [{attributes}];")

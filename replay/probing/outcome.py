@@ -1,7 +1,7 @@
 """What a probe found, as text and as JSON."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 from tracer import terminal
 from tracer.chains import sinks
 from tracer.edges import edge_keys
+from tracer.naming import site_labels
 from tracer.schema import Array, Evidence, Input
 from tracer.text import counted
 from tracer.trace import Trace
@@ -63,16 +64,21 @@ class Outcome:
             f"{counts['new']:,} new, and {counts['retired']:,} disproved and removed. "
             f"{counted(len(sinks(trace)), 'sink')}."
         )
-        yield from _largest_gains(trace)
-        if notes := list(self._notes(trace)):
+        labels = site_labels(trace.sites)
+
+        def name(call: int) -> str:
+            return f"{call} ({labels[trace.calls['site'][call]]})"
+
+        yield from _largest_gains(trace, name)
+        if notes := list(self._notes(name)):
             yield from ("", *notes)
 
-    def _notes(self, trace: Trace) -> Iterator[str]:
+    def _notes(self, name: Callable[[int], str]) -> Iterator[str]:
         by_reason = defaultdict(list)
         for call, reason in self.reasons.items():
             by_reason[reason].append(call)
         for reason, calls in by_reason.items():
-            names = [f"{i} ({trace.call(i).site.source})" for i in calls[:_CALLS_SHOWN]]
+            names = [name(call) for call in calls[:_CALLS_SHOWN]]
             more = f" and {len(calls) - len(names):,} more" if calls[len(names) :] else ""
             yield f"Not probed: call{'s' * (len(calls) > 1)} {', '.join(names)}{more}: {reason}."
         if left := np.count_nonzero(~self.selected & ~self.probed):
@@ -91,17 +97,21 @@ class Outcome:
             )
 
 
-def _largest_gains(trace: Trace) -> Iterator[str]:
+def _largest_gains(trace: Trace, name: Callable[[int], str]) -> Iterator[str]:
     """The edges along which the code between GEMMs amplifies most, one for each pair of sites."""
-    edges = trace.edges[trace.edges["gain"] > 0]
+    edges = trace.edges[(trace.edges["gain"] > 0) & (trace.edges["evidence"] == Evidence.PROBED)]
     rows: dict[tuple[int, int, int], tuple[str, ...]] = {}
     sites = trace.calls["site"]
     for edge in edges[np.argsort(-edges["gain"], kind="stable")]:
-        ends = [f"{i} ({trace.sites[sites[i]].source})" for i in (edge["source"], edge["target"])]
+        ends = name(edge["source"]), name(edge["target"])
         row = (f"{edge['gain']:.3g}", *ends, Input(edge["operand"]).name)
         rows.setdefault((sites[edge["source"]], sites[edge["target"]], edge["operand"]), row)
         if len(rows) == _GAINS_SHOWN:
             break
     if rows:
-        yield from ("", "Largest gains (the operand's relative change over the output's):")
+        yield from (
+            "",
+            "Largest gain between each two sites (the operand's relative change over the "
+            "output's):",
+        )
         yield from terminal.table((">gain", "from call", "to call", "operand"), rows.values())

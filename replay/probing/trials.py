@@ -14,11 +14,13 @@ from tracer.abi import Capture
 from tracer.errors import GemmtraceError
 from tracer.launch import describe_status
 from tracer.matching import match
+from tracer.naming import site_labels
 from tracer.schema import Array, Input
 from tracer.trace import Trace
 
 _ROUNDING = 1e-3
 """A change under this is taken for another order of summation."""
+_TIMED_OUT = "the program ran out of time"
 _ONE_THREAD = "record it with one thread (OMP_NUM_THREADS=1)"
 
 
@@ -45,6 +47,8 @@ class Trials:
         _, reading, problem, details, wall_ns = self._run((), STRONG)
         if reading.changes.any():
             self._refuse(reading.changes, "though nothing was perturbed")
+        if problem == _TIMED_OUT:
+            raise GemmtraceError(f"in a control run, {problem}{details}")
         if problem:
             raise GemmtraceError(
                 f"the program is not repeatable: with nothing perturbed, {problem}{details}\n"
@@ -90,10 +94,7 @@ class Trials:
         """Why the run's calls are not the recorded ones, if they are not; and more on that."""
         status = run.trace.run.exit_status
         if run.timed_out:
-            return (
-                "the program ran out of time",
-                f" ({self._rerunner.timeout:.3g} s): see --timeout",
-            )
+            return _TIMED_OUT, f" ({self._rerunner.timeout:.3g} s): see --timeout"
         matching = match(run.trace, self._reference)
         if matching.difference and status != self._reference.run.exit_status:
             return f"the program {describe_status(status)}", run.stderr
@@ -108,7 +109,8 @@ class Trials:
 
     def _refuse(self, changes: Array, although: str) -> NoReturn:
         call_id, operand = np.argwhere(changes)[0].tolist()
-        change, source = changes[call_id, operand], self._reference.call(call_id).site.source
+        change = changes[call_id, operand]
+        source = site_labels(self._reference.sites)[self._reference.calls["site"][call_id]]
         cause = (
             f"its sums may run in another order each time: {_ONE_THREAD}, or with deterministic "
             "algorithms"
