@@ -9,11 +9,7 @@ BUILT_FROM := pyproject.toml CMakeLists.txt tracer/entry_points.py tracer/vendor
 .PHONY: demo test lint
 
 demo: .venv/has-demo
-	$(BIN)/tracer run -- python examples/digits.py
-	$(BIN)/tracer show
-	$(BIN)/tracer graph -o graph.svg
-	$(BIN)/replay --pass refine.yaml --observe probabilities.npy
-	$(BIN)/replay apply --pass refine.yaml -- python examples/digits.py
+	$(BIN)/python tests/run_page.py README.md
 
 test: .venv/has-test
 	$(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal
