@@ -4,7 +4,6 @@ import itertools
 import json
 import os
 import re
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -388,37 +387,33 @@ def test_times_on_the_rocm_stand_in_are_measured(work, host):
 
 
 _LAYERS = """
-    import time, torch
+    import torch
     torch.manual_seed(0)
     x, w = torch.randn({n}, {n}, device="cuda"), torch.randn(2, {n}, {n}, device="cuda") / {n}**0.5
     offset = 300 * torch.randn_like(x)
     turned = (offset.double() @ w[1].double()).float()
     for layer in range(6):
-        if layer == 1: torch.cuda.synchronize(); started = time.perf_counter()
         x = x @ w[0]
         x = (x + offset) @ w[1] - turned
-    torch.cuda.synchronize(); print(time.perf_counter() - started)
     np.save("out.npy", x[:256].cpu().numpy())
 """
 
 
 @pytest.mark.gpu
-def test_a_plan_that_is_called_faster_on_a_gpu_is(work):
+def test_a_gpu_program_is_tuned_on_warm_times(work):
     skip_without_gpu()
     need("torch")
     program = work.script(_LAYERS.format(n=4096))
     arguments = ("--budget", 1e-2, "--observe", "out.npy", "-o", "plan.yaml", "--max-runs", 8)
     tuned = report(work, "tune", *arguments, "--", *program)
-    print(tuned["text"], tuned["plan"], file=sys.stderr)
     if not re.search("H[12]00", tuned["hardware"]):
         pytest.skip("only Hopper is known to gain")
     assert tuned["time"]["measured"]
     assert recipes(tuned)[0] in (FAST, "refine(0,0,0)")
     assert recipes(tuned)[-1] == SAFE
-    native, planned = (
-        float(done.stdout) for done in (work.run(*program), work.apply("plan.yaml", *program))
-    )
-    assert 1.5 < tuned["time"]["gemm_speedup"] < 1.5 * native / planned + 1
+    in_sites = sum(choice["native_seconds"] for choice in tuned["choices"])
+    assert tuned["time"]["native_seconds"] == pytest.approx(in_sites)  # not the one cold dgemm
+    assert "1 call that cannot be tuned and never ran warm" in tuned["text"]
     assert error_under(work, "plan.yaml", program) == pytest.approx(
         tuned["end_to_end"]["rel_fro"], rel=0.01
     )

@@ -13,7 +13,10 @@ from replay.tuning.lab import Lab
 from replay.tuning.ledger import NATIVE, Choice, chosen
 from replay.tuning.stopwatch import time_shapes
 from replay.tuning.units import Unit, unit_of_calls
+from tracer import terminal
+from tracer.abi import Backend
 from tracer.schema import Array
+from tracer.text import counted
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,21 +66,28 @@ def measure(lab: Lab, units: Sequence[Unit], recipes: Sequence[Recipe]) -> Times
     """Times each shape alone on the GPU. The program's own warm calls overrule that."""
     label = f"measured on {lab.machine.name}, warm"
     name = lab.name_of(f"times {recipes}")
-    if kept := lab.cache.get(name):  # so that a resumed search takes the same steps
-        return Times(np.array(kept[0]), kept[1], True, label, [])
     calls = lab.trace.calls
     members = unit_of_calls(units, len(calls)) >= 0
-    task = partial(time_shapes, lab.gpus[0], lab.options.kernel == "auto", recipes)
-    seconds = np.tile(np.maximum(calls["duration_ns"], 0)[:, None] / 1e9, 1 + len(recipes))
-    seconds[members] = lab.do(task, Shapes.of(calls)[members])
+    durations = np.maximum(calls["duration_ns"], 0) / 1e9
     warm = warm_seconds(lab.trace, np.zeros(len(calls), int))
+    # Such a call may have paid for the library's start-up, which would dwarf the warm times.
+    cold = ~members & np.isnan(warm) & (calls["backend"] != Backend.CPU) & (durations > 0)
+    notes = [
+        f"{counted(cold.sum(), 'call')} that cannot be tuned and never ran warm counted as time "
+        f"outside GEMMs: {terminal.duration(durations[cold].sum() * 1e9)}, with any start-up"
+    ] * bool(cold.any())
+    if kept := lab.cache.get(name):  # so that a resumed search takes the same steps
+        return Times(np.array(kept[0]), kept[1], True, label, notes)
+    task = partial(time_shapes, lab.gpus[0], lab.options.kernel == "auto", recipes)
+    seconds = np.tile(np.where(cold, 0, durations)[:, None], 1 + len(recipes))
+    seconds[members] = lab.do(task, Shapes.of(calls)[members])
     native = np.where(np.isnan(warm), seconds[:, NATIVE], warm)
     # What slows a native call in the program, such as waiting for the host, slows any recipe.
     seconds += np.maximum(native - seconds[:, NATIVE], 0)[:, None]
     seconds[:, NATIVE] = native
     table, others = _by_unit(units, seconds)
     lab.cache.put(name, [table.tolist(), others])
-    return Times(table, others, True, label, [])
+    return Times(table, others, True, label, notes)
 
 
 def _by_unit(units: Sequence[Unit], seconds: Array) -> tuple[Array, float]:
