@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from replay.arithmetic import arithmetic_of
+from replay.arithmetic import arithmetic_of, default_target
 from replay.costs.sheets import SHEETS
 from replay.devices import Device
 from tracer.abi import Backend
@@ -21,7 +21,6 @@ class Speeds(NamedTuple):
 
 
 _HOPPER_UNITS = 132
-_SHEET_OF = {"mi100": "mi100", "mi200": "mi250x", "mi300": "mi300x"}
 _SHARE_OF_PEAK = 0.7  # what Hopper sustains of its data sheet's fp16 rate
 
 
@@ -33,8 +32,8 @@ def speeds_of(device: Device) -> Speeds:
         units = _HOPPER_UNITS if emulated else device.multiprocessors
         fp32, fp16, moved = (rate * units // _HOPPER_UNITS for rate in (53_000, 700_000, 3_000))
         return Speeds(fp32, fp16, moved, units)
-    if name not in _SHEET_OF:
+    if name is None:
         return Speeds()
-    sheet = SHEETS[_SHEET_OF[name]]
+    sheet = SHEETS[default_target(name)]
     rates = sheet.tflops["fp32"], _SHARE_OF_PEAK * sheet.tflops["fp16"], sheet.terabytes
     return Speeds(*(round(1000 * rate) for rate in rates))
