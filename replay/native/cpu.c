@@ -18,11 +18,9 @@ typedef struct {
 
 static float *carve(float **next, int64_t words) { return (*next += words) - words; }
 
-static int64_t at_most(int64_t value, int64_t limit) { return value < limit ? value : limit; }
-
 static gt_cpu_scratch *lay_out(const gt_job *job, workspace *w) {
     int64_t m = job->problem.a.lines, n = job->problem.b.lines, k = job->problem.k;
-    int64_t tile = at_most(m, SAFE_TILE) * at_most(n, SAFE_TILE);
+    int64_t tile = gt_at_most(m, SAFE_TILE) * gt_at_most(n, SAFE_TILE);
     double slices = ((double)job->recipe.a_slices * m + (double)job->recipe.b_slices * n) * k;
     gt_cpu_scratch *memory = gt_cpu_take_scratch(slices + (double)m * n + tile + 6 * (m + n));
     if (!memory) return NULL;
@@ -102,7 +100,7 @@ GT_VECTORISED static int64_t finish(gt_numerics numerics, const gt_problem *p, c
 
 static gt_factor some_lines(gt_factor x, int64_t first) {
     x.data += first * (x.along_k ? x.ld : 1);
-    x.lines = at_most(x.lines - first, SAFE_TILE);
+    x.lines = gt_at_most(x.lines - first, SAFE_TILE);
     return x;
 }
 

@@ -23,8 +23,6 @@ typedef struct {
     bool *held;  // by column and row
 } workspace;
 
-static int64_t at_most(int64_t value, int64_t limit) { return value < limit ? value : limit; }
-
 // Sizes are doubles, as their products may pass 2^63.
 static void *carve(char *base, double *used, double bytes) {
     double start = *used;
@@ -35,7 +33,7 @@ static void *carve(char *base, double *used, double bytes) {
 // Called with a null base to learn the size in bytes, and again with the memory.
 static double lay_out(workspace *w, char *base) {
     double used = 0, m = w->m, n = w->n, k = w->k, sliced = !w->directly;
-    double rows = at_most(w->m, SAFE_TILE), columns = at_most(w->n, SAFE_TILE);
+    double rows = gt_at_most(w->m, SAFE_TILE), columns = gt_at_most(w->n, SAFE_TILE);
     w->a_scales = carve(base, &used, m * sizeof(gt_wide_scale));
     w->b_scales = carve(base, &used, n * sizeof(gt_wide_scale));
     w->rest = carve(base, &used, k * sizeof(double));
@@ -161,7 +159,7 @@ static void multiply_tile(const workspace *w, int64_t member, int64_t top, int64
 
 // The safe path is the library's dgemm, on the tile's part of the operands.
 static void repair_tile(const workspace *w, int64_t member, int64_t top, int64_t left) {
-    int64_t rows = at_most(w->m - top, SAFE_TILE), columns = at_most(w->n - left, SAFE_TILE);
+    int64_t rows = gt_at_most(w->m - top, SAFE_TILE), columns = gt_at_most(w->n - left, SAFE_TILE);
     int doubled = w->g.b.doubled;
     bool computed = false;
     for (int64_t column = 0; column < columns; column += 1 + doubled) {

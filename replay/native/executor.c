@@ -24,6 +24,8 @@ static bool passed_the_guard(const gt_call *call, const gt_note_record *note) {
 }
 
 static void count(const gt_call *call, const gt_note_record *note) {
+    gt_notice(plan, note->rule, note->reason);
+    if (!tally) return;
     __sync_fetch_and_add(&tally->reasons[note->reason], 1);
     if (note->rule >= 0) __sync_fetch_and_add(&tally->rules[note->rule], 1);
     if (!passed_the_guard(call, note)) return;
@@ -42,8 +44,7 @@ static int execute(const gt_call *call, const gt_site *site, int64_t occurrence,
                            ? GT_REASON_KEPT
                            : gt_rewrite(plan, &plan->rules[rule].recipe, call, &guarded);
     *note = (gt_note_record){.rule = rule, .reason = reason, .guarded = guarded};
-    if (tally) count(call, note);
-    gt_notice(plan, rule, reason);
+    count(call, note);
     if (reason == GT_REASON_SPOILED) return call->queue.gpu->vendor->internal_error;
     // An empty call has no work, and the library's own answer to it is the right one.
     return reason == GT_REASON_REWRITTEN && (call->d.used || call->queue.capturing)
@@ -57,8 +58,7 @@ static bool declines(const gt_call *call) {
         return false;
     int rule = gt_plan_match(plan, call, NULL, 0);
     if (rule < 0 || !plan->rules[rule].recipe.only_if_faster) return false;
-    if (tally) count(call, &(gt_note_record){.rule = rule, .reason = GT_REASON_SLOWER});
-    gt_notice(plan, rule, GT_REASON_SLOWER);
+    count(call, &(gt_note_record){.rule = rule, .reason = GT_REASON_SLOWER});
     return true;
 }
 

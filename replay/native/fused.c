@@ -105,14 +105,12 @@ typedef struct {
     unsigned cluster, threads, shared_bytes;
 } grid;
 
-static int64_t at_most(int64_t value, int64_t limit) { return value < limit ? value : limit; }
-
 static grid split_grid(const gt_fused_arguments *x) {
     const gt_problem *p = &x->product.problem;
     int64_t strips =
         (p->a.members * x->a.tiles + p->b.members * x->b.tiles) * (GT_FUSED_TILE / GT_STRIP);
     return (grid){strips * x->strip_warps / GT_SLICER_WARPS,
-                  at_most(gt_tiles(x->steps, GT_SLICER_WARPS * GT_SLICER_DEPTH), GT_MAX_CLUSTER),
+                  gt_at_most(gt_tiles(x->steps, GT_SLICER_WARPS * GT_SLICER_DEPTH), GT_MAX_CLUSTER),
                   32 * GT_SLICER_WARPS, 0};
 }
 
@@ -123,7 +121,7 @@ static grid product_grid(gt_fused_arguments *x, int blocks) {
     int64_t cut = tasks % clusters <= clusters / 2 ? tasks % clusters : 0;
     x->whole_tasks = tasks - cut;
     x->tasks = tasks + cut;
-    return (grid){at_most(x->tasks, clusters), cluster, GT_FUSED_THREADS, GT_FUSED_SHARED_BYTES};
+    return (grid){gt_at_most(x->tasks, clusters), cluster, GT_FUSED_THREADS, GT_FUSED_SHARED_BYTES};
 }
 
 static bool launch(const gt_hopper *hopper, int kernel, grid g, const gt_queue *queue,
@@ -152,7 +150,7 @@ static gt_reason refine(const gt_job *job, gt_context *context, char *scratch) {
         !launch(context->hopper, product, product_grid(&x, blocks), queue, &x)) {
         return GT_REASON_DEVICE_ERROR;
     }
-    grid repair = {at_most(x.mask_words / GT_MASK_WORDS, 2 * blocks), 1, GT_THREADS, 0};
+    grid repair = {gt_at_most(x.mask_words / GT_MASK_WORDS, 2 * blocks), 1, GT_THREADS, 0};
     if (!job->recipe.guarded || launch(context->hopper, REPAIR, repair, queue, &x))
         return GT_REASON_REWRITTEN;
     return gt_job_overwrites_c(job) ? GT_REASON_SPOILED : GT_REASON_DEVICE_ERROR;

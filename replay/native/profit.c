@@ -4,6 +4,7 @@
 
 #include "fused.h"
 #include "hopper.h"
+#include "unit.h"
 
 // Times are in seconds. The native call is taken at its best and ours at its worst, so that a
 // close call stays native.
@@ -86,11 +87,7 @@ gt_reason gt_profit_on(const gt_image *image, const gt_recipe *recipe, const gt_
 }
 
 gt_reason gt_profit(const gt_plan *plan, const gt_recipe *recipe, const gt_call *call) {
-    if (!call->queue.gpu) {
-        const gt_image *image = plan->images, *end = image + plan->image_count;
-        while (image < end && image->backend != GT_BACKEND_CPU) image++;
-        return gt_profit_on(image < end ? image : NULL, recipe, call);
-    }
+    if (!call->queue.gpu) return gt_profit_on(gt_emulated_image(plan), recipe, call);
     if (gt_is_too_small_to_pay(call)) return GT_REASON_SLOWER;
     gt_context *context = gt_context_lock(plan, &call->queue);
     if (!context) return GT_REASON_NO_MEMORY;

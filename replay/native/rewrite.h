@@ -16,6 +16,9 @@ gt_reason gt_rewrite(const gt_plan *plan, const gt_recipe *recipe, const gt_call
                      int64_t *guarded);
 
 // For the back ends.
+static inline int64_t gt_at_most(int64_t value, int64_t limit) {
+    return value < limit ? value : limit;
+}
 gt_job gt_job_of(const gt_recipe *recipe, const gt_call *call);
 gt_numerics gt_numerics_of(const gt_job *job, bool flush);
 

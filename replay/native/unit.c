@@ -59,8 +59,6 @@ struct tile {
     float *d;
 };
 
-static int64_t at_most(int64_t value, int64_t limit) { return value < limit ? value : limit; }
-
 // Adds the products of two slices, from `first` along k and for at most `length`.
 static void add(const tile *t, gt_unit_sums sums, gt_pair pair, int64_t first, int64_t length) {
     const gt_problem *p = t->task->problem;
@@ -68,12 +66,12 @@ static void add(const tile *t, gt_unit_sums sums, gt_pair pair, int64_t first, i
     a.data += pair.a * p->a.lines * p->k;
     b.data += pair.b * p->b.lines * p->k;
     gt_unit_run run = {
-        t->task->model, t->task->lowest_normal,       t->turned ? b : a, t->turned ? a : b,
-        first,          at_most(first + length, p->k)};
+        t->task->model, t->task->lowest_normal,          t->turned ? b : a, t->turned ? a : b,
+        first,          gt_at_most(first + length, p->k)};
     gt_unit_add(&run, sums, t->memory->panels);
 }
 
-static int64_t rows_of(const tile *t) { return at_most(t->a.lines, t->b.lines); }
+static int64_t rows_of(const tile *t) { return gt_at_most(t->a.lines, t->b.lines); }
 
 static void clear(const tile *t, gt_unit_sums sums) { memset(sums, 0, rows_of(t) * sizeof *sums); }
 
@@ -110,7 +108,7 @@ static void sum_as_library(const tile *t) {
 
 static gt_factor lines_of_tile(gt_factor x, int64_t index) {
     x.data += index * GT_UNIT_LINES * (x.along_k ? x.ld : 1);
-    x.lines = at_most(x.lines - index * GT_UNIT_LINES, GT_UNIT_LINES);
+    x.lines = gt_at_most(x.lines - index * GT_UNIT_LINES, GT_UNIT_LINES);
     return x;
 }
 
