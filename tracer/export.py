@@ -4,15 +4,18 @@ import cmath
 import csv
 import io
 from collections import Counter
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.lib.recfunctions import repack_fields
 
+from tracer import files, terminal
 from tracer.abi import Backend, DType, Epilogue, Fill, Op, State
 from tracer.errors import GemmtraceError
+from tracer.extract import extract_caveats
 from tracer.logs.gemm import LETTERS, TYPE_NAMES
-from tracer.logs.limits import is_ordered
+from tracer.logs.limits import is_ordered, log_caveats
 from tracer.schema import Array
 from tracer.text import as_cell, counted
 from tracer.trace import Trace
@@ -27,6 +30,25 @@ _SWAPPED = {"m": "n", "trans_a": "trans_b"} | {
     f"a_{name}": f"b_{name}" for name in ("type", "ld", "stride")
 }
 _SWAPPED |= {second: first for first, second in _SWAPPED.items()}
+
+
+def export(trace: Trace, selected: Array, form: str | None, each: bool, output: Path | None) -> str:
+    """The text, which is also written to any `output`. Says on stderr what it lacks.
+
+    With no `form` it is `csv` for an output that ends in .csv, and else `bench`.
+    """
+    if output:
+        files.check_not_input(output, trace.path)
+    notes = [] if selected.any() else [f"no call of {trace.path} is selected"]
+    if form == "csv" or (form is None and output and output.suffix.lower() == ".csv"):
+        text = csv_text(trace, selected)
+    else:
+        lines, departures = bench_lines(trace, selected, each)
+        text, notes = "".join(f"{line}\n" for line in lines), notes + departures
+    if output:
+        files.write_text(output, text)
+    terminal.say("\n".join(notes + log_caveats(trace.run) + extract_caveats(trace.run)))
+    return text
 
 
 def bench_lines(trace: Trace, selected: Array, each: bool) -> tuple[list[str], list[str]]:

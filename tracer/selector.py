@@ -200,8 +200,13 @@ def _write(value: object) -> str:
     return str(value)
 
 
-def parse_selector(text: str) -> Selector:
-    """Reads a YAML flow mapping, in which the braces are optional and `=` may stand for `: `."""
+def parse_selector(text: str | None) -> Selector:
+    """Reads a YAML flow mapping, in which the braces are optional and `=` may stand for `: `.
+
+    None, for an option that was not given, selects every call.
+    """
+    if text is None:
+        return EVERY_CALL
     flow = text.strip()
     if not flow:
         raise GemmtraceError(f"the selector is empty. Valid keys: {', '.join(_KEYS)}")

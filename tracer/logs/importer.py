@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import xxhash
 
-from tracer import files, schema
+from tracer import files, schema, terminal
 from tracer.abi import OPERANDS
 from tracer.edges import infer_edges
 from tracer.errors import GemmtraceError
@@ -18,6 +18,7 @@ from tracer.logs.lines import STDIN, read_lines, split_rank
 from tracer.logs.records import Layer, Record, find_records
 from tracer.model import Command, Frame, Run, Site
 from tracer.progress import track
+from tracer.recorder import new_trace_path
 from tracer.schema import Array
 from tracer.text import counted
 from tracer.trace import Trace, check_replaceable
@@ -88,6 +89,15 @@ class _Reader:
         self.unreadable += 1
         if len(self.problems) < _PROBLEMS_SHOWN:
             self.problems.append(f"{path}:{number}: left out: {why}")
+
+
+def trace_from_logs(logs: Sequence[Path], output: Path | None) -> Path:
+    """Imports into `output`, or a new file in ./traces. Says on stderr which lines gave nothing."""
+    if output and (output == files.STDOUT or (output.exists() and not output.is_file())):
+        raise GemmtraceError(f"cannot write {output}: a trace must be a regular file")
+    output = output or new_trace_path(logs[0].name.strip("-") or "stdin")
+    terminal.say("\n".join(import_logs(logs, output)))
+    return output
 
 
 def import_logs(logs: Sequence[Path], output: Path) -> list[str]:
