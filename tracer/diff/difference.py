@@ -4,40 +4,19 @@ from collections import Counter
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-import h5py
 import numpy as np
 
-from tracer import schema, terminal
 from tracer.abi import DType
+from tracer.diff.pairs import Pairs, Parting
 from tracer.errors import GemmtraceError
 from tracer.logs.limits import is_ordered, log_caveats
 from tracer.matching import match
-from tracer.metrics import Metrics, compare
+from tracer.metrics import Metrics
 from tracer.model import format_shape
 from tracer.progress import track
 from tracer.schema import Array
 from tracer.text import counted
 from tracer.trace import Trace
-
-_ROWS_SHOWN = 12
-_INPUTS = {"a": "A", "b": "B", "c": "C", "bias": "bias"}
-_ARGUMENTS = {
-    "shape": ("m", "n", "k", "batch", "trans_a", "trans_b", "fill"),
-    "scalars": ("alpha", "beta"),
-    "mode": ("compute_type", "reduced_math", "epilogue", "state"),
-}
-
-
-@dataclass(frozen=True)
-class Parting:
-    """The first difference. Ids are those of the second trace."""
-
-    call: int
-    kind: str
-    """`path`, `shape`, `scalars`, `mode` or `values`."""
-    text: str
-    inputs_differ: bool | None = None
-    """None if that cannot be told."""
 
 
 @dataclass
@@ -85,16 +64,14 @@ def diff(a: Trace, b: Trace) -> Difference:
 
     matching = match(b, a)
     ids = np.flatnonzero(matching.partners >= 0)
-    pairs = _Pairs(a, b, matching.partners[ids], ids)
+    pairs = Pairs(a, b, matching.partners[ids], ids)
     held, changed = pairs.values("d")
     writes = np.count_nonzero(b.calls["d_used"][: matching.diverged_at])
     found = Difference(
-        None,
-        len(ids),
-        int(held.sum()),
-        int(writes - held.sum()),
-        {},
-        matching.diverged_at,
+        paired=len(ids),
+        compared=int(held.sum()),
+        uncompared=int(writes - held.sum()),
+        diverged_at=matching.diverged_at,
         notes=notes,
     )
     for row in track(np.flatnonzero(changed), int(changed.sum()), "comparing outputs"):
@@ -120,96 +97,6 @@ def diff(a: Trace, b: Trace) -> Difference:
     return found
 
 
-def describe(found: Difference, a: Trace, b: Trace) -> list[str]:
-    lines = [f"{name}: {t.path}, {counted(len(t), 'call')}" for name, t in (("A", a), ("B", b))]
-    lines.append("")
-    if found.counts is not None:
-        lines += _count_table(found.counts)
-    elif found.first:
-        lines.append(f"The runs part at call {found.first.call}, in {found.first.kind}:")
-        lines.append(f"  {found.first.text}.")
-        if found.diverged_at is not None:
-            lines.append(f"{counted(len(b) - found.paired, 'call')} of B could not be paired.")
-    else:
-        lines.append(f"No difference in the path, shapes or scalars of {counted(len(b), 'call')}.")
-    if found.errors:
-        lines += ["", *_growth(found, b)]
-    elif found.compared:
-        lines.append(f"Outputs compared: {found.compared:,}, all equal bit for bit.")
-    elif found.uncompared:
-        lines.append("No values were compared.")
-    if found.compared and found.uncompared:
-        lines.append(f"Outputs NOT compared: {found.uncompared:,}. They may differ.")
-    return lines + [""] * bool(found.notes) + [f"Note: {note}." for note in found.notes]
-
-
-@dataclass(frozen=True)
-class _Pairs:
-    """Calls that correspond. A `row` indexes both lists of ids."""
-
-    a: Trace
-    b: Trace
-    in_a: Array
-    in_b: Array
-
-    def column(self, name: str) -> tuple[Array, Array]:
-        return self.a.calls[name][self.in_a], self.b.calls[name][self.in_b]
-
-    def unequal(self, name: str) -> Array:
-        old, new = self.column(name)
-        different: Array = (old != new) & ~(np.isnan(old) | np.isnan(new))  # NaN is "unknown"
-        return different
-
-    def values(self, operand: str) -> tuple[Array, Array]:
-        """For each pair, whether both traces hold the operand, and whether its bytes differ."""
-        old, new = self.column(f"{operand}_value")
-        held = (old >= 0) & (new >= 0)
-        changed = np.zeros_like(held)
-        for half in ("hash_high", "hash_low"):
-            changed[held] |= self.a.values[half][old[held]] != self.b.values[half][new[held]]
-        return held, changed
-
-    def error(self, row: int, operand: str) -> Metrics:
-        old, new = (
-            trace.matrix(getattr(trace.call(ids[row]), operand))
-            for trace, ids in ((self.a, self.in_a), (self.b, self.in_b))
-        )
-        return compare(new, old)
-
-    def first_difference(self) -> Parting | None:
-        unequal = {name: self.unequal(name) for names in _ARGUMENTS.values() for name in names}
-        values = {x: self.values(x) for x in (*_INPUTS, "d")}
-        differs = np.any([*unequal.values(), *(changed for _, changed in values.values())], axis=0)
-        if not differs.any():
-            return None
-        row = int(differs.argmax())
-        call = self.b.call(self.in_b[row])
-        read = [x for x, name in _INPUTS.items() if name in call.inputs]
-        changed = [x for x in read if values[x][1][row]]
-        inputs_differ = bool(changed) if changed or all(values[x][0][row] for x in read) else None
-        inputs = ", ".join(f"operand {_INPUTS[x]} {_by(self.error(row, x))}" for x in changed)
-        cause = {
-            True: f"its inputs already differed ({inputs})",
-            False: "its inputs are equal bit for bit",
-            None: "whether its inputs already differed is not known",
-        }[inputs_differ]
-        where = f"{call.shape} at {call.site.source}"
-        for kind, names in _ARGUMENTS.items():
-            if changes := [self._change(row, name) for name in names if unequal[name][row]]:
-                text = f"{where}: {', '.join(changes)}; {cause}"
-                return Parting(call.id, kind, text, inputs_differ)
-        if values["d"][1][row]:
-            cause = f"its output differs {_by(self.error(row, 'd'))}; {cause}"
-        return Parting(call.id, "values", f"{where}: {cause}", inputs_differ)
-
-    def _change(self, row: int, name: str) -> str:
-        members = h5py.check_enum_dtype(schema.CALL[name]) or {}
-        names = {code: member for member, code in members.items()}
-        old, new = (column[row].item() for column in self.column(name))
-        old, new = (names.get(x, x if x.imag else x.real) for x in (old, new))
-        return f"{name} was {old} and is now {new}"
-
-
 def _first_stray(a: Trace, b: Trace, ids: Array) -> Parting | None:
     """Of some calls of `b` that have no partner, the first whose output no call of `a` made."""
     known = a.calls["d_value"][a.calls["d_used"] != 0]
@@ -225,10 +112,6 @@ def _first_stray(a: Trace, b: Trace, ids: Array) -> Parting | None:
     more = f", nor those of {counted(len(strays) - 1, 'later one')}" * (len(strays) > 1)
     text = f"{call.shape} at {call.site.source}: no call of the first run gave this output{more}"
     return Parting(call.id, "values", text)
-
-
-def _by(error: Metrics) -> str:
-    return "in NaN, Inf or size" if error.failed else f"by {error.rel_fro:.1e}"
 
 
 def _divergence(a: Trace, b: Trace, at: int) -> str:
@@ -278,32 +161,3 @@ def _unequal_counts(a: Trace, b: Trace) -> dict[str, tuple[int, int]]:
     unequal = [shape for shape in old | new if old[shape] != new[shape]]
     unequal.sort(key=lambda shape: -abs(old[shape] - new[shape]))
     return {shape: (old[shape], new[shape]) for shape in unequal}
-
-
-def _count_table(counts: dict[str, tuple[int, int]]) -> list[str]:
-    head = "The calls cannot be paired, so only the number of each shape is compared"
-    if not counts:
-        return [f"{head}: all are equal."]
-    rows = [(shape, f"{old:,}", f"{new:,}") for shape, (old, new) in counts.items()]
-    lines = terminal.table(("column-major m×n×k", ">in A", ">in B"), rows[:_ROWS_SHOWN])
-    rest = len(rows) - _ROWS_SHOWN
-    return [f"{head}:", *lines] + [f"… and {counted(rest, 'more shape')}"] * (rest > 0)
-
-
-def _growth(found: Difference, b: Trace) -> list[str]:
-    """The first output that differs, and then the worst of each stretch of the run."""
-    first, *later = found.errors
-    stretches = np.array_split(later, min(len(later), _ROWS_SHOWN - 1)) if later else []
-    rows = []
-    for ids in ([first], *(stretch.tolist() for stretch in stretches)):
-        call = b.call(max(ids, key=lambda call_id: found.errors[call_id].rel_fro))
-        error = found.errors[call.id]
-        figures = (f"{error.rel_fro:.1e}", f"{error.max_abs:.1e}")
-        span = f"{ids[0]}..{ids[-1]}" if len(ids) > 1 else str(call.id)
-        rows.append(
-            (span, str(call.id), *(("NaN/Inf", "") if error.failed else figures), call.site.source)
-        )
-    return [
-        f"Outputs that differ: {len(found.errors):,} of {found.compared:,} compared.",
-        *terminal.table(("calls", ">worst", ">relative", ">largest entry", "source"), rows),
-    ]
