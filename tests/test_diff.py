@@ -88,6 +88,17 @@ def test_a_difference_is_not_lost_among_calls_that_cannot_be_paired(work):
     assert "no call of the first run gave this output" in said
 
 
+def test_the_scalars_of_calls_that_cannot_be_paired_are_not_called_equal(tmp_path):
+    def threaded(name, alpha):
+        recording, x = Recording(values=False), np.ones((2, 2))
+        for thread in (0, 1):
+            recording.gemm(x, x, alpha=alpha, thread=thread)
+        return recording.save(tmp_path / name)
+
+    a, b = threaded("a.h5", 1), threaded("b.h5", 2)
+    assert "the scalars of the 0 that could be paired" in "\n".join(describe(diff(a, b), a, b))
+
+
 def test_outputs_that_were_not_stored_are_not_called_equal(work):
     program = work.script("for k in (3, 4): normal(3, k) @ normal(k, 3)")
     work.run("tracer", "run", "-o", "a.h5", "--select", "k: 3", *program)

@@ -20,6 +20,11 @@ def describe(found: Difference, a: Trace, b: Trace) -> list[str]:
         lines.append(f"  {found.first.text}.")
         if found.diverged_at is not None:
             lines.append(f"{counted(len(b) - found.paired, 'call')} of B could not be paired.")
+    elif found.paired < len(b):
+        lines.append(
+            f"No difference in the path or shapes of {counted(len(b), 'call')}, or in the scalars "
+            f"of the {found.paired:,} that could be paired."
+        )
     else:
         lines.append(f"No difference in the path, shapes or scalars of {counted(len(b), 'call')}.")
     if found.errors:
