@@ -86,6 +86,11 @@ class Recording:
             ) from error
         return self.path if manifests else None
 
+    def let_go(self) -> None:
+        """Lets a kept spool be recovered while this process lives on, as a notebook's does."""
+        with suppress(GemmtraceError):
+            replace(self._manifest(), started=-1).write(self._spool.folder)
+
     def _manifest(self) -> Manifest:
         rank, pid = self._job.rank if self._job else 0, os.getpid()
         recorder = (this_host(), pid, start_ticks(pid))
@@ -155,6 +160,8 @@ def recording(
             if job:
                 with suppress(OSError):  # other ranks may be in it
                     folder.parent.rmdir()
+        elif not job and folder.is_dir():
+            recorder.let_go()
 
 
 def make_trace(spool: Spool, manifests: list[Manifest], path: Path, keep: bool = False) -> None:

@@ -1,14 +1,16 @@
 """Makes a trace of a spool that its recorder left behind."""
 
 import glob
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
+from tracer import blindspots, files
 from tracer.errors import GemmtraceError
 from tracer.manifest import NAME, Manifest, is_alive, leftover_spools, read_manifests, this_host
 from tracer.recorder import make_trace
 from tracer.spool import Spool
-from tracer.trace import TRACE_FOLDER
+from tracer.trace import TRACE_FOLDER, check_replaceable
 
 
 def recover(folder: Path | None, output: Path | None, force: bool) -> Path:
@@ -28,6 +30,10 @@ def recover(folder: Path | None, output: Path | None, force: bool) -> Path:
     output = output or _unused_path(folder.parent, Path(name).stem.lstrip(".") or "recovered")
     if output.resolve().is_relative_to(folder):
         raise GemmtraceError(f"cannot write {output}: it is inside the spool")
+    if output == files.STDOUT or (output.exists() and not output.is_file()):
+        raise GemmtraceError(f"cannot write {output}: a trace must be a regular file")
+    check_replaceable(output)
+    manifests = [_with_blind_spots(each, folder) for each in manifests]
     # Only a folder that a recorder named is ours to remove.
     make_trace(spool, manifests, output, keep=force or folder.suffix != ".spool")
     if not force:
@@ -35,6 +41,15 @@ def recover(folder: Path | None, output: Path | None, force: bool) -> Path:
             for partial in folder.parent.glob(glob.escape(f".{name}.{each.pid}.partial")):
                 partial.unlink()
     return output
+
+
+def _with_blind_spots(manifest: Manifest, spool: Path) -> Manifest:
+    """A recorder that was stopped never looked at what its program had loaded."""
+    if manifest.finished or not manifest.run.command.argv:
+        return manifest
+    own = spool if (spool / NAME).exists() else spool / f"rank-{manifest.rank}"
+    unseen = blindspots.after_run(manifest.run.command, own)
+    return replace(manifest, run=replace(manifest.run, blind_spots=unseen))
 
 
 def _newest() -> Path:
