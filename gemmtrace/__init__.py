@@ -10,14 +10,18 @@ import pathlib as _pathlib
 import typing as _typing
 
 if _typing.TYPE_CHECKING:
+    from gemmtrace._checking import doctor, selftest
+    from gemmtrace._files import diff, export, extract, import_logs, recover
     from gemmtrace._matmul import matmul
     from gemmtrace._measuring import blame, probe, replay, sweep, tune
     from gemmtrace._pipeline import Pipeline
-    from gemmtrace._reports import ReplayReport, Report, TuneReport
-    from gemmtrace._running import apply, record
+    from gemmtrace._reports import ReplayReport, Report, SelftestReport, SweepReport, TuneReport
+    from gemmtrace._running import apply, job_env, record
     from gemmtrace._trace import Trace
     from replay.public_call import Call
     from tracer.errors import GemmtraceError
+
+    __version__: str
 
 __all__ = [
     "Call",
@@ -25,24 +29,36 @@ __all__ = [
     "Pipeline",
     "ReplayReport",
     "Report",
+    "SelftestReport",
+    "SweepReport",
     "Trace",
     "TuneReport",
     "apply",
     "blame",
+    "diff",
+    "doctor",
+    "export",
+    "extract",
+    "import_logs",
+    "job_env",
     "matmul",
     "probe",
     "record",
+    "recover",
     "replay",
+    "selftest",
     "sweep",
     "tune",
 ]
 
 _HOMES = {
+    "gemmtrace._checking": ("doctor", "selftest"),
+    "gemmtrace._files": ("diff", "export", "extract", "import_logs", "recover"),
     "gemmtrace._matmul": ("matmul",),
     "gemmtrace._measuring": ("blame", "probe", "replay", "sweep", "tune"),
     "gemmtrace._pipeline": ("Pipeline",),
-    "gemmtrace._reports": ("ReplayReport", "Report", "TuneReport"),
-    "gemmtrace._running": ("apply", "record"),
+    "gemmtrace._reports": ("ReplayReport", "Report", "SelftestReport", "SweepReport", "TuneReport"),
+    "gemmtrace._running": ("apply", "job_env", "record"),
     "gemmtrace._trace": ("Trace",),
     "replay.public_call": ("Call",),
     "tracer.errors": ("GemmtraceError",),
@@ -50,12 +66,14 @@ _HOMES = {
 
 
 def _check_not_hidden() -> None:
-    """A user's own `replay.py` comes first on the path, and importing it would run it."""
+    """A user's `replay.py` or `replay/` comes first on the path, and importing would run it."""
+    home = _pathlib.Path(__file__).parent.parent
     for package in ("tracer", "passes", "replay"):
         spec = _util.find_spec(package)
-        if spec and spec.origin and not _pathlib.Path(spec.origin).match(f"{package}/__init__.py"):
+        ours = (home / package / "__init__.py").resolve()
+        if spec and spec.origin and _pathlib.Path(spec.origin).resolve() != ours:
             raise ImportError(
-                f"{spec.origin} hides gemmtrace's own package `{package}`: rename that file, or "
+                f"{spec.origin} hides gemmtrace's own package `{package}`: rename it, or "
                 "use the commands, which it does not disturb"
             )
 
@@ -63,6 +81,8 @@ def _check_not_hidden() -> None:
 if not _typing.TYPE_CHECKING:  # so that a type checker still finds a mistyped name
 
     def __getattr__(name):
+        if name == "__version__":
+            return _importlib.import_module("importlib.metadata").version(__name__)
         for module, names in _HOMES.items():
             if name in names:
                 _check_not_hidden()

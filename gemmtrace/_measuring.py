@@ -1,15 +1,14 @@
 """The commands of `replay` that measure. Each does with its arguments what its command does."""
 
-import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
 from gemmtrace._arguments import File, Texts, Words, options_of, words_of
 from gemmtrace._pipeline import Pipeline, source_of
-from gemmtrace._reports import ReplayReport, Report, TuneReport
-from gemmtrace._trace import Trace, path_of, refresh
+from gemmtrace._reports import ReplayReport, Report, SweepReport, TuneReport, error_with
+from gemmtrace._trace import Trace, opened, path_of, refresh
+from gemmtrace._turns import measuring
+from passes.pipeline import dump_plans
 from replay import request
 from replay.commands.blame import command as blame_command
 from replay.commands.default import command as replay_command
@@ -22,20 +21,8 @@ from replay.sweep import output as sweep_output
 from replay.sweep import request as sweep_request
 from replay.tuning import blame_report, lab, tune_report
 from replay.tuning.request import Goal, find_blame, prepare_tuning
-from replay.unapplied import check_unapplied
-from tracer import files
-from tracer import trace as traces
+from tracer import files, terminal
 from tracer.errors import GemmtraceError
-
-_TURN = threading.RLock()
-
-
-@contextmanager
-def _in_turn() -> Iterator[ExitStack]:
-    """Threads take turns: re-runs side by side would undo each other's files, and bend times."""
-    check_unapplied()
-    with _TURN, ExitStack() as stack:
-        yield stack
 
 
 def replay(
@@ -51,6 +38,7 @@ def replay(
     arithmetic: str = "ieee",
     quick: bool = False,
     max_size: int | str | None = None,
+    dump_plan: bool = False,
 ) -> ReplayReport:
     """Measures what a pipeline does to a program's result, as `replay` does.
 
@@ -68,16 +56,16 @@ def replay(
         max_size=max_size,
     )
     chosen = request.Options(source_of(pipeline), words_of(command), **given)
-    with _in_turn() as stack:
-        opened = request.open_trace(stack, path_of(trace), chosen.offline or not chosen.program)
-        plan = request.load(chosen, opened)
-        found = request.measure(chosen, plan, opened)
+    with measuring() as stack:
+        held = request.open_trace(stack, path_of(trace), chosen.offline or not chosen.program)
+        for line in dump_plans(chosen.pipeline, held) if dump_plan else ():
+            terminal.say(line)
+        plan = request.load(chosen, held)
+        found = request.measure(chosen, plan, held)
         stack.pop_all()  # the report keeps the trace, for its plan and its page
-    report = ReplayReport(found, Path(chosen.pipeline).name, plan, opened)
+    report = ReplayReport(found, Path(chosen.pipeline).name, plan, held)
     if found.refusal:
-        refusal = GemmtraceError(found.refusal)
-        refusal.add_note(f"\n{report}")
-        raise refusal
+        raise error_with(report, found.refusal)
     return report
 
 
@@ -92,7 +80,7 @@ def probe(
 ) -> Report:
     """Proves which GEMM feeds which, and stores the edges in the trace, as `replay probe` does."""
     limits = options_of(probe_command, max_runs=max_runs, timeout=timeout, max_size=max_size)
-    with _in_turn() as stack:
+    with measuring() as stack:
         outcome, probed = probe_trace(
             stack, path_of(trace), words_of(command), select, Limits(**limits)
         )
@@ -115,7 +103,7 @@ def sweep(
     shapes: int = 8,
     samples: int = 3,
     scheduler: str | None = None,
-) -> Report:
+) -> SweepReport:
     """Compares recipes' times and errors by site, as `replay sweep` does. It runs no program."""
     given = options_of(
         sweep_command,
@@ -130,9 +118,13 @@ def sweep(
         samples=samples,
         scheduler=scheduler,
     )
-    with _in_turn(), traces.Trace(path_of(trace) or traces.newest_trace()) as opened:
-        found = sweep_request.sweep(opened, sweep_request.Options(**given))
-    return Report(partial(sweep_output.summarise, found), partial(sweep_output.to_json, found))
+    with measuring(), opened(trace) as held:
+        found = sweep_request.sweep(held, sweep_request.Options(**given))
+    return SweepReport(
+        partial(sweep_output.summarise, found),
+        partial(sweep_output.to_json, found),
+        partial(sweep_output.to_csv, found),
+    )
 
 
 def blame(
@@ -164,7 +156,7 @@ def blame(
         max_size=max_size,
     )
     chosen, source = lab.Options(words_of(command), **given), source_of(pipeline)
-    with _in_turn() as stack:
+    with measuring() as stack:
         found = find_blame(stack, path_of(trace), chosen, source, site, quick)
         name, document = Path(source).name, blame_report.to_json(found)
         return Report(partial(blame_report.summary, found, name), lambda: document)
@@ -210,7 +202,7 @@ def tune(
         max_size=max_size,
     )
     chosen, path = lab.Options(words_of(command), **given), Path(output) if output else None
-    with _in_turn() as stack:
+    with measuring() as stack:
         tuning = prepare_tuning(stack, path_of(trace), chosen, Goal(**goal), path)
         ceiling = tune_report.ceiling(tuning)
         tuning.run()

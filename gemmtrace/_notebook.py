@@ -6,18 +6,23 @@ from itertools import groupby
 
 from tracer.text import markup
 
-# All text is in <pre>, where a notebook does not take `$` for mathematics.
-_PROSE = "margin:0;white-space:pre-wrap;overflow-wrap:anywhere"
-_TABLE = "margin:0;white-space:pre;overflow-x:auto"
+# All text is in <pre>, where a notebook does not take `$` for mathematics. JupyterLab's style gives
+# that a proportional font, which moves figures under other heads, and breaks lines within words.
+_TEXT = "margin:0;font-family:monospace;font-size:13px;line-height:1.35;word-break:normal"
+_PROSE = f"{_TEXT};white-space:pre-wrap;overflow-wrap:anywhere"
+_TABLE = f"{_TEXT};white-space:pre;overflow-x:auto"
 _PICTURE = "max-height:36em;overflow:auto"  # shrunk to fit, its caveats could not be read
 
 
-def html_of(lines: Iterable[str], svg: str = "") -> str:
-    """Sentences wrap, so that no caveat lies out of sight. Tables keep their columns and scroll."""
+def html_of(lines: Iterable[str], svg: str = "", heads: bool = True) -> str:
+    """Sentences wrap, so that no caveat lies out of sight. Tables keep their columns and scroll.
+
+    The first line is bold, and so is that of each table if tables have `heads`.
+    """
     blocks: list[str] = []
     for is_table, group in groupby(lines, lambda line: "  " in line.strip()):
         first, *rest = map(markup, group)
-        if is_table or not blocks:
+        if (is_table and heads) or not blocks:
             first = f"<b>{first}</b>"
         text = "".join(f"\n{line}" for line in (first, *rest))  # HTML drops the first line break
         blocks.append(f'<pre style="{_TABLE if is_table else _PROSE}">{text}\n</pre>')

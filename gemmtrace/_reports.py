@@ -81,6 +81,20 @@ class ReplayReport(Report):
         return self._trace
 
 
+class SweepReport(Report):
+    """What `sweep` found."""
+
+    def __init__(
+        self, lines: _Lines, document: Callable[[], dict[str, Any]], table: Callable[[], str]
+    ) -> None:
+        super().__init__(lines, document)
+        self._table = table
+
+    def to_csv(self) -> str:
+        """What the command writes with --csv. In a file, it is what `costs` takes."""
+        return self._table()
+
+
 class TuneReport(Report):
     """What `tune` found."""
 
@@ -89,3 +103,25 @@ class TuneReport(Report):
         self.plan: Pipeline = Pipeline.from_yaml(document["plan"])
         """The fastest plan that passed a live run. It rewrites nothing if none beats native."""
         self.beats_native: bool = document["beats_native"]
+
+
+class SelftestReport(Report):
+    """What `selftest` found. It is true where the command would exit with 0."""
+
+    def __init__(self, lines: list[str], document: dict[str, Any]) -> None:
+        super().__init__(lambda _: lines, lambda: document)
+        self.passed: bool = document["passed"]
+        """Whether no check failed."""
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def _repr_html_(self) -> str:
+        return html_of(self._lines[False], heads=False)
+
+
+def error_with(report: Report, message: str) -> GemmtraceError:
+    """For where a command prints its report and then exits with 2. A traceback shows both."""
+    error = GemmtraceError(message)
+    error.add_note(f"\n{report}")
+    return error

@@ -1,22 +1,21 @@
-"""`record` and `apply`, which run a program once, and keep what it does."""
+"""`record` and `apply`, which run a program once and keep what it does, and `job_env`."""
 
-import threading
 from contextlib import ExitStack
 from typing import Literal
 
 from gemmtrace._arguments import File, Words, options_of, words_of
 from gemmtrace._pipeline import Pipeline, source_of
 from gemmtrace._trace import Trace, path_of
+from gemmtrace._turns import NAMING
 from replay import apply as applying
 from replay import request
 from replay.commands.apply import command as apply_command
+from replay.job_script import job_lines
 from tracer import launch, recorder
 from tracer.abi import Capture
 from tracer.commands.run import command as run_command
 from tracer.errors import GemmtraceError
 from tracer.model import Command
-
-_NAMING = threading.Lock()  # a new trace's name is free until its spool is made
 
 
 def record(
@@ -37,7 +36,7 @@ def record(
     )
     started, level = _command(command), Capture[given["capture"].upper()]
     with ExitStack() as stack:
-        with _NAMING:
+        with NAMING:
             job = stack.enter_context(recorder.recording(started, level, given["output"], True))
         status = job.run(given["max_size"], given["select"], launch.run_as_child)
         job.save()
@@ -73,6 +72,27 @@ def apply(
     if check and status:
         raise GemmtraceError(_ending(started, status))
     return status
+
+
+def job_env(
+    pipeline: Pipeline | File,
+    *,
+    trace: Trace | File | None = None,
+    kernel: str = "auto",
+    arithmetic: str = "ieee",
+    env_folder: File | None = None,
+) -> str:
+    """Shell lines that apply a pipeline to the rest of a job script: `replay apply --print-env`.
+
+    The files that they name are put in `env_folder`, or else in the user's state folder.
+    """
+    given = options_of(apply_command, kernel=kernel, arithmetic=arithmetic, env_folder=env_folder)
+    plan, fused = (
+        request.load_for_apply(source_of(pipeline), path_of(trace)),
+        given["kernel"] == "auto",
+    )
+    lines = job_lines(plan, given["env_folder"], fused=fused, arithmetic=given["arithmetic"])
+    return "".join(f"{line}\n" for line in lines)
 
 
 def _command(command: Words) -> Command:

@@ -18,7 +18,7 @@ from tracer.commands.show import SITES_SHOWN
 from tracer.commands.show import command as show_command
 from tracer.errors import GemmtraceError
 from tracer.schema import Array
-from tracer.selector import EVERY_CALL, parse_selector
+from tracer.selector import parse_selector
 from tracer.text import printable
 
 if TYPE_CHECKING:
@@ -114,7 +114,7 @@ class Trace(Sequence[Call]):
         return show.describe(self._held, self._mask(None), SITES_SHOWN)
 
     def _mask(self, selector: str | None) -> Array:
-        return (EVERY_CALL if selector is None else parse_selector(selector)).mask(self._opened)
+        return parse_selector(selector).mask(self._opened)
 
     @property
     def _opened(self) -> trace.Trace:
@@ -131,6 +131,11 @@ def path_of(given: Trace | File | None) -> Path | None:
         if now.run != given._run:
             raise GemmtraceError(f"{given.path} was replaced after it was opened: open it again")
     return given.path
+
+
+def opened(given: Trace | File | None) -> trace.Trace:
+    """The file, or else the newest in ./traces, opened anew for the caller to close."""
+    return trace.Trace(path_of(given) or trace.newest_trace())
 
 
 def refresh(given: Trace | File | None) -> None:

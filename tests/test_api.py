@@ -1,25 +1,32 @@
 """The Python API: what it promises, and that it does what the commands do."""
 
 import base64
+import csv
 import inspect
 import json
 import math
 import os
+import pkgutil
 import re
 import shutil
 import signal
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from html.parser import HTMLParser
 from importlib import import_module
+from operator import attrgetter
 
 import numpy as np
 import pytest
 
 import gemmtrace
 from gemmtrace import GemmtraceError, Pipeline
+from replay import isolated
+from replay.selftest import checks
 from tests import synthetic
 from tests.support import ROOT, Workspace
+from tracer import launch
 
 PROMISED = {
     "Call": "a alpha b batch beta bias c d dtype epilogue error fill id k label m n occurrence "
@@ -28,16 +35,26 @@ PROMISED = {
     "Pipeline": "from_yaml save",
     "ReplayReport": "basis error floor passed plan text to_json write_html",
     "Report": "text to_json",
+    "SelftestReport": "passed text to_json",
+    "SweepReport": "text to_csv to_json",
     "Trace": "close command count graph index path select show write_graph",
     "TuneReport": "beats_native plan text to_json",
     "apply": "command pipeline * trace kernel arithmetic check",
     "blame": "trace pipeline * command observe site quick max_runs timeout fresh kernel arithmetic "
     "scheduler max_size",
+    "diff": "a b *",
+    "doctor": "command *",
+    "export": "trace output * select format each",
+    "extract": "trace output * select upstream anonymous note",
+    "import_logs": "logs output *",
+    "job_env": "pipeline * trace kernel arithmetic env_folder",
     "matmul": "a b recipe * backend kernel arithmetic",
     "probe": "trace * command select max_runs timeout max_size",
     "record": "command output * capture select max_size check",
+    "recover": "spool output * force",
     "replay": "trace pipeline * command observe budget offline backend kernel arithmetic quick "
-    "max_size",
+    "max_size dump_plan",
+    "selftest": "* backend check timeout retry",
     "sweep": "trace recipes * select backend kernel arithmetic target costs shapes samples "
     "scheduler",
     "tune": "trace budget * command observe sinks output recipes target costs max_runs timeout "
@@ -112,6 +129,7 @@ def check_shown(value):
     shown = Shown(value)
     assert [*filter(None, shown.text.splitlines())] == [*filter(None, str(value).splitlines())]
     assert set(shown.tags) <= {"div", "pre", "b", "img"}
+    assert "font-family:monospace" in shown.tags["pre"]["style"]
     return shown
 
 
@@ -133,24 +151,52 @@ def test_the_names_and_parameters_are_those_promised_and_documented():
         gemmtrace.Executor  # noqa: B018
 
 
+# For each command's module: its function, and the options that are had in another way than as the
+# parameter of their name. `--all` and `--json` are every report's.
+COUNTERPARTS = {
+    "tracer.commands.diff": ("diff", {}),
+    "tracer.commands.doctor": ("doctor", {}),
+    "tracer.commands.export": ("export", {}),
+    "tracer.commands.extract": ("extract", {}),
+    "tracer.commands.graph": ("Trace.write_graph", {"output": "Trace.write_graph"}),
+    "tracer.commands.import_logs": ("import_logs", {}),
+    "tracer.commands.recover": ("recover", {}),
+    "tracer.commands.run": ("record", {"alone": "record"}),
+    "tracer.commands.show": ("Trace.show", {}),
+    "replay.commands.apply": ("apply", {"print_env": "job_env", "env_folder": "job_env"}),
+    "replay.commands.blame": ("blame", {}),
+    "replay.commands.default": (
+        "replay",
+        {
+            "html": "ReplayReport.write_html",
+            "output": "ReplayReport.plan",
+            "version": "__version__",
+        },
+    ),
+    "replay.commands.probe": ("probe", {}),
+    "replay.commands.selftest": ("selftest", {}),
+    "replay.commands.sweep": ("sweep", {"csv": "SweepReport.to_csv"}),
+    "replay.commands.tune": ("tune", {}),
+}
+
+
 @pytest.mark.parametrize(
-    ("name", "module", "otherwise"),
+    "module",
     [
-        ("record", "tracer.commands.run", "alone"),
-        ("apply", "replay.commands.apply", "pass print_env env_folder"),
-        ("replay", "replay.commands.default", "pass dump_plan html output version"),
-        ("probe", "replay.commands.probe", ""),
-        ("sweep", "replay.commands.sweep", "csv"),
-        ("blame", "replay.commands.blame", "pass"),
-        ("tune", "replay.commands.tune", ""),
+        each.name
+        for package in ("tracer.commands", "replay.commands")
+        for each in pkgutil.iter_modules(import_module(package).__path__, f"{package}.")
     ],
 )
-def test_each_option_of_a_command_is_a_parameter_with_its_default(name, module, otherwise):
-    parameters = inspect.signature(getattr(gemmtrace, name)).parameters
+def test_each_command_is_a_function_and_each_option_a_parameter_with_its_default(module):
+    name, otherwise = COUNTERPARTS[module]
+    parameters = inspect.signature(attrgetter(name)(gemmtrace)).parameters
     for option in import_module(module).command.params:
         flag = next((x[2:].replace("-", "_") for x in option.opts if x.startswith("--")), "all")
-        if flag not in ("all", "json", *otherwise.split()):
-            default = parameters[flag].default
+        if flag in otherwise:
+            assert attrgetter(otherwise[flag])(gemmtrace)
+        elif flag not in ("all", "json"):
+            default = parameters["pipeline" if flag == "pass" else flag].default
             if option.show_default and flag != "target":  # whose default depends on `arithmetic`
                 assert default == option.default
 
@@ -240,6 +286,9 @@ def test_sweep_and_blame_rank_by_error(trace):
     swept = gemmtrace.sweep(trace, "demote(fp16)", backend="CPU")
     assert "estimate" in check_shown(swept).text.lower()
     assert "demote(fp16)" in json.dumps(swept.to_json())
+    check_promised(swept)
+    rows = {(row["source"], row["recipe"]) for row in csv.DictReader(swept.to_csv().splitlines())}
+    assert {("prog.py:5", "demote(fp16)"), ("prog.py:6", "native")} <= rows
     pipeline = Pipeline("demote", {"demote": {"format": "bf16", "where": {"call": 1}}})
     blamed = in_thread(gemmtrace.blame, trace, pipeline, observe="out.npz:y", quick=True)
     assert [site["source"] for site in blamed.to_json()["sites"]] == ["prog.py:6", "prog.py:5"]
@@ -260,6 +309,107 @@ def test_apply_computes_what_matmul_does(here, capfd):
     saved = np.load("out.npz")
     assert relative(saved["h"], half(saved["x"]) @ half(saved["w"]).T) < 1e-6
     np.testing.assert_array_equal(gemmtrace.matmul(saved["x"], saved["w"].T, "fp16"), saved["h"])
+
+
+def test_a_job_scripts_variables_are_those_of_the_command(here):
+    lines = gemmtrace.job_env("fp16", env_folder="jobs")
+    assert f"export GEMMTRACE_PLAN={here.path}/jobs/" in lines
+    assert lines == here.apply("fp16", "--print-env", "--env-folder", "jobs").stdout
+
+
+def test_the_plan_after_each_pass_goes_to_stderr(trace, capsys):
+    with pytest.raises(GemmtraceError, match="'demot'"):
+        gemmtrace.replay(trace, Pipeline("refine", "demot"), dump_plan=True)
+    assert "# after pipeline:2" in capsys.readouterr().err
+
+
+def test_an_extract_has_the_calls_asked_for_and_says_what_it_lacks(trace, tmp_path, capsys):
+    options = {"select": "k: 24", "upstream": True, "anonymous": True, "note": "a remark"}
+    part = gemmtrace.extract(trace, tmp_path / "part.h5", **options)
+    np.testing.assert_array_equal([call.d for call in part], [np.load("out.npz")["y"]])
+    assert part.command == ("anonymous",)
+    assert "a remark" in str(part)
+    assert "through other code may be missing" in capsys.readouterr().err
+
+
+def test_diff_says_what_the_command_says(here):
+    x = np.ones((2, 2), np.float32)
+    for name, scale in (("a.h5", 1), ("b.h5", 1.5)):
+        made = synthetic.Recording()
+        made.gemm(x, x), made.gemm(x * scale, x)
+        made.save(here.path / name).close()
+    report = gemmtrace.diff("a.h5", "b.h5")
+    assert [(x["id"], x["error"]["rel_fro"]) for x in report.to_json()["calls"]] == [(1, 0.5)]
+    assert f"{report}\n" == here.run("tracer", "diff", "a.h5", "b.h5").stdout
+    check_shown(report)
+
+
+def test_what_is_exported_can_be_imported(trace, tmp_path, capsys):
+    log, table = tmp_path / "run.log", tmp_path / "calls.csv"
+    assert gemmtrace.export(trace, log, each=True) == log.read_text()
+    gemmtrace.export(trace, table, select="k: 24")
+    assert [row["source"] for row in csv.DictReader(table.read_text().splitlines())] == [
+        "prog.py:6"
+    ]
+    assert gemmtrace.export(trace, format="CSV").startswith("id,")
+    assert capsys.readouterr().out == ""
+    log.write_text(log.read_text() + "./rocblas-bench -f gemm -m x\n")
+    imported = gemmtrace.import_logs(log, tmp_path / "t.h5")
+    assert [(call.n, call.m, call.k) for call in imported] == [(16, 24, 32), (16, 8, 24)]
+    assert "run.log:3: left out" in capsys.readouterr().err
+
+
+def test_an_interrupted_recording_is_recovered_with_its_blind_spots(here, monkeypatch):
+    def interrupted(*arguments, run=launch.run_as_child):
+        run(*arguments)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(launch, "run_as_child", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        gemmtrace.record(here.script(_PROGRAM))
+    for output, cause in (("prog.py", "is not a trace"), (os.devnull, "must be a regular file")):
+        with pytest.raises(GemmtraceError, match=cause):
+            gemmtrace.recover(output=output)
+    recovered = gemmtrace.recover()
+    np.testing.assert_array_equal(recovered[1].d, np.load("out.npz")["y"])
+    assert "not known how the program ended" in str(recovered)
+    assert "not seen, if used: LAPACK" in str(recovered)
+    assert [*recovered.path.parent.iterdir()] == [recovered.path]
+
+
+def test_doctor_reads_a_program_and_raises_for_a_broken_installation(here, monkeypatch):
+    command = [sys.executable, here.write("prog.py", "import jax").name]
+    report = gemmtrace.doctor(command)
+    assert "XLA" in check_shown(report).text
+    printed = here.run("tracer", "doctor", "--json", "-", *command).stdout
+    assert report.to_json() == json.loads(printed)
+
+    def built(package, name):
+        if "probe" in name:
+            raise GemmtraceError(f"{name} is not built")
+
+    monkeypatch.setattr("tracer.doctor.native_library", built)
+    with pytest.raises(GemmtraceError, match="checks failed: libraries\n") as failure:
+        gemmtrace.doctor()
+    assert "NumPy sample was seen" in failure.value.__notes__[0]
+
+
+def test_a_selftest_is_true_only_if_it_passes(monkeypatch):
+    monkeypatch.setattr(isolated, "call", lambda _, *given, seconds: checks.perform(*given))
+    report = gemmtrace.selftest(backend="cpu", check=["devices", "guard"])
+    check_promised(report), check_shown(report)
+    assert report and str(report).splitlines()[-2] == "Passed (2 ok)."
+    monkeypatch.setattr("replay.selftest.numerics.guard_faults", lambda _: ["it is wrong"])
+    failed = gemmtrace.selftest(backend="cpu", check="guard")
+    assert not failed and failed.to_json()["checks"][0]["summary"] == "it is wrong"
+
+
+@pytest.mark.parametrize("own", ["replay.py", "passes/__init__.py"])
+def test_a_users_module_that_hides_ours_is_named_and_not_run(work, own):
+    path = work.write(own, "open('ran', 'w')")
+    said = work.run(sys.executable, "-c", "from gemmtrace import Trace", status=1).stderr
+    assert f"ImportError: {path} hides" in said
+    assert not (work.path / "ran").exists()
 
 
 def test_a_strangers_command_is_never_run(trace, tmp_path, monkeypatch):
@@ -331,6 +481,12 @@ def test_an_interrupt_ends_the_program_and_reaches_the_caller(here):
         (lambda t: gemmtrace.tune(t, 1e-5), "name the result"),
         (lambda t: gemmtrace.tune(t, 1e-5, sinks=True, output=t.path), "it is an input"),
         (lambda t: gemmtrace.blame(t, "fp16", max_runs=0), "max_runs: 0 is not in the range"),
+        (lambda t: gemmtrace.extract(t, t.path), "it is an input"),
+        (lambda t: gemmtrace.export(t, format="tsv"), "format: 'tsv' is not one of"),
+        (lambda t: gemmtrace.diff(t, "gone.h5"), "gone.h5 does not exist"),
+        (lambda t: gemmtrace.import_logs([]), "at least one file"),
+        (lambda t: gemmtrace.doctor("no-such-program"), "no such program"),
+        (lambda t: gemmtrace.selftest(check="gaurd"), "Did you mean 'guard'"),
         (lambda t: gemmtrace.matmul(np.ones(2), np.ones((2, 2))), "each must be a matrix"),
         (lambda t: gemmtrace.matmul(np.ones((2, 3)), np.ones((2, 2))), "3 columns meet 2 rows"),
         (lambda t: gemmtrace.matmul(np.ones((2, 1, 1)), np.ones((3, 1, 1))), "do not broadcast"),

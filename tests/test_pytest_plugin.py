@@ -11,7 +11,7 @@ import pytest
 import gemmtrace
 import replay.testing.cases  # noqa: F401 (pytester would unload what its runs import)
 from replay.testing.comparison import differences
-from tests.support import ROOT, Workspace
+from tests.support import ROOT, Workspace, skip_without_gpu
 from tests.synthetic import Recording
 from tracer.edges import infer_edges
 from tracer.trace import Trace
@@ -127,6 +127,16 @@ def test_a_missed_budget_tells_local_error_from_inherited(gemms, work):
         rf"\n +1 +native .* ≥ {expected:.1e} +{expected:.1e} +model.py:4",
     ):
         gemms.assert_calls_within_budget(path, pipeline, expected * 0.95)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("sample", ["cpu.h5", "cuda.h5"])
+def test_a_budget_is_checked_on_a_gpu(gemms, sample):
+    skip_without_gpu()
+    path = NETWORK.with_name(sample)
+    gemms.assert_calls_within_budget(path, "refine", 1e-5, backend="cuda")
+    with failing("first over the budget is call 0", r"\n +0 +\S*fp16\S* .* \d.\de-04 ", "NVIDIA"):
+        gemms.assert_calls_within_budget(path, "fp16", 1e-5, backend="cuda")
 
 
 def test_a_budget_is_not_kept_by_checking_nothing(gemms, work):

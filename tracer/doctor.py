@@ -7,9 +7,10 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from tracer import blindspots, launch, terminal
 from tracer.abi import Capture
@@ -25,14 +26,32 @@ from tracer.trace import Trace
 _LIBRARIES = {
     "libgemmtrace.so": "tracer",
     "libgemmtrace_executor.so": "replay",
+    "libgemmtrace_probe.so": "replay",
     "libgemmtrace_undo.so": "replay",
 }
 _SAMPLE = "import numpy; numpy.ones((64, 32), 'f4') @ numpy.ones((32, 16), 'f4')"
 _SYMBOLS_SHOWN = 8
 
 
-def check_machine() -> tuple[list[str], list[str]]:
-    """A table of findings, and the names of the checks that failed. A missing GPU is no failure."""
+class Diagnosis(NamedTuple):
+    lines: list[str]
+    document: dict[str, Any]
+    failure: str = ""
+    """Names the checks that failed, if any did."""
+
+
+def diagnose(program: Sequence[str]) -> Diagnosis:
+    """Of a program and its arguments, or with none, of this installation."""
+    if not program:
+        return _check_machine()
+    try:
+        return _check_program(launch.current_command(program))
+    except launch.LaunchError as error:  # here it is bad input, and not a shell's status
+        raise GemmtraceError(str(error)) from error
+
+
+def _check_machine() -> Diagnosis:
+    """A missing GPU is no failure."""
     checks: dict[str, Callable[[], str]] = {
         "libraries": _libraries,
         "tracing": _tracing,
@@ -48,22 +67,26 @@ def check_machine() -> tuple[list[str], list[str]]:
         except GemmtraceError as error:
             rows.append((name, f"FAILED: {error}"))
             failed.append(name)
-    return terminal.table(("check", "finding"), rows), failed
+    return Diagnosis(
+        terminal.table(("check", "finding"), rows),
+        {"checks": dict(rows), "failed": failed},
+        f"these checks failed: {', '.join(failed)}" if failed else "",
+    )
 
 
-def check_program(command: Command) -> list[str]:
+def _check_program(command: Command) -> Diagnosis:
     """What can be told of a program from its files."""
-    signs = blindspots.before_run(command)
-    lines = [f"{blindspots.executable(command)} was read, and not run."]
+    signs, program = blindspots.before_run(command), str(blindspots.executable(command))
+    lines = [f"{program} was read, and not run."]
     if seen := [entry.symbol for entry in ENTRY_POINTS if f"imports {entry.symbol}" in signs]:
         more = ", …" * (len(seen) > _SYMBOLS_SHOWN)
         lines.append(f"It calls these, which are wrapped: {', '.join(seen[:_SYMBOLS_SHOWN])}{more}")
-    spots = [f"Note: {spot}." for spot in blindspots.applying(signs)]
-    return [
-        *lines,
-        *(spots or ["Its files show no known blind spot."]),
-        "What it loads or starts later shows only in a run: use `tracer run --capture meta`.",
-    ]
+    spots = [*map(str, blindspots.applying(signs))]
+    lines += [f"Note: {spot}." for spot in spots] or ["Its files show no known blind spot."]
+    lines.append(
+        "What it loads or starts later shows only in a run: use `tracer run --capture meta`."
+    )
+    return Diagnosis(lines, {"program": program, "wrapped": seen, "blind_spots": spots})
 
 
 def _libraries() -> str:

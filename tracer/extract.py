@@ -7,18 +7,41 @@ from typing import TypeVar
 
 import numpy as np
 
-from tracer import abi, files
+from tracer import abi, files, terminal
 from tracer.errors import GemmtraceError
 from tracer.model import Run
 from tracer.privacy import Anonymiser, anonymise_calls, anonymous_processes
+from tracer.recorder import announce
 from tracer.schema import Array
-from tracer.selector import ancestors
+from tracer.selector import ancestors, parse_selector
 from tracer.text import counted
 from tracer.trace import Trace, check_replaceable
 from tracer.writer import write_edges, write_trace
 
 _Name = TypeVar("_Name", bound=Hashable)
 _CAVEAT = "this is an extract"
+
+
+def extract_and_tell(
+    trace: Trace, select: str | None, path: Path, *, upstream: bool, anonymous: bool, note: str
+) -> None:
+    """`tracer extract`: it also says on stderr what the new trace holds, lacks and gives away."""
+    if path == files.STDOUT:
+        raise GemmtraceError("a trace cannot be written to stdout: give -o a file")
+    selected = parse_selector(select).mask(trace)
+    extract(trace, selected, path, upstream=upstream, anonymous=anonymous, note=note)
+    if upstream and not trace.probed.all():
+        terminal.say(
+            "calls that feed these through other code may be missing: `replay probe` on the "
+            "whole trace finds them"
+        )
+    if path.is_file():
+        announce(path)
+    terminal.say(
+        "it still has any operands' values, and the names of files, functions and labels"
+        if anonymous
+        else "any folders, host names and command line are still in it: --anonymous removes them"
+    )
 
 
 def extract(

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from tracer.commands import HELP_SETTINGS, PATH
+from tracer.commands import HELP_SETTINGS, json_option
 
 
 @click.command(context_settings=HELP_SETTINGS)
@@ -32,9 +32,7 @@ from tracer.commands import HELP_SETTINGS, PATH
     help="When a check counts as hung.",
 )
 @click.option("--retry", is_flag=True, help="Give AMD's fused kernel a new trial, and keep that.")
-@click.option(
-    "--json", "json_path", type=PATH, metavar="FILE", help="Write JSON too; with -, only."
-)
+@json_option
 def command(
     backends: tuple[str, ...],
     names: tuple[str, ...],
@@ -46,30 +44,16 @@ def command(
 
     The report names no user, host or folder. Exits 1 if a check fails.
     """
-    from replay.cdna.choice import setting
-    from replay.selftest import checks, privacy, report, system
+    from replay.selftest.request import Selftest
     from tracer import files, terminal
-    from tracer.abi import Backend
-    from tracer.errors import GemmtraceError, unknown
 
-    chosen = [Backend[name.upper()] for name in dict.fromkeys(backends or ("cpu", "rocm", "cuda"))]
-    valid = [check.name for check in checks.CHECKS if set(check.backends) & set(chosen)]
-    options = checks.Options([name.lower() for name in names], timeout, retry)
-    for name in options.names:
-        if name not in valid:
-            raise GemmtraceError(unknown("check", name, valid))
-    setting()
-    if json_path:
+    test = Selftest(backends, names, timeout, retry)
+    if json_path and json_path != files.STDOUT:
+        files.check_not_input(json_path)
         files.check_writable(json_path)
-    show = terminal.show if json_path != files.STDOUT else lambda _lines: None
-    about = {key: privacy.anonymous(value) for key, value in system.about().items()}
-    show(report.heading(about))
-    results: list[checks.Result] = []
-    for backend in chosen:
-        for index, result in enumerate(checks.run(backend, options, required=bool(backends))):
-            show([*["", backend.name.lower()] * (index == 0), *report.lines(result)])
-            results.append(result)
-    show(["", *report.ending(results)])
+    for line in test.run():
+        if json_path != files.STDOUT:
+            terminal.show([line])
     if json_path:
-        files.write_json(json_path, report.document(about, results))
-    sys.exit(1 if report.failures(results) else 0)
+        files.write_json(json_path, test.to_json())
+    sys.exit(0 if test.passed else 1)

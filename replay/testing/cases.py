@@ -14,7 +14,7 @@ from replay.public_call import Call
 from tracer import model
 from tracer.abi import Epilogue, State
 from tracer.errors import GemmtraceError, unknown
-from tracer.selector import EVERY_CALL, parse_selector
+from tracer.selector import parse_selector
 from tracer.text import counted, shorten
 from tracer.trace import Trace
 
@@ -57,7 +57,7 @@ def cases(
 
 
 def _chosen(trace: Trace, select: str | None, per_site: bool) -> list[model.Call]:
-    ids = np.flatnonzero((EVERY_CALL if select is None else parse_selector(select)).mask(trace))
+    ids = np.flatnonzero(parse_selector(select).mask(trace))
     if not len(ids):
         problem = f"select={select!r} matches no call of" if select else "there is no call in"
         raise GemmtraceError(f"{problem} {trace.path}")

@@ -18,7 +18,7 @@ from tracer.abi import Capture
 from tracer.errors import GemmtraceError
 from tracer.extract import extract
 from tracer.launch import current_command, describe_status
-from tracer.selector import EVERY_CALL, parse_selector
+from tracer.selector import parse_selector
 from tracer.show import NO_GEMM
 from tracer.text import counted, printable
 from tracer.trace import Trace, check_replaceable
@@ -56,7 +56,7 @@ def check_golden(
 @contextmanager
 def _recorded(command: tuple[str, ...], capture: Capture, select: str | None) -> Iterator[Trace]:
     """The selected calls of a new run, as a golden trace would hold them."""
-    selector = EVERY_CALL if select is None else parse_selector(select)
+    selector = parse_selector(select)
     words = f"`{shlex.join(command)}`"
     with tempfile.TemporaryDirectory(prefix="gemmtrace-") as folder:
         rerunner = Rerunner(current_command(command), (), Path(folder), None)

@@ -30,5 +30,7 @@ max_size_option = click.option(
     "[default: 4GiB, or a third of the free disk]",
 )
 
-
+json_option = click.option(
+    "--json", "json_path", type=PATH, metavar="FILE", help="Write JSON too; with -, only."
+)
 trace_argument = click.argument("path", type=PATH, required=False, metavar="[TRACE]")

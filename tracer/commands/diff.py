@@ -5,15 +5,13 @@ from pathlib import Path
 import click
 
 from tracer import terminal
-from tracer.commands import PATH
+from tracer.commands import PATH, json_option
 
 
 @click.command("diff")
 @click.argument("first", type=PATH, metavar="A")
 @click.argument("second", type=PATH, metavar="B")
-@click.option(
-    "--json", "json_path", type=PATH, metavar="FILE", help="Write JSON too; with -, only."
-)
+@json_option
 def command(first: Path, second: Path, json_path: Path | None) -> None:
     """Find where two runs part, and how the difference grows.
 

@@ -1,28 +1,32 @@
 """`tracer doctor` checks the installation, or names a program's blind spots."""
 
+from pathlib import Path
+
 import click
 
 from tracer import terminal
-from tracer.commands import PROGRAM_SETTINGS
+from tracer.commands import PROGRAM_SETTINGS, json_option
+from tracer.errors import GemmtraceError
 
 
-@click.command("doctor", context_settings=PROGRAM_SETTINGS, options_metavar="[--]")
+@click.command("doctor", context_settings=PROGRAM_SETTINGS, options_metavar="[OPTIONS] [--]")
+@json_option
 @click.argument("program", nargs=-1, metavar="[PROGRAM [ARGS]...]")
-def command(program: tuple[str, ...]) -> None:
+def command(json_path: Path | None, program: tuple[str, ...]) -> None:
     """Check this installation, or say what a trace of PROGRAM would miss.
 
     The program's files are read. It is never run.
     """
-    from tracer import doctor, launch
-    from tracer.errors import GemmtraceError
+    from tracer import files
+    from tracer.doctor import diagnose
+    from tracer.model import Command
 
-    if program:
-        try:
-            terminal.show(doctor.check_program(launch.current_command(program)))
-        except launch.LaunchError as error:  # here it is bad input, and not a shell's status
-            raise GemmtraceError(str(error)) from error
-        return
-    lines, failed = doctor.check_machine()
-    terminal.show(lines)
-    if failed:
-        raise GemmtraceError(f"these checks failed: {', '.join(failed)}")
+    if json_path and json_path != files.STDOUT:
+        files.check_not_input(json_path, *Command(program, ".").files())
+    found = diagnose(program)
+    if json_path:
+        files.write_json(json_path, found.document)
+    if json_path != files.STDOUT:
+        terminal.show(found.lines)
+    if found.failure:
+        raise GemmtraceError(found.failure)

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import click
 
-from tracer import terminal
 from tracer.commands import PATH, trace_argument
 
 
@@ -25,22 +24,10 @@ def command(
     path: Path | None, select: str | None, form: str | None, each: bool, output: Path
 ) -> None:
     """Write a trace's calls as rocblas-bench commands or CSV."""
-    from tracer import files
-    from tracer.export import bench_lines, csv_text
-    from tracer.extract import extract_caveats
-    from tracer.logs.limits import log_caveats
-    from tracer.selector import EVERY_CALL, parse_selector
+    from tracer.export import export
+    from tracer.selector import parse_selector
     from tracer.trace import Trace, newest_trace
 
-    selector = EVERY_CALL if select is None else parse_selector(select)
+    selector = parse_selector(select)
     with Trace(path or newest_trace()) as trace:
-        files.check_not_input(output, trace.path)
-        selected = selector.mask(trace)
-        notes = [] if selected.any() else [f"no call of {trace.path} is selected"]
-        if form == "csv" or (form is None and output.suffix.lower() == ".csv"):
-            text = csv_text(trace, selected)
-        else:
-            lines, departures = bench_lines(trace, selected, each)
-            text, notes = "".join(f"{line}\n" for line in lines), notes + departures
-        files.write_text(output, text)
-        terminal.say("\n".join(notes + log_caveats(trace.run) + extract_caveats(trace.run)))
+        export(trace, selector.mask(trace), form, each, output)

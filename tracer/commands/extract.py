@@ -4,9 +4,7 @@ from pathlib import Path
 
 import click
 
-from tracer import terminal
 from tracer.commands import PATH, trace_argument
-from tracer.errors import GemmtraceError
 
 
 @click.command("extract")
@@ -22,27 +20,8 @@ def command(
     path: Path | None, select: str | None, upstream: bool, anonymous: bool, note: str, output: Path
 ) -> None:
     """Cut some calls into a small trace, to commit or to share."""
-    from tracer import files
-    from tracer.extract import extract
-    from tracer.recorder import announce
-    from tracer.selector import EVERY_CALL, parse_selector
+    from tracer.extract import extract_and_tell
     from tracer.trace import Trace, newest_trace
 
-    if output == files.STDOUT:
-        raise GemmtraceError("a trace cannot be written to stdout: give -o a file")
-    selector = EVERY_CALL if select is None else parse_selector(select)
     with Trace(path or newest_trace()) as trace:
-        selected = selector.mask(trace)
-        extract(trace, selected, output, upstream=upstream, anonymous=anonymous, note=note)
-        if upstream and not trace.probed.all():
-            terminal.say(
-                "calls that feed these through other code may be missing: `replay probe` on the "
-                "whole trace finds them"
-            )
-    if output.is_file():
-        announce(output)
-    terminal.say(
-        "it still has any operands' values, and the names of files, functions and labels"
-        if anonymous
-        else "any folders, host names and command line are still in it: --anonymous removes them"
-    )
+        extract_and_tell(trace, select, output, upstream=upstream, anonymous=anonymous, note=note)

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from tracer import terminal
-from tracer.commands import PATH, trace_argument
+from tracer.commands import json_option, trace_argument
 
 SITES_SHOWN = 20
 
@@ -19,9 +19,7 @@ SITES_SHOWN = 20
 @click.option(
     "--depth", type=click.IntRange(min=1), metavar="N", help="Group labels by their first N names."
 )
-@click.option(
-    "--json", "json_path", type=PATH, metavar="FILE", help="Write JSON too; with -, only."
-)
+@json_option
 def command(
     path: Path | None,
     select: str | None,
@@ -31,11 +29,11 @@ def command(
 ) -> None:
     """Print a trace's sites, labels, shapes, call counts and times."""
     from tracer import files
-    from tracer.selector import EVERY_CALL, parse_selector
+    from tracer.selector import parse_selector
     from tracer.show import describe, to_json
     from tracer.trace import Trace, newest_trace
 
-    selector = EVERY_CALL if select is None else parse_selector(select)
+    selector = parse_selector(select)
     with Trace(path or newest_trace()) as trace:
         selected = selector.mask(trace)
         if json_path:

@@ -1,0 +1,84 @@
+"""The commands of `tracer` that compare, cut, convert and recover traces. None runs a program."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from gemmtrace._arguments import File, options_of
+from gemmtrace._reports import Report
+from gemmtrace._trace import Trace, opened
+from gemmtrace._turns import NAMING
+from tracer import diff as diffing
+from tracer import export as exporting
+from tracer import recovery
+from tracer.commands.export import command as export_command
+from tracer.errors import GemmtraceError
+from tracer.extract import extract_and_tell
+from tracer.logs.importer import trace_from_logs
+from tracer.recorder import announce
+from tracer.selector import parse_selector
+
+
+def diff(a: Trace | File, b: Trace | File) -> Report:
+    """Finds where the run `b` parts from `a`, and how the difference grows, as `tracer diff`."""
+    with opened(a) as first, opened(b) as second:
+        found = diffing.diff(first, second)
+        return Report(lambda _: diffing.describe(found, first, second), found.to_json)
+
+
+def extract(
+    trace: Trace | File | None,
+    output: File,
+    *,
+    select: str | None = None,
+    upstream: bool = False,
+    anonymous: bool = False,
+    note: str = "",
+) -> Trace:
+    """Cuts some calls into a small trace, to commit or to share, as `tracer extract` does."""
+    path = Path(output)
+    with opened(trace) as whole:
+        extract_and_tell(whole, select, path, upstream=upstream, anonymous=anonymous, note=note)
+    return Trace(path)
+
+
+def export(
+    trace: Trace | File | None,
+    output: File | None = None,
+    *,
+    select: str | None = None,
+    format: Literal["bench", "csv"] | None = None,
+    each: bool = False,
+) -> str:
+    """A trace's calls as rocblas-bench commands or CSV, as `tracer export` gives them.
+
+    The text is also written to any `output`, whose suffix chooses the default format.
+    """
+    given = options_of(export_command, output=output, select=select, format=format)
+    selector = parse_selector(given["select"])
+    with opened(trace) as held:
+        return exporting.export(held, selector.mask(held), given["form"], each, given["output"])
+
+
+def import_logs(logs: File | Sequence[File], output: File | None = None) -> Trace:
+    """Makes a metadata trace of the ROCBLAS_LAYER logs of one run, as `tracer import` does."""
+    paths = [Path(logs)] if isinstance(logs, str | os.PathLike) else [*map(Path, logs)]
+    if not paths:
+        raise GemmtraceError("logs: name at least one file")
+    with NAMING:
+        path = trace_from_logs(paths, _path(output))
+    announce(path)
+    return Trace(path)
+
+
+def recover(spool: File | None = None, output: File | None = None, *, force: bool = False) -> Trace:
+    """Makes a trace of a recording that was cut off, by default the newest, as `tracer recover`."""
+    with NAMING:
+        path = recovery.recover(_path(spool), _path(output), force)
+    announce(path)
+    return Trace(path)
+
+
+def _path(given: File | None) -> Path | None:
+    return None if given is None else Path(given)
