@@ -268,6 +268,41 @@ def test_a_copy_of_a_part_is_exact_and_carries_error(program, part, dtype):
         assert (0 in sinks(trace)) == (part(d).size < d.size)
 
 
+@pytest.mark.parametrize("axes", [(0, 2, 1, 3), (0, 2, 3, 1)])
+def test_a_batch_of_sequences_split_into_heads_is_exact_and_consumed(program, axes):
+    def split(d):
+        """Queries, keys and values of 2 sequences of 5 tokens, each in 3 heads."""
+        qkv = np.moveaxis(d.reshape(2, 5, 3, 3, 4), 2, 0)
+        return [np.concatenate(each.transpose(axes)).copy() for each in qkv]
+
+    heads = split(d := program.gemm(program.random(10, 4), program.random(4, 36)))
+    almost = heads[0].copy()
+    almost[4, 3, 2] += 1
+    for operand in (*heads, almost, heads[0][[0, 1, 2, 3, 5, 4]]):
+        program.gemm(operand)
+    assert program.edges() == [(0, target, "A", "within") for target in (1, 2, 3)]
+    with program.inferred as trace:
+        new = program.random(1, *d.shape)
+        for edge, expected in zip(trace.edges, split(new), strict=True):
+            assert carry(trace, edge, new, values := np.zeros_like(expected)) == expected.size
+            assert np.array_equal(values, expected)
+        assert 0 not in sinks(trace)
+
+
+def test_batches_at_uneven_distances_are_followed_as_copies(program):
+    d = program.gemm(program.random(3, 4, 4))
+    program.gemm(program.gemm(d)[1:])
+    for row in program.rows:
+        row["a_address"] = row["d_address"] = 0
+    assert program.edges() == [(0, 1, "A", "copy"), (1, 2, "A", "within")]
+    with program.inferred as trace:
+        new = program.random(3, 4, 4)
+        for edge, expected in zip(trace.edges, (new, new[1:]), strict=True):
+            assert carry(trace, edge, new, values := np.zeros_like(expected)) == expected.size
+            assert np.array_equal(values, expected)
+        assert sinks(trace).tolist() == [1, 2]
+
+
 def test_an_operand_assembled_from_copies_has_an_edge_from_each(program):
     left, right, padding = program.gemm(), program.gemm(), program.random()
     program.gemm(np.ascontiguousarray(np.hstack([left, padding, right.T])))
@@ -363,3 +398,13 @@ def test_an_output_is_a_sink_until_all_of_it_is_consumed(program):
         program.gemm(operand)
     with program.trace() as trace:
         assert sinks(trace).tolist() == [2, 3, *range(4, 10)]
+
+
+@pytest.mark.parametrize(("last", "consumed"), [(slice(8, 12), True), (slice(7, 11), False)])
+def test_copied_blocks_and_blocks_in_place_consume_an_output_together(program, last, consumed):
+    d = program.gemm(b=program.random(4, 12))
+    for operand in (d[:, :4], d[:, 4:8].T.copy(), d[:, last].copy()):
+        program.gemm(operand)
+    assert [how for *_, how in program.edges()] == ["exact", "within", "within"]
+    with program.inferred as trace:
+        assert (0 not in sinks(trace)) == consumed

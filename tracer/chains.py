@@ -1,12 +1,24 @@
 """Chains and sinks: the connected parts of a trace's graph, and the outputs at which they end."""
 
 from collections import defaultdict
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from tracer.footprint import Footprint, footprints, overlap
+from tracer.contents import comparable, read_stored
+from tracer.footprint import ITEM_SIZES, Footprint, footprints, overlap
 from tracer.schema import Array, Copied, Evidence, Input
 from tracer.trace import Trace
+from tracer.views import find_view
+
+
+@dataclass
+class _Parts:
+    """The operands that hold a part of one output."""
+
+    in_place: set[Footprint] = field(default_factory=set)
+    copies: dict[int, tuple[str, int]] = field(default_factory=dict)
+    """For each value, the name and the call of an operand that has it."""
 
 
 def chain_ids(trace: Trace) -> Array:
@@ -40,24 +52,17 @@ def sinks(trace: Trace, exact_only: bool = False) -> Array:
         whole |= edges["evidence"] == Evidence.PROBED
     unread[edges["source"][whole]] = False
 
-    readers: dict[int, set[Footprint]] = defaultdict(set)
+    parts: dict[int, _Parts] = defaultdict(_Parts)
     for operand in Input:
+        name = operand.name.lower()
         group = edges[exact & (edges["operand"] == operand) & unread[edges["source"]]]
-        written = footprints(trace, "d", group["source"])
-        read = footprints(trace, operand.name.lower(), group["target"])
-        same = (written == read).all(axis=1)
-        # A copy that lies within the output and is as large is a rearrangement of all of it.
         copied = group["copied"] != Copied.NO
-        sizes = np.append(trace.values["size"], 0)
-        same |= copied & (sizes[written[:, -1]] == sizes[read[:, -1]])
-        unread[group["source"][same]] = False
-        part = ~same & ~copied
-        for source, row in zip(group["source"][part].tolist(), read[part].tolist(), strict=True):
-            readers[source].add(Footprint(*row))
+        unread[_take_in_place(trace, name, group[~copied], parts)] = False
+        unread[_take_copies(trace, name, group[copied], parts)] = False
 
-    ids = np.array([source for source in readers if unread[source]], np.int64)
+    ids = np.array([source for source in parts if unread[source]], np.int64)
     for source, row in zip(ids.tolist(), footprints(trace, "d", ids).tolist(), strict=True):
-        unread[source] = not _covered(Footprint(*row), readers[source])
+        unread[source] = not _covered(trace, source, Footprint(*row), parts[source])
     return np.flatnonzero(unread)
 
 
@@ -70,11 +75,42 @@ def leaks(trace: Trace) -> Array:
     return np.flatnonzero(leaking[: np.flatnonzero(trace.calls["d_used"]).max(initial=0)])
 
 
-def _covered(output: Footprint, readers: set[Footprint]) -> bool:
-    if sum(reader.size for reader in readers) < output.size:
+def _take_in_place(trace: Trace, name: str, edges: Array, parts: dict[int, _Parts]) -> Array:
+    """The sources that operand `name` is the whole output of. What else it is joins `parts`."""
+    sources, targets = edges["source"], edges["target"]
+    written, read = footprints(trace, "d", sources), footprints(trace, name, targets)
+    whole = (written == read).all(axis=1)
+    partly = ~whole & (written[:, -1] >= 0) & (read[:, -1] >= 0)
+    for source, row in zip(sources[partly].tolist(), read[partly].tolist(), strict=True):
+        parts[source].in_place.add(Footprint(*row))
+    return np.asarray(sources[whole])
+
+
+def _take_copies(trace: Trace, name: str, edges: Array, parts: dict[int, _Parts]) -> Array:
+    """The same for copies that lie within an output. One that is as large rearranges all of it."""
+    edges = edges[comparable(trace, edges["source"], name, edges["target"])]
+    sources, targets, sizes = edges["source"], edges["target"], trace.values["size"]
+    values = trace.calls[f"{name}_value"][targets]
+    whole = sizes[trace.calls["d_value"][sources]] == sizes[values]
+    for source, target, value in np.column_stack((sources, targets, values))[~whole].tolist():
+        parts[source].copies[value] = name, target
+    return np.asarray(sources[whole])
+
+
+def _covered(trace: Trace, source: int, output: Footprint, parts: _Parts) -> bool:
+    """Whether each element of the output of call `source` is in one of the parts."""
+    sizes = trace.values["size"]
+    size, item = sizes.item(trace.calls["d_value"][source]), ITEM_SIZES.item(output.dtype)
+    if sum(each.size for each in parts.in_place) + sum(map(sizes.item, parts.copies)) < size:
         return False
-    shared = [overlap(output, reader) for reader in readers]
-    starts = np.concatenate([part.source for part in shared])
-    stops = starts + np.concatenate([part.length for part in shared])
-    # Ranges leave no gap if, with both ends sorted, none starts after the one before has stopped.
-    return bool(np.all(np.append(np.sort(starts), output.size) <= np.append(0, np.sort(stops))))
+    read = np.zeros(size // item, bool)
+    for reader in parts.in_place:
+        for elements, _ in overlap(output, reader).elements(item):
+            read[elements] = True
+    if parts.copies:
+        # A trace does not store which elements a copy is of, so they are found again.
+        written = read_stored(trace, "d", source)
+        for name, target in parts.copies.values():
+            if view := find_view(read_stored(trace, name, target), written):
+                view.of(read)[...] = True
+    return bool(read.all())

@@ -43,13 +43,16 @@ class Contents:
             stock[held[rows]] = lone or np.isin(index["hash_low"][rows], self._stock_hashes(*form))
         return stock
 
-    def is_distinctive(self, footprint: Footprint) -> bool:
+    def is_distinctive(self, value: int, dtype: int) -> bool:
         """Whether a value holds two different elements that are not zero."""
-        return len(_some_nonzero(self._bits(footprint))) > 1
+        return len(_some_nonzero(self._bits(value, dtype))) > 1
 
     def agree(self, source: Footprint, target: Footprint, shared: Overlap) -> bool:
         """Whether the shared elements are equal, and two different ones of them are not zero."""
-        written, read = self._bits(source), self._bits(target)
+        written, read = (
+            self._bits(source.value, source.dtype),
+            self._bits(target.value, target.dtype),
+        )
         if ((shared.source | shared.target | shared.length) % written.itemsize).any():
             return False
         seen: set[object] = set()
@@ -61,12 +64,12 @@ class Contents:
                 seen |= _some_nonzero(elements)
         return len(seen) > 1
 
-    def _bits(self, footprint: Footprint) -> Array:
-        key = (footprint.value, footprint.dtype)
+    def _bits(self, value: int, dtype: int) -> Array:
+        key = (value, dtype)
         if key in self._cache:
             self._cache.move_to_end(key)
             return self._cache[key]
-        self._cache[key] = bits = read_bits(self._trace, footprint)
+        self._cache[key] = bits = read_bits(self._trace, value, dtype)
         self._cached += bits.nbytes + _ENTRY_BYTES
         # Two stay whatever their size, so that a huge output is not read again for each block.
         while self._cached > _CACHE_BYTES and len(self._cache) > 2:
@@ -74,13 +77,29 @@ class Contents:
         return bits
 
 
-def read_bits(trace: Trace, footprint: Footprint) -> Array:
+def comparable(trace: Trace, sources: Array, name: str, targets: Array) -> Array:
+    """Whether each source's output and its target's operand `name` are captured, in one type."""
+    calls = trace.calls
+    held: Array = (calls["d_value"][sources] >= 0) & (calls[f"{name}_value"][targets] >= 0)
+    held &= calls["d_type"][sources] == calls[f"{name}_type"][targets]
+    return held
+
+
+def read_bits(trace: Trace, value: int, dtype: int) -> Array:
     """A captured value, flat, in a type whose equality is that of the elements' bits."""
-    dtype = DType(footprint.dtype)
-    item = schema.ITEM_SIZES[dtype]
-    count = footprint.size // item
-    flat = Operand(dtype, True, 0, count, 0, footprint.value, 1, 1, count, True, False)
+    item = ITEM_SIZES.item(dtype)
+    count = trace.values["size"].item(value) // item
+    flat = Operand(DType(dtype), True, 0, count, 0, value, 1, 1, count, True, False)
     return trace.stored(flat).reshape(-1).view(f"u{item}" if item <= 8 else f"V{item}")
+
+
+def read_stored(trace: Trace, name: str, call_id: int) -> Array:
+    """`Trace.stored` of one call's operand, without `Trace.call`, which reads every column."""
+    dtype, value = (trace.calls[f"{name}_{field}"].item(call_id) for field in ("type", "value"))
+    members, lines, run = (each.item() for each in stored_shapes(trace, name, np.array([call_id])))
+    return trace.stored(
+        Operand(DType(dtype), True, 0, run, 0, value, members, lines, run, True, False)
+    )
 
 
 def _some_nonzero(bits: Array) -> set[object]:

@@ -7,8 +7,8 @@ from functools import lru_cache
 import numpy as np
 
 from tracer.abi import OPERANDS, DType
-from tracer.contents import Contents
-from tracer.footprint import Footprint, footprints, stored_shapes
+from tracer.contents import Contents, comparable
+from tracer.footprint import stored_shapes
 from tracer.schema import Array, Copied, element_type
 from tracer.trace import Trace
 from tracer.views import SEARCHED, Finder, find_view
@@ -47,11 +47,9 @@ def whole_copies(
         likely = (producer[values] < first_read[values]) & (targets <= rival[values])
         likely &= ~explained[targets, operand]
         sources, targets = producer[values][likely], targets[likely]
-        outputs = footprints(trace, "d", sources)
-        keep = (outputs[:, -2:] == footprints(trace, name, targets)[:, -2:]).all(axis=1)
-        for row in np.flatnonzero(keep):
-            output = Footprint._make(outputs[row].tolist())
-            keep[row] = output.value >= 0 and contents.is_distinctive(output)
+        keep = comparable(trace, sources, name, targets)
+        held = (calls[column][sources[keep]].tolist() for column in ("d_value", "d_type"))
+        keep[keep.copy()] = list(map(contents.is_distinctive, *held))
         yield sources[keep], targets[keep], operand
 
 

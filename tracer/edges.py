@@ -7,14 +7,15 @@ import numpy as np
 
 from tracer import schema
 from tracer.abi import OPERANDS, Backend
-from tracer.contents import Contents, read_bits
+from tracer.contents import Contents, comparable, read_bits, read_stored
 from tracer.copies import rearranged_copies, whole_copies
 from tracer.footprint import Footprint, Overlap, footprints, overlap
 from tracer.schema import Array, Copied, Evidence, Input
 from tracer.shadow import Shadow
 from tracer.table import Table
+from tracer.text import counted
 from tracer.trace import Trace
-from tracer.views import SEARCHED, find_view
+from tracer.views import find_view
 
 _CHUNK = 1024
 """How many calls are turned into Python objects at a time."""
@@ -49,6 +50,14 @@ def edge_keys(edges: Array, calls: int) -> Array:
     return keys
 
 
+def count_edges(edges: Array) -> str:
+    """As in "5 edges (2 exact, 3 address)"."""
+    counts = np.bincount(edges["evidence"], minlength=len(Evidence))
+    order = (Evidence.EXACT, Evidence.PROBED, Evidence.ADDRESS)
+    kinds = ", ".join(f"{counts[kind]:,} {kind.name.lower()}" for kind in order if counts[kind])
+    return counted(len(edges), "edge") + (f" ({kinds})" if kinds else "")
+
+
 def carry(trace: Trace, edge: np.void, output: Array, operand_values: Array) -> int:
     """Moves a replacement for an exact edge's source output into its target operand.
 
@@ -56,6 +65,8 @@ def carry(trace: Trace, edge: np.void, output: Array, operand_values: Array) -> 
     operand has the bits of the recorded output; applying an operand's edges in order of source
     then leaves each element to its last writer. Returns how many elements were overwritten.
     """
+    if edge["copied"]:
+        return _carry_copy(trace, edge, output, operand_values)
 
     def footprint(name: str, call_id: int) -> Footprint:
         return Footprint(*footprints(trace, name, np.array([call_id]))[0].tolist())
@@ -64,16 +75,10 @@ def carry(trace: Trace, edge: np.void, output: Array, operand_values: Array) -> 
     target = footprint(OPERANDS[edge["operand"]], edge["target"])
     if not _comparable(source, target):
         return 0
-    if edge["copied"] > Copied.WHOLE:
-        return (
-            _carry_rearranged(trace, edge, output, operand_values)
-            if source.dtype in SEARCHED
-            else 0
-        )
-    if source == target or (edge["copied"] and source.value == target.value):
+    if source == target:
         operand_values[...] = output.reshape(operand_values.shape)
         return operand_values.size
-    written, read = read_bits(trace, source), read_bits(trace, target)
+    written, read = (read_bits(trace, each.value, each.dtype) for each in (source, target))
     new, flat = output.reshape(-1), operand_values.reshape(-1)
     count = 0
     for from_source, from_target in overlap(source, target).elements(written.itemsize):
@@ -137,15 +142,21 @@ def _copies(trace: Trace, explained: Array, contents: Contents) -> Array:
     return np.asarray(copies[_ordered(trace.calls, copies)])
 
 
-def _carry_rearranged(trace: Trace, edge: np.void, output: Array, operand_values: Array) -> int:
-    written = trace.stored(trace.call(edge["source"]).d)
-    read = trace.stored(getattr(trace.call(edge["target"]), OPERANDS[edge["operand"]]))
+def _carry_copy(trace: Trace, edge: np.void, output: Array, operand_values: Array) -> int:
+    """It needs no footprint, so it also serves a batch whose members lie at uneven distances."""
+    source, name, target = edge["source"], OPERANDS[edge["operand"]], edge["target"]
+    if not comparable(trace, source, name, target):
+        return 0
+    if trace.calls["d_value"][source] == trace.calls[f"{name}_value"][target]:
+        operand_values[...] = output.reshape(operand_values.shape)
+        return operand_values.size
+    written, read = read_stored(trace, "d", source), read_stored(trace, name, target)
     if edge["copied"] == Copied.WITHIN and (view := find_view(read, written)):
         operand_values[...] = view.of(output.reshape(-1)).reshape(operand_values.shape)
         return read.size
     if edge["copied"] == Copied.AROUND and (view := find_view(written, read)):
         flat = operand_values.flatten()
-        view.of(flat)[...] = output.reshape(written.shape)
+        view.of(flat)[...] = output.reshape(view.shape)
         operand_values[...] = flat.reshape(operand_values.shape)
         return written.size
     return 0

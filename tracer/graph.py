@@ -14,6 +14,7 @@ import numpy as np
 from tracer import files
 from tracer.abi import DType
 from tracer.chains import chain_ids, sinks
+from tracer.edges import count_edges
 from tracer.errors import GemmtraceError, unknown
 from tracer.logs.limits import edge_caveat
 from tracer.model import format_shape
@@ -81,11 +82,8 @@ def write_graph(trace: Trace, path: Path) -> None:
 def summary(trace: Trace) -> str:
     """A few lines: what the graph holds, and what its trace could not show."""
     counts = np.bincount(trace.edges["evidence"], minlength=len(Evidence))
-    order = (Evidence.EXACT, Evidence.PROBED, Evidence.ADDRESS)
-    kinds = ", ".join(f"{counts[kind]:,} {kind.name.lower()}" for kind in order if counts[kind])
-    edges = counted(len(trace.edges), "edge") + (f" ({kinds})" if kinds else "")
     chains = counted(int(chain_ids(trace).max(initial=-1)) + 1, "chain")
-    lines = [f"{counted(len(trace), 'call')}, {edges}, {chains}"]
+    lines = [f"{counted(len(trace), 'call')}, {count_edges(trace.edges)}, {chains}"]
     if trace.is_partial:
         whole = counted(trace.original_calls, "call")
         lines.append(f"An extract from {whole}: edges to and from the others are not shown.")

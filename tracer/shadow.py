@@ -47,12 +47,8 @@ class Shadow:
         stops = self._bounds.searchsorted(address + run) + 1
         places = np.ascontiguousarray(table[:, :-1]).view(_PLACE).ravel()
         columns = (first + used // 4, used % 4, places, lines * members == 1, starts, stops)
-        memory, latest, cache, item = (
-            self._writers,
-            self._latest,
-            self._cache,
-            self._writers.itemsize,
-        )
+        memory, latest, cache = self._writers, self._latest, self._cache
+        item = memory.itemsize
         for row, (call, operand, place, dense, start, stop) in enumerate(
             zip(*(column.tolist() for column in columns), strict=True)
         ):

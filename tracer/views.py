@@ -1,7 +1,7 @@
-"""Finds one value within another: as a block, a transpose, or members of a batch."""
+"""Finds one value within another: as a block, a transpose, members of a batch, or heads."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from tracer.abi import DType
-from tracer.schema import Array
+from tracer.schema import Array, element_type
 
 SEARCHED = (DType.FP32, DType.FP64, DType.COMPLEX64, DType.COMPLEX128)
 """Shorter types have too few different numbers for an element to identify a value."""
@@ -20,7 +20,9 @@ _PIECE = 1 << 16
 
 
 class View(NamedTuple):
-    """Where a value of (members, lines, run) elements lies in a flat one."""
+    """Where a value lies in a flat one. Its shape is (members, lines, run), or for a batch that is
+    split into heads, (sequences, heads, lines, run).
+    """
 
     start: int
     strides: tuple[int, ...]
@@ -41,30 +43,61 @@ def find_view(part: Array, whole: Array, places: Iterable[int] | None = None) ->
 
     `places` are those at which `whole` has the first mark of `part`, if they are known.
     """
-    if not (marked := _marked(part)):
+    if part.dtype not in map(element_type, SEARCHED) or not (marked := _marked(part)):
         return None
-    flat, first = whole.reshape(-1), [int(i) for i in np.unravel_index(marked[0], part.shape)]
+    flat, mark = whole.reshape(-1), marked[0]
     if places is None:
-        places = np.flatnonzero(_keys(flat) == _keys(part)[marked[0]])[:_MAX_REPEATS].tolist()
-    _, lines, run = whole.shape
-    steps = dict.fromkeys((1, run, lines * run, *part.shape[1:], part.shape[1] * part.shape[2]))
+        places = np.flatnonzero(_keys(flat) == _keys(part)[mark])[:_MAX_REPEATS].tolist()
+    (_, height, width), (_, lines, run) = part.shape, whole.shape
+    steps = (1, run, lines * run, height, width, height * width)
+    steps_of_heads = (*steps, height * run, width * run)
+    for place in places:
+        if view := _view_through(part, mark, flat, place, steps):
+            return view
+        for heads in _head_counts(part, mark, flat, place, steps_of_heads):
+            split = part.reshape(-1, heads, height, width)
+            if view := _view_through(split, mark, flat, place, steps_of_heads):
+                return view
+    return None
+
+
+def _view_through(
+    part: Array, mark: int, flat: Array, place: int, steps: Sequence[int]
+) -> View | None:
+    """The view of `part`, with strides among `steps`, that has its element `mark` at `place`."""
+    first = [int(i) for i in np.unravel_index(mark, part.shape)]
 
     def holds(view: View, expected: Array) -> bool:
         return view.fits(len(flat)) and view.of(flat).tobytes() == expected.tobytes()
 
-    def strides(place: int, axis: int) -> list[int]:
+    def strides(axis: int) -> list[int]:
         """Those with which the line through the mark along one axis is found."""
         line = part[tuple(slice(None) if i == axis else at for i, at in enumerate(first))]
         if len(line) == 1:
             return [0]
-        at = first[axis]
-        return [s for s in steps if holds(View(place - at * s, (s,), line.shape), line)]
+        views = (View(place - first[axis] * s, (s,), line.shape) for s in dict.fromkeys(steps))
+        return [view.strides[0] for view in views if holds(view, line)]
 
-    for place in places:
-        for chosen in product(*(strides(place, axis) for axis in range(3))):
-            if holds(view := View(place - int(np.dot(first, chosen)), chosen, part.shape), part):
-                return view
+    for chosen in product(*map(strides, range(part.ndim))):
+        if holds(view := View(place - int(np.dot(first, chosen)), chosen, part.shape), part):
+            return view
     return None
+
+
+def _head_counts(
+    part: Array, mark: int, flat: Array, place: int, steps: Sequence[int]
+) -> Iterator[int]:
+    """How many heads a sequence may have: so many members around the mark's lie a step apart."""
+    if (members := len(part)) < 4:
+        return
+    member, element = divmod(mark, part[0].size)
+    line, numbers = _keys(part.reshape(members, -1)[:, element]), np.arange(members)
+    for step in dict.fromkeys(steps):
+        others = numbers[_keys(flat.take(place + step * (numbers - member), mode="clip")) != line]
+        before, after = others[others < member], others[others > member]
+        heads = int(after.min(initial=members) - before.max(initial=-1)) - 1
+        if 1 < heads < members and members % heads == 0:
+            yield heads
 
 
 class Finder:

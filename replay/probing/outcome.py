@@ -9,7 +9,7 @@ import numpy as np
 
 from tracer import terminal
 from tracer.chains import sinks
-from tracer.edges import edge_keys
+from tracer.edges import count_edges, edge_keys
 from tracer.naming import site_labels
 from tracer.schema import Array, Evidence, Input
 from tracer.text import counted
@@ -58,9 +58,8 @@ class Outcome:
         counts, done = self.counts(), int(self.probed.sum())
         how = f"after {counted(self.runs, 're-run')}" if self.runs else "and nothing was run"
         yield f"{done:,} of {counted(len(trace), 'call')} in {trace.path} are probed, {how}."
-        kinds = ", ".join(f"{counts[x]:,} {x}" for x in ("exact", "probed", "address") if counts[x])
         yield (
-            f"{counted(len(self.edges), 'edge')}{f' ({kinds})' * bool(kinds)}: "
+            f"{count_edges(self.edges)}: "
             f"{counts['new']:,} new, and {counts['retired']:,} disproved and removed. "
             f"{counted(len(sinks(trace)), 'sink')}."
         )
