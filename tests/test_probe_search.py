@@ -119,3 +119,11 @@ def test_a_re_run_inherits_the_probed_edges_of_its_recording(calls, tmp_path):
         tmp_path / "probed.h5", [proven, (0, 1, Input.A, Evidence.ADDRESS, 0)]
     )
     assert inherited_edges(rerun, recorded).tolist() == [proven]
+
+
+def test_a_re_run_loses_the_edges_that_a_probe_disproved(calls, tmp_path):
+    recording, _ = calls
+    edges = [(*ends, Input.A, Evidence.EXACT, 0, 1.0) for ends in ((0, 1), (0, 2), (1, 2))]
+    rerun = recording.save(tmp_path / "rerun.h5", edges)
+    recorded = recording.save(tmp_path / "probed.h5", edges[:1], np.array([True, False, True]))
+    assert inherited_edges(rerun, recorded).tolist() == [edges[0], edges[2]]
