@@ -155,10 +155,14 @@ def test_a_program_that_does_not_repeat_is_refused(work, program):
     assert recorded.path.read_bytes() == before
 
 
-def test_a_slow_control_run_is_not_called_unrepeatable(work, program):
+def test_a_slow_or_failing_control_run_is_not_called_unrepeatable(work, program):
     work.trace(program, "chain")
     said = work.refuse("replay", "probe", "--timeout", 0.05, "--", "sleep", 5)
     assert "in a control run, the program ran out of time (0.05 s)" in said
+    assert "unseeded" not in said
+    said = work.refuse("replay", "probe", "--", "sh", "-c", "echo no input file >&2; exit 4")
+    assert "in a control run, the program exited with status 4\n" in said
+    assert said.endswith(" no input file\n")
     assert "unseeded" not in said
 
 

@@ -20,15 +20,21 @@ from tracer.trace import Trace
 
 _ROUNDING = 1e-3
 """A change under this is taken for another order of summation."""
-_TIMED_OUT = "the program ran out of time"
 _ONE_THREAD = "record it with one thread (OMP_NUM_THREADS=1)"
+
+
+class _Problem(NamedTuple):
+    """Why a run's calls are not the recorded ones."""
+
+    what: str
+    details: str = ""
+    ended_early: bool = False
 
 
 class _Run(NamedTuple):
     sizes: dict[int, float]
     reading: Reading
-    problem: str
-    details: str
+    problem: _Problem | None
     wall_ns: int
 
 
@@ -44,14 +50,15 @@ class Trials:
 
     def control(self) -> int:
         """Refuses a program that does not repeat its recording. Returns the run's nanoseconds."""
-        _, reading, problem, details, wall_ns = self._run((), STRONG)
+        _, reading, problem, wall_ns = self._run((), STRONG)
         if reading.changes.any():
             self._refuse(reading.changes, "though nothing was perturbed")
-        if problem == _TIMED_OUT:
-            raise GemmtraceError(f"in a control run, {problem}{details}")
+        if problem and problem.ended_early:
+            raise GemmtraceError(f"in a control run, {problem.what}{problem.details}")
         if problem:
             raise GemmtraceError(
-                f"the program is not repeatable: with nothing perturbed, {problem}{details}\n"
+                "the program is not repeatable: with nothing perturbed, "
+                f"{problem.what}{problem.details}\n"
                 + _advice(self._reference, "the trace is stale, or the program unseeded")
             )
         return wall_ns
@@ -63,9 +70,9 @@ class Trials:
         return self._perturbed(group, DRASTIC)
 
     def _perturbed(self, group: Sequence[int], strength: float) -> Seen | str:
-        sizes, reading, problem, _, _ = self._run(group, strength)
+        sizes, reading, problem, _ = self._run(group, strength)
         if problem:
-            return f"when it was perturbed, {problem}"
+            return f"when it was perturbed, {problem.what}"
         # A twin's change is also laid to the twins before it.
         early = reading.changes * ~self.board.anonymous[:, None]
         if (early := early[: min(group) + 1]).any():
@@ -83,29 +90,29 @@ class Trials:
         self.runs += 1
         with self._rerunner.run("probe", None, Capture.META, variables=self.board.variables) as run:
             reading = self.board.read()
-            problem, details = self._problem(run, reading)
+            problem = self._problem(run, reading)
             failed = run.trace.run.exit_status != self._reference.run.exit_status
             self.late_failures += bool(group and failed and not problem and strength < DRASTIC)
             wall_ns = run.trace.run.wall_ns
         shutil.rmtree(self._rerunner.folder / "probe")
-        return _Run(sizes, reading, problem, details, wall_ns)
+        return _Run(sizes, reading, problem, wall_ns)
 
-    def _problem(self, run: Rerun, reading: Reading) -> tuple[str, str]:
-        """Why the run's calls are not the recorded ones, if they are not; and more on that."""
+    def _problem(self, run: Rerun, reading: Reading) -> _Problem | None:
         status = run.trace.run.exit_status
         if run.timed_out:
-            return _TIMED_OUT, f" ({self._rerunner.timeout:.3g} s): see --timeout"
+            details = f" ({self._rerunner.timeout:.3g} s): see --timeout"
+            return _Problem("the program ran out of time", details, ended_early=True)
         matching = match(run.trace, self._reference)
         if matching.difference and status != self._reference.run.exit_status:
-            return f"the program {describe_status(status)}", run.stderr
+            return _Problem(f"the program {describe_status(status)}", run.stderr, ended_early=True)
         if matching.difference:
-            return "the program took another path", f": {matching.difference}"
+            return _Problem("the program took another path", f": {matching.difference}")
         newly_shared = matching.unsure & ~self.board.shared[matching.places]
         if newly_shared.any() or (reading.strays and self.board.shared.any()):
-            return "calls of several threads or processes could not be told apart", ""
+            return _Problem("calls of several threads or processes could not be told apart")
         if reading.strays or not reading.made.all():
-            return "a call could not be pinned", run.stderr
-        return "", ""
+            return _Problem("a call could not be pinned", run.stderr)
+        return None
 
     def _refuse(self, changes: Array, although: str) -> NoReturn:
         call_id, operand = np.argwhere(changes)[0].tolist()
