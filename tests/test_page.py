@@ -147,6 +147,17 @@ def test_lighting_follows_calls_and_not_folded_sites(viewer, show, tmp_path):
     assert "not captured" in viewer.text(".operands")
 
 
+def test_boxes_that_shortening_makes_alike_show_their_sites(viewer, show, tmp_path):
+    recording, x = Recording(), np.ones((2, 2), np.float32)
+    for middle in "ab":
+        recording.gemm(x, x, source=f"{'x' * 20}{middle}{'x' * 20}.c:8")
+    trace = recording.save(tmp_path / "trace.h5")
+    show(trace)
+    assert [re.search(r"site (\w+)", box)[1] for box in viewer.boxes()] == [
+        site.id for site in trace.sites
+    ]
+
+
 def test_markup_stays_text_and_the_policy_stops_other_scripts(viewer, show, tmp_path):
     file = MARKUP.replace("/", "") + ".py"
     options = {"files": [f"{MARKUP}/{file}"], "argv": ("prog", MARKUP), "labels": [MARKUP]}

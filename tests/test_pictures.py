@@ -9,8 +9,8 @@ import pytest
 
 from tests.synthetic import Recording
 from tracer import schema
-from tracer.model import Command, Frame, Run
-from tracer.pictures.captions import SourceLines
+from tracer.model import Command, Frame, Run, Site
+from tracer.pictures.captions import SourceLines, places
 from tracer.pictures.implied import implied
 from tracer.pictures.packing import rounded
 from tracer.pictures.ranges import value_ranges
@@ -65,6 +65,17 @@ def test_implied_edges_hide_no_dependency(seed, monkeypatch):
     found = implied(edges)
     assert found.any() and not (found & ~expected).any()
     assert short or np.array_equal(found, expected)
+
+
+def test_no_two_sites_have_one_place():
+    def own(line, offset):
+        return Frame("main", "prog.c", line, "prog", offset, own=True)
+
+    helper = Frame("times", "helper.c", 3, "prog", 9, own=True)
+    stacks = [(own(8, 1),), (own(8, 2),), (own(9, 3),), (helper, own(9, 4)), (helper, own(10, 5))]
+    sites = [Site(f"{i:012x}", stack) for i, stack in enumerate(stacks)]
+    alike = [f"prog.c:{line} site {site.id}" for line, site in zip("8899", sites, strict=False)]
+    assert places(sites) == [*alike, "prog.c:10"]
 
 
 def test_source_is_quoted_only_where_it_is_surely_what_ran(tmp_path):

@@ -34,9 +34,17 @@ def telling_frames(sites: Sequence[Site]) -> list[Frame | None]:
 
 
 def places(sites: Sequence[Site]) -> list[str]:
-    """A short name for each site: its telling frame, or else the name that `tracer show` gives."""
+    """A short name for each site: its telling frame, or else the name that `tracer show` gives.
+
+    Frames that read alike, as two calls on one line of C do, are followed by the site's id.
+    """
     named = zip(telling_frames(sites), site_labels(sites), strict=True)
-    return [str(frame) if frame else label for frame, label in named]
+    names = [str(frame) if frame else label for frame, label in named]
+    uses = Counter(names)
+    return [
+        name if uses[name] == 1 else f"{name} site {site.id}"
+        for name, site in zip(names, sites, strict=True)
+    ]
 
 
 class SourceLines:

@@ -3,8 +3,26 @@
 const PAD = 11;
 const ROW = 16;
 const TITLE_LIMIT = 36;
+const SUBTITLE_LIMIT = 29;
 /** Wide characters, as of Chinese, take two cells. */
 const textWidth = (text, size) => 0.605 * size * text.replace(/[^\0-\u2e7f]/gu, "..").length;
+
+/** Gives each site the `caption` of its box. Where shortening makes two alike, they show their ids. */
+function captionSites(sites) {
+  const uses = new Map();
+  for (const site of sites) {
+    const [title, subtitle] = site.code
+      ? [codeText(site.code, TITLE_LIMIT), site.place]
+      : [shorten(site.source, TITLE_LIMIT), site.via];
+    site.caption = [title, shorten(subtitle, SUBTITLE_LIMIT)];
+    const key = site.caption.join("\n");
+    if (!uses.has(key)) uses.set(key, []);
+    uses.get(key).push(site);
+  }
+  for (const alike of uses.values()) {
+    if (alike.length > 1) alike.forEach((site) => (site.caption[1] = `site ${site.id}`));
+  }
+}
 
 /** Gives a box its `rows`, each a left and a right text, and its `width` and `height`. */
 function measureBox(run, box, paint) {
@@ -35,16 +53,11 @@ function boxRows(run, { kind, site, calls }, paint) {
       [figure, ""],
     ];
   }
-  const [title, subtitle] = site.code
-    ? [codeText(site.code, TITLE_LIMIT), site.place]
-    : [shorten(site.source, TITLE_LIMIT), site.via];
+  const [title, subtitle] = site.caption;
   const share = run.totalTime ? percentText(site.time / run.totalTime) : "";
   return [
     [title, ""],
-    [
-      shorten(subtitle, 29),
-      calls.length > 1 ? `${counted(calls.length, "call")} ⊞` : `#${calls[0]}`,
-    ],
+    [subtitle, calls.length > 1 ? `${counted(calls.length, "call")} ⊞` : `#${calls[0]}`],
     errors ? [errors.local, errors.total] : [listed(shapesOf(run, site)), share],
   ];
 }

@@ -52,8 +52,8 @@ function drawDetails(run, { selection, lit, open }, actions) {
         .map(([term, value]) => [html("dt", {}, term), html("dd", {}, value)]),
     ),
     operandTable(run, calls),
-    neighbours(run, lit, calls, "Fed by", "target", "source", actions),
-    neighbours(run, lit, calls, "Feeds", "source", "target", actions),
+    neighbourTable(run, lit, calls, "Fed by", "target", "source", actions),
+    neighbourTable(run, lit, calls, "Feeds", "source", "target", actions),
     stack(run, site),
   );
 }
@@ -165,7 +165,7 @@ function timeText(run, calls) {
 }
 
 /** The edges whose `near` end is selected, by the call at their `far` end, or for a site by its site. */
-function neighbours(run, lit, calls, heading, near, far, actions) {
+function neighbourTable(run, lit, calls, heading, near, far, actions) {
   const { edges } = run;
   const groups = new Map();
   edges[near].forEach((end, edge) => {

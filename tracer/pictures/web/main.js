@@ -5,6 +5,7 @@ const callSelection = (run, call) => ({ site: siteOf(run, call), calls: [call], 
 class Page {
   constructor(run) {
     this.run = run;
+    captionSites(run.ranked);
     /** `open` holds site indices, and `first` is where among their calls the boxes begin. */
     this.state = {
       open: new Set(),
