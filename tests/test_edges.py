@@ -2,19 +2,45 @@
 
 import numpy as np
 import pytest
+import xxhash
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from numpy.lib.stride_tricks import as_strided
 
 from tests.synthetic import Recording
+from tracer import schema
 from tracer.abi import Backend, DType, State
 from tracer.chains import chain_ids, sinks
+from tracer.contents import read_stored
 from tracer.edges import carry, infer_edges
 from tracer.schema import Copied, Evidence, Input
+from tracer.table import Table
 from tracer.trace import Trace
 from tracer.writer import write_edges
 
 COPIES = {Copied.WHOLE: "copy", Copied.WITHIN: "within", Copied.AROUND: "around"}
+
+
+class InMemory(Trace):
+    """What inference reads of a trace. Writing and opening a file would be most of a test's time."""
+
+    def __init__(self, recording):
+        rows = np.array(recording.rows, schema.CALL)
+        self.calls = Table(schema.CALL, len(rows), lambda name: rows[name].copy())
+        self.blobs = list(recording.blobs)
+        self.values = np.zeros(len(self.blobs), schema.VALUE)
+        self.values["size"] = [len(blob) for blob in self.blobs]
+        self.values["hash_low"] = [xxhash.xxh3_128_intdigest(x) % (1 << 64) for x in self.blobs]
+
+    def close(self):
+        pass
+
+    def value_bytes(self, rows):
+        return (np.frombuffer(self.blobs[row], np.uint8).copy() for row in rows)
+
+    def stored(self, x):
+        (data,) = self.value_bytes([x.value])
+        return data.view(schema.element_type(x.dtype)).reshape(x.members, x.lines, x.run)
 
 
 class Program(Recording):
@@ -40,9 +66,11 @@ class Program(Recording):
         write_edges(path, edges)
         return Trace(path)
 
-    def edges(self):
+    def edges(self, from_file=False):
         """The inferred edges, which `self.inferred` then holds with their trace."""
-        self.inferred = self.trace()
+        self.inferred = self.trace() if from_file else InMemory(self)
+        if not from_file:
+            self.inferred.edges = infer_edges(self.inferred)
         return [
             (source, target, Input(x).name, COPIES.get(copied, Evidence(how).name.lower()))
             for source, target, x, how, copied, _ in self.inferred.edges.tolist()
@@ -83,7 +111,7 @@ def blocked_lu(program, blocks, size=4):
 
 def test_newton_schulz(program):
     newton_schulz(program, 2)
-    assert program.edges() == [
+    assert program.edges(from_file=True) == [
         (0, 1, "B", "exact"),
         (1, 2, "B", "exact"),
         (1, 3, "A", "exact"),
@@ -96,7 +124,7 @@ def test_blocked_lu(program, monkeypatch):
     monkeypatch.setattr("tracer.edges._CHUNK", 7)
     monkeypatch.setattr("tracer.shadow._BUDGET", 100)
     truth = blocked_lu(program, 6)
-    assert set(program.edges()) == truth
+    assert set(program.edges(from_file=True)) == truth
 
 
 @st.composite
@@ -262,7 +290,7 @@ def test_a_copy_of_a_part_is_exact_and_carries_error(program, part, dtype):
     program.gemm(part(d).copy())
     assert program.edges() == [(0, 1, "A", "within")]
     with program.inferred as trace:
-        new, values = program.random(3, 4, 6), np.zeros_like(trace.stored(trace.call(1).a))
+        new, values = program.random(3, 4, 6), np.zeros_like(read_stored(trace, "a", 1))
         assert carry(trace, trace.edges[0], new, values) == part(d).size
         assert np.array_equal(values.ravel(), part(new).ravel())
         assert (0 in sinks(trace)) == (part(d).size < d.size)
@@ -306,7 +334,7 @@ def test_batches_at_uneven_distances_are_followed_as_copies(program):
 def test_an_operand_assembled_from_copies_has_an_edge_from_each(program):
     left, right, padding = program.gemm(), program.gemm(), program.random()
     program.gemm(np.ascontiguousarray(np.hstack([left, padding, right.T])))
-    assert program.edges() == [(0, 2, "A", "around"), (1, 2, "A", "around")]
+    assert program.edges(from_file=True) == [(0, 2, "A", "around"), (1, 2, "A", "around")]
     with program.inferred as trace:
         new, values = program.random(1, 4, 4), trace.stored(trace.call(2).a)
         assert carry(trace, trace.edges[1], new, values) == 16
@@ -373,7 +401,7 @@ def test_invalid_calls_and_unknown_types(program):
         program.rows[1][f"{name}_value"] = -1
     program.gemm(d)
     program.rows[2]["a_type"], program.rows[2]["a_value"] = DType.UNKNOWN, -1
-    assert program.edges() == [(0, 2, "A", "address")]
+    assert program.edges(from_file=True) == [(0, 2, "A", "address")]
     with program.inferred as trace:
         assert sinks(trace).tolist() == [0, 2]
 

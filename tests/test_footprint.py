@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.synthetic import Recording
+from tests.test_edges import InMemory
 from tracer.abi import DType
 from tracer.footprint import Footprint, footprints, overlap
 
@@ -43,13 +44,12 @@ def test_overlap_pairs_each_shared_byte_once(source, target):
     assert sorted(paired) == np.flatnonzero(np.isin(read, written)).tolist()
 
 
-def first_operand(tmp_path, a, **columns):
+def first_operand(a, **columns):
     recording = Recording(values=False)
     recording.gemm(a, np.ones((a.shape[-1], 2), a.dtype))
     for name, value in columns.items():
         recording.rows[0][name] = value
-    with recording.save(tmp_path / "t.h5") as trace:
-        return Footprint(*footprints(trace, "a", np.array([0]))[0].tolist())
+    return Footprint(*footprints(InMemory(recording), "a", np.array([0]))[0].tolist())
 
 
 @pytest.mark.parametrize(
@@ -63,19 +63,19 @@ def first_operand(tmp_path, a, **columns):
         lambda x: x.transpose(1, 0, 2),
     ],
 )
-def test_a_footprint_covers_the_bytes_of_its_view(tmp_path, view):
+def test_a_footprint_covers_the_bytes_of_its_view(view):
     array = np.arange(60, dtype=np.float32).reshape(3, 4, 5)
-    footprint = first_operand(tmp_path, view(array))
+    footprint = first_operand(view(array))
     elements = (addresses(footprint)[::4] - array.ctypes.data) // 4
     assert sorted(elements) == sorted(view(array).ravel())
 
 
-def test_a_dense_batch_is_one_run(tmp_path):
-    footprint = first_operand(tmp_path, np.ones((3, 4, 5), np.float32))
+def test_a_dense_batch_is_one_run():
+    footprint = first_operand(np.ones((3, 4, 5), np.float32))
     assert footprint[1:6] == (240, 1, 0, 1, 0)
 
 
-def test_too_many_runs_become_their_bounding_range(tmp_path):
+def test_too_many_runs_become_their_bounding_range():
     a = np.ones((2, 4, 8), np.float32)[:, :, :4]
-    footprint = first_operand(tmp_path, a, batch=10**8)
+    footprint = first_operand(a, batch=10**8)
     assert footprint[:3] == (a.ctypes.data, 128 * 10**8 - 16, 1)

@@ -27,10 +27,14 @@ def program(tmp_path):
     return Program(tmp_path)
 
 
-def written(program, suffix):
-    path = program.folder / f"graph{suffix}"
-    with program.trace() as trace:
-        write_graph(trace, path)
+@pytest.fixture(scope="module")
+def empty(tmp_path_factory):
+    with Program(tmp_path_factory.mktemp("empty")).trace() as trace:
+        yield trace
+
+
+def written(trace, suffix):
+    write_graph(trace, path := trace.path.with_suffix(suffix))
     return path
 
 
@@ -40,13 +44,13 @@ def texts(svg):
 
 def test_json_and_graphml_load_back(program):
     newton_schulz(program, 2)
-    document = json.loads(written(program, ".json").read_text())
+    trace = program.trace()
+    document = json.loads(written(trace, ".json").read_text())
     first = {"source": 0, "target": 1, "operand": "B", "evidence": "exact"}
     assert first.items() <= document["edges"][0].items()
-    with program.trace() as trace:
-        graph = build_graph(trace)
+    graph = build_graph(trace)
     assert nx.utils.graphs_equal(nx.node_link_graph(document, edges="edges"), graph)
-    loaded = nx.read_graphml(written(program, ".graphml"), node_type=int)
+    loaded = nx.read_graphml(written(trace, ".graphml"), node_type=int)
     assert dict(loaded.nodes) == dict(graph.nodes)
     assert sorted(loaded.edges(data="operand")) == sorted(graph.edges(data="operand"))
     assert {"source": "inverse.py:9", "chain": 0, "sink": True}.items() <= graph.nodes[3].items()
@@ -76,35 +80,36 @@ def test_gains_and_probed_calls_are_exported_and_unknowns_are_not_numbers(progra
 
 
 @pytest.mark.parametrize("suffix", [".json", ".graphml", ".dot", ".svg", ".html"])
-def test_an_empty_trace_has_every_format(program, suffix):
-    assert written(program, suffix).stat().st_size
+def test_an_empty_trace_has_every_format(empty, suffix):
+    assert written(empty, suffix).stat().st_size
 
 
-def test_an_unknown_suffix_lists_the_formats(program):
+def test_an_unknown_suffix_lists_the_formats(empty):
     with pytest.raises(GemmtraceError, match=r"'\.png'.*\.html, \.svg, \.dot, \.graphml, \.json"):
-        written(program, ".png")
+        written(empty, ".png")
 
 
 def test_markup_in_a_path_stays_text(program):
     program.gemm(source='<script>"\\N&lt;\x01$rows.py:3')
+    trace = program.trace()
     shown = '<script>"\\N&lt;\\x01$rows.py:3'
-    assert shown in texts(written(program, ".svg").read_text())
-    assert nx.read_graphml(written(program, ".graphml")).nodes["0"]["source"] == shown
-    command = [tool("dot"), "-Tsvg", written(program, ".dot")]
+    assert shown in texts(written(trace, ".svg").read_text())
+    assert nx.read_graphml(written(trace, ".graphml")).nodes["0"]["source"] == shown
+    command = [tool("dot"), "-Tsvg", written(trace, ".dot")]
     assert shown in texts(subprocess.check_output(command))
 
 
 def test_a_small_trace_shows_calls_and_a_loop_is_folded(program):
     newton_schulz(program, 2)
-    assert "call 3 · 25.0%" in texts(written(program, ".svg").read_text())
+    assert "call 3 · 25.0%" in texts(written(program.trace(), ".svg").read_text())
     newton_schulz(program, 20)
-    assert texts(written(program, ".svg").read_text()).count("22 calls · 50.0%") == 2
+    assert texts(written(program.trace(), ".svg").read_text()).count("22 calls · 50.0%") == 2
 
 
 def test_past_the_limit_the_slowest_sites_are_drawn(program):
     for line in range(MAX_BOXES + 5):
         program.gemm(source=f"big.py:{line}", duration_ns=line)
-    shown = texts(written(program, ".svg").read_text())
+    shown = texts(written(program.trace(), ".svg").read_text())
     assert "big.py:5" in shown and "big.py:4" not in shown
     assert any(f"Only the {MAX_BOXES} sites" in text for text in shown)
 
