@@ -22,7 +22,7 @@ COPIES = {Copied.WHOLE: "copy", Copied.WITHIN: "within", Copied.AROUND: "around"
 
 
 class InMemory(Trace):
-    """What inference reads of a trace. Writing and opening a file would be most of a test's time."""
+    """What inference reads of a trace. Writing and opening a file is most of a test's time."""
 
     def __init__(self, recording):
         rows = np.array(recording.rows, schema.CALL)
