@@ -61,7 +61,10 @@ class Vendor:
     lt: Lt
 
 
-OPTIONAL = frozenset({"get_math_mode", "set_math_mode", "is_size_query", "exchange_capture_mode"})
+OPTIONAL = frozenset(
+    {"get_math_mode", "set_math_mode", "is_size_query", "exchange_capture_mode"}
+    | {"stream_id", "capture_info", "launch_with"}
+)
 """Functions that older releases lack."""
 
 _ROCBLAS_TYPES = {
@@ -197,6 +200,7 @@ CUDA = Vendor(
     device={
         "get_device": "cuCtxGetDevice",
         "context_id": "cuCtxGetId",
+        "stream_id": "cuStreamGetId",
         "allocate": "cuMemAlloc_v2",
         "release": "cuMemFree_v2",
         "copy_to_host": "cuMemcpyDtoHAsync_v2",
@@ -204,6 +208,7 @@ CUDA = Vendor(
         "fill": "cuMemsetD32Async",
         "synchronize": "cuStreamSynchronize",
         "is_capturing": "cuStreamIsCapturing",
+        "capture_info": "cuStreamGetCaptureInfo_v2",
         "exchange_capture_mode": "cuThreadExchangeStreamCaptureMode",
         "event_create": "cuEventCreate",
         "event_record": "cuEventRecord",
@@ -213,6 +218,7 @@ CUDA = Vendor(
         "module_function": "cuModuleGetFunction",
         "function_attribute": "cuFuncSetAttribute",
         "launch": "cuLaunchKernel",
+        "launch_with": "cuLaunchKernelEx",
     },
     blas_libraries=("libcublas.so.13", "libcublas.so.12"),
     ops=(0, 1, 2),

@@ -134,7 +134,7 @@ static gt_reason run(const gt_job *job, gt_context *context) {
     if (!scratch) return GT_REASON_NO_MEMORY;
     l = lay_out(job, context, scratch);
     gt_reason reason = refine(&l, scratch);
-    gt_scratch_return(context, stream);
+    gt_scratch_return(context);
     return reason;
 }
 

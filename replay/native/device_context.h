@@ -19,7 +19,7 @@ typedef struct {
     void *kernels[GT_KERNELS];
     gt_hopper *hopper;  // null without the fused kernels
     void *cdna[2][2];   // AMD's, by the slices of A and of B
-    gt_scratch *scratch, *graph_scratch;
+    gt_scratch *scratch, *graph_scratch, *borrowed;
     size_t scratch_bytes, scratch_cap;
     const gt_blas *blas;  // for calls to an Lt library
     bool sought_blas;

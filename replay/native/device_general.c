@@ -101,6 +101,6 @@ gt_reason gt_device_general(const gt_job *job, gt_context *context) {
     if (!scratch) return GT_REASON_NO_MEMORY;
     l = lay_out(job, context, &g, scratch);
     gt_reason reason = run(&l, scratch);
-    gt_scratch_return(context, stream);
+    gt_scratch_return(context);
     return reason;
 }

@@ -38,7 +38,7 @@ static bool find_handle(summing *s, gt_context *context) {
     if (!context->sought_blas) context->blas = gt_device_blas_for(call);
     context->sought_blas = true;
     s->blas = context->blas;
-    return s->blas && (s->handle = gt_scratch_handle(context, call->queue.stream));
+    return s->blas && (s->handle = gt_scratch_handle(context));
 }
 
 static gt_factor slice_from(gt_slices x, gt_format format, int slice, int64_t first_k) {

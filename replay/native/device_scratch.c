@@ -6,8 +6,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+// A stream's handle does not tell it from all others. That of the per-thread default stream names
+// another in each thread, and a new stream may get the handle of one whose work is still running.
+typedef struct {
+    void *stream;
+    unsigned long long id;
+} owner;
+
 struct gt_scratch {
-    uintptr_t owner;  // the stream that used it last
+    owner user;  // the last one
     uint64_t capture;
     char *memory;
     size_t size;
@@ -33,23 +40,33 @@ size_t gt_scratch_cap(void) {
     return usual;
 }
 
-// The handle of the per-thread default stream names another stream in each thread.
-static uintptr_t owner_of(void *stream) {
-    enum { PER_THREAD = 2 };
-    return (uintptr_t)stream == PER_THREAD ? (uintptr_t)pthread_self() : (uintptr_t)stream;
+// Not pthread_self, whose values come back as soon as a thread has been joined.
+static unsigned long long thread_number(void) {
+    static _Atomic unsigned long long threads;
+    static __thread unsigned long long number;
+    return number ? number : (number = ++threads);
 }
 
-static gt_scratch *owned_by(const gt_context *context, void *stream) {
-    gt_scratch *s = context->scratch;
-    while (s && s->owner != owner_of(stream)) s = s->next;
-    return s;
+static owner owner_of(const gt_gpu *gpu, void *stream, bool capturing) {
+    enum { PER_THREAD = 2 };
+    owner found = {stream, (uintptr_t)stream == PER_THREAD ? thread_number() : 0};
+    // A capture has an id of its own, and may forbid the question.
+    if ((uintptr_t)stream > PER_THREAD && !capturing && gpu->stream_id)
+        gpu->stream_id(stream, &found.id);
+    return found;
+}
+
+static bool is_owned_by(const gt_scratch *s, owner user) {
+    return s->user.stream == user.stream && s->user.id == user.id;
 }
 
 // A stream with no scratch takes over an idle one, so short-lived streams do not pile them up.
 static gt_scratch *scratch_for(gt_context *context, void *stream) {
     enum { NO_TIMING = 2 };
     const gt_gpu *gpu = context->gpu;
-    gt_scratch *s = owned_by(context, stream);
+    owner user = owner_of(gpu, stream, false);
+    gt_scratch *s = context->scratch;
+    while (s && !is_owned_by(s, user)) s = s->next;
     if (s) return s;
     for (s = context->scratch; s && !(s->marked && gt_gpu_wait(gpu, s->done, 0));) s = s->next;
     if (!s) {
@@ -61,7 +78,7 @@ static gt_scratch *scratch_for(gt_context *context, void *stream) {
         s->next = context->scratch;
         context->scratch = s;
     }
-    s->owner = owner_of(stream);
+    s->user = user;
     return s;
 }
 
@@ -79,32 +96,34 @@ static bool grow(gt_context *context, gt_scratch *s, void *stream, size_t bytes)
 }
 
 char *gt_scratch_borrow(gt_context *context, void *stream, size_t bytes) {
-    gt_scratch *s = scratch_for(context, stream);
+    gt_scratch *s = context->borrowed = scratch_for(context, stream);
     return s && (s->size >= bytes || grow(context, s, stream, bytes)) ? s->memory : NULL;
 }
 
-void *gt_scratch_handle(gt_context *context, void *stream) {
-    gt_scratch *s = owned_by(context, stream);
+void *gt_scratch_handle(gt_context *context) {
+    gt_scratch *s = context->borrowed;
     if (!s->handle && context->blas->create_handle(&s->handle)) s->handle = NULL;
-    return s->handle && !context->blas->set_stream(s->handle, stream) ? s->handle : NULL;
+    return s->handle && !context->blas->set_stream(s->handle, s->user.stream) ? s->handle : NULL;
 }
 
 // An event keeps the next kernel from starting early. The null stream lasts as long as the
 // context, so it keeps its scratch and needs none.
-void gt_scratch_return(gt_context *context, void *stream) {
-    gt_scratch *s = owned_by(context, stream);
+void gt_scratch_return(gt_context *context) {
+    gt_scratch *s = context->borrowed;
+    void *stream = s->user.stream;
     s->marked = stream && gt_gpu_ok(context->gpu, context->gpu->event_record(s->done, stream));
 }
 
 char *gt_scratch_for_graph(gt_context *context, void *stream, uint64_t capture, size_t bytes) {
+    owner user = owner_of(context->gpu, stream, true);
     gt_scratch *s = context->graph_scratch;
-    while (s && (s->capture != capture || s->owner != owner_of(stream))) s = s->next;
+    while (s && (s->capture != capture || !is_owned_by(s, user))) s = s->next;
     if (s && s->size >= bytes) return s->memory;
     if (!(s = calloc(1, sizeof *s)) || !grow(context, s, stream, bytes)) {
         free(s);
         return NULL;
     }
-    s->owner = owner_of(stream);
+    s->user = user;
     s->capture = capture;
     s->next = context->graph_scratch;
     context->graph_scratch = s;
@@ -114,7 +133,7 @@ char *gt_scratch_for_graph(gt_context *context, void *stream, uint64_t capture, 
 bool gt_scratch_wait(gt_context *context, int64_t deadline_ns) {
     const gt_gpu *gpu = context->gpu;
     for (gt_scratch *s = context->scratch; s; s = s->next) {
-        if (!s->owner && !gt_gpu_ok(gpu, gpu->event_record(s->done, NULL))) return false;
+        if (!s->user.stream && !gt_gpu_ok(gpu, gpu->event_record(s->done, NULL))) return false;
         if (!gt_gpu_wait(gpu, s->done, deadline_ns)) return false;
     }
     return true;

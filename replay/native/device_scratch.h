@@ -10,12 +10,12 @@ size_t gt_scratch_cap(void);
 // context would then hold more than its cap.
 char *gt_scratch_borrow(gt_context *context, void *stream, size_t bytes);
 
-// A handle of `blas` that is set to the stream, or null. It goes with the borrowed scratch, as a
+// A handle of `blas` that is set to that stream, or null. It goes with the borrowed scratch, as a
 // handle has a workspace that two streams must not share.
-void *gt_scratch_handle(gt_context *context, void *stream);
+void *gt_scratch_handle(gt_context *context);
 
 // Marks the end of the work that was queued on it.
-void gt_scratch_return(gt_context *context, void *stream);
+void gt_scratch_return(gt_context *context);
 
 // Memory for a call that is being captured. The graph may run at any time, beside any other work,
 // so only the calls of this stream and capture share it, and it is never returned.

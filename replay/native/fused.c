@@ -1,6 +1,5 @@
 #include "fused.h"
 
-#include <dlfcn.h>
 #include <stdlib.h>
 
 #include "device_library.h"
@@ -22,8 +21,6 @@ typedef struct {
 enum { SPLIT, REPAIR, PRODUCTS, KERNELS = PRODUCTS + 4 };
 
 struct gt_hopper {
-    int (*launch)(const configuration *, void *function, void **parameters, void **extra);
-    int (*capture_info)(void *stream, int *status, uint64_t *id, void *, void *, void *);
     void *kernels[KERNELS];
 };
 
@@ -33,9 +30,7 @@ gt_hopper *gt_hopper_load(const gt_gpu *gpu, void *module) {
                                                "gt_fused_21",     "gt_fused_22"};
     enum { MAX_DYNAMIC_SHARED_BYTES = 8 };
     gt_hopper *hopper = calloc(1, sizeof *hopper);
-    void *driver = dlopen(gpu->vendor->runtime, RTLD_LAZY | RTLD_NOLOAD);
-    bool ok = hopper && driver && (hopper->launch = dlsym(driver, "cuLaunchKernelEx")) &&
-              (hopper->capture_info = dlsym(driver, "cuStreamGetCaptureInfo_v2"));
+    bool ok = hopper && gpu->launch_with && gpu->capture_info;
     for (int i = 0; ok && i < KERNELS; i++) {
         ok = !gpu->module_function(&hopper->kernels[i], module, names[i]) &&
              (i < PRODUCTS || !gpu->function_attribute(hopper->kernels[i], MAX_DYNAMIC_SHARED_BYTES,
@@ -137,7 +132,7 @@ static bool launch(const gt_hopper *hopper, int kernel, grid g, const gt_queue *
         attributes[c.attribute_count++] = (attribute){CLUSTER_DIMENSION, {g.cluster, 1, 1}};
     // In a graph this would make a kind of edge that some of CUDA's queries refuse.
     if (!queue->capturing) attributes[c.attribute_count++] = (attribute){MAY_START_EARLY, {true}};
-    return !hopper->launch(&c, hopper->kernels[kernel], (void *[]){arguments}, NULL);
+    return !queue->gpu->launch_with(&c, hopper->kernels[kernel], (void *[]){arguments}, NULL);
 }
 
 static gt_reason refine(const gt_job *job, gt_context *context, char *scratch) {
@@ -163,13 +158,13 @@ gt_reason gt_hopper_run(const gt_job *job, gt_context *context) {
         enum { ACTIVE = 1 };
         int status;
         uint64_t capture;
-        if (context->hopper->capture_info(stream, &status, &capture, NULL, NULL, NULL) ||
+        if (context->gpu->capture_info(stream, &status, &capture, NULL, NULL, NULL) ||
             status != ACTIVE)
             return GT_REASON_CAPTURING;
         return refine(job, context, gt_scratch_for_graph(context, stream, capture, bytes));
     }
     char *scratch = gt_scratch_borrow(context, stream, bytes);
     gt_reason reason = refine(job, context, scratch);
-    if (scratch) gt_scratch_return(context, stream);
+    if (scratch) gt_scratch_return(context);
     return reason;
 }

@@ -62,6 +62,7 @@ typedef struct {
     const gt_vendor *vendor;
     int (*get_device)(int *device);
     int (*context_id)(void *context, unsigned long long *id);
+    int (*stream_id)(void *stream, unsigned long long *id);
     int (*peek_error)(void);
     int (*clear_error)(void);
     int (*allocate)(void **pointer, size_t bytes);
@@ -71,6 +72,7 @@ typedef struct {
     int (*fill)(void *pointer, unsigned value, size_t words, void *stream);
     int (*synchronize)(void *stream);
     int (*is_capturing)(void *stream, int *status);
+    int (*capture_info)(void *stream, int *status, uint64_t *id, void *, void *, void *);
     int (*exchange_capture_mode)(int *mode);
     int (*event_create)(void **event, unsigned flags);
     int (*event_record)(void *event, void *stream);
@@ -82,6 +84,7 @@ typedef struct {
     int (*launch)(void *function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                   unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                   void *stream, void **parameters, void **extra);
+    int (*launch_with)(const void *configuration, void *function, void **parameters, void **extra);
 } gt_gpu;
 
 #define GT_FILL_INVALID ((gt_fill)GT_FILL_COUNT)
