@@ -1,5 +1,3 @@
-#include <dlfcn.h>
-#include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,6 +5,7 @@
 #include "frames.h"
 #include "hash.h"
 #include "map.h"
+#include "symbols.h"
 
 static bool starts_with_any(const char *text, const char *const *prefixes) {
     while (*prefixes && strncmp(text, *prefixes, strlen(*prefixes))) prefixes++;
@@ -24,11 +23,6 @@ static bool is_users_library(const char *path, const char *name) {
                                         "libstdc++",    "libtorch",     NULL};
     return !gt_is_installed(path) && !starts_with_any(path, folders) &&
            !starts_with_any(name, names);
-}
-
-static struct link_map *module_of(const void *address, Dl_info *info) {
-    struct link_map *module;
-    return address && dladdr1(address, info, (void **)&module, RTLD_DL_LINKMAP) ? module : NULL;
 }
 
 // PyTorch's autograd nodes are exported as torch::autograd::generated::NAME::apply. For one of
@@ -63,12 +57,12 @@ static void describe(gt_place *place, const void *address) {
     static const char *const engine[] = {"_ZN5torch8autograd6Engine17evaluate_function", NULL};
     Dl_info info, other;
     // A call that ends its function returns to the first byte of the next one.
-    struct link_map *module = module_of((const char *)address - 1, &info);
+    struct link_map *module = gt_module_of((const char *)address - 1, &info);
     place->kind = GT_PLACE_SKIPPED;
     // Generated code may be replaced at any time, so its step stays unknown.
     if (module) place->step = gt_step_at(address);
-    if (!module || module == module_of(describe, &other)) return;  // generated code, or ours
-    if (module == module_of(gt_python_interpreter(), &other)) {
+    if (!module || module == gt_module_of(describe, &other)) return;  // generated code, or ours
+    if (module == gt_module_of(gt_python_interpreter(), &other)) {
         place->kind = GT_PLACE_INTERPRETER;
         return;
     }

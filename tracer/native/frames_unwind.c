@@ -1,33 +1,10 @@
 // Walks the native stack. backtrace() reads each frame's unwind table every time, at 100 ns or more
 // a frame, so we keep the step that leaves each frame and call it only for an unusual stack.
-#include <dlfcn.h>
 #include <execinfo.h>
-#include <link.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 
-#include "abi.h"
 #include "frames.h"
-
-// What is known of an address holds only until a library is unloaded.
-static _Atomic uint64_t unloads;
-static _Atomic int closing;
-
-static int count_unloads(struct dl_phdr_info *info, size_t size, void *data) {
-    (void)size, (void)data;
-    unloads = info->dlpi_subs;  // under the loader's lock, so it never goes back
-    return 1;
-}
-
-GT_EXPORT int dlclose(void *handle) {
-    static int (*_Atomic real)(void *);
-    if (!real) real = dlsym(RTLD_NEXT, "dlclose");
-    closing++;
-    int status = real(handle);
-    dl_iterate_phdr(count_unloads, NULL);
-    closing--;
-    return status;
-}
+#include "unloads.h"
 
 // From its caller outwards, as backtrace() goes. Returns -1 at a frame whose step is unknown.
 __attribute__((noinline)) static int follow_steps(const gt_place *places[GT_MAX_FRAMES],
@@ -52,14 +29,14 @@ __attribute__((noinline)) static int follow_steps(const gt_place *places[GT_MAX_
 static bool steps_are_allowed(void) {
     static _Atomic enum { UNTRIED, YES, NO } allowed;
     if (allowed == UNTRIED) allowed = getenv("GEMMTRACE_BACKTRACE") ? NO : YES;
-    return allowed == YES && !closing;
+    return allowed == YES && !gt_is_closing();
 }
 
 int gt_native_frames(const gt_place *places[GT_MAX_FRAMES]) {
-    int count = steps_are_allowed() ? follow_steps(places, unloads) : -1;
+    int count = steps_are_allowed() ? follow_steps(places, gt_era()) : -1;
     if (count >= 0) return count;
     void *addresses[GT_MAX_FRAMES];
     count = backtrace(addresses, GT_MAX_FRAMES);
-    for (int i = 0; i < count; i++) places[i] = gt_native_place(addresses[i], unloads, NULL);
+    for (int i = 0; i < count; i++) places[i] = gt_native_place(addresses[i], gt_era(), NULL);
     return count;
 }
