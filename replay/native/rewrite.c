@@ -69,7 +69,7 @@ gt_job gt_job_of(const gt_recipe *recipe, const gt_call *call) {
 
 gt_numerics gt_numerics_of(const gt_job *job, bool flush) {
     // A scaled sum is under k·2^30. Times alpha and 2^shift it must stay under 2^127.
-    double growth = job->problem.k * fmax(1, fabsf(job->problem.alpha));
+    double growth = fmax(1, job->problem.k) * fmax(1, fabsf(job->problem.alpha));
     int max_shift =
         127 - 2 * (GT_TOP + 1) - 1 - ilogb(isfinite(job->problem.alpha) ? growth : 0x1p999);
     gt_format format = job->recipe.format;

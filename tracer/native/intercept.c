@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -37,15 +38,23 @@ static bool same_library(const void *one, const void *other) {
     return dladdr(one, &first) && dladdr(other, &second) && first.dli_fbase == second.dli_fbase;
 }
 
-// While any thread captures a graph, allocating or asking about an event spoils the capture,
-// unless the asking thread is in the relaxed mode.
-static void exchange_capture_mode(const gt_call *call, int *mode) {
-    const gt_gpu *gpu = call->queue.gpu;
-    if (gpu && gpu->exchange_capture_mode) gpu->exchange_capture_mode(mode);
+// While any thread captures a graph, allocating, waiting or asking about an event spoils the
+// capture, unless the asking thread is in the relaxed mode.
+static void relax_capture_mode(gt_visit *visit, const gt_call *call) {
+    enum { RELAXED = 2 };
+    gt_backend backend = call->entry->backend;
+    if (backend == GT_BACKEND_CPU || !call->valid) return;
+    const gt_gpu *gpu = gt_gpu_of(backend, call->real);
+    visit->capture_mode = RELAXED;
+    if (gpu && gpu->exchange_capture_mode && !gpu->exchange_capture_mode(&visit->capture_mode))
+        visit->relaxed = gpu;
+}
+
+static void restore_capture_mode(gt_visit *visit) {
+    if (visit->relaxed) visit->relaxed->exchange_capture_mode(&visit->capture_mode);
 }
 
 static int begin(gt_visit *visit, gt_call *call, const void *caller) {
-    enum { RELAXED = 2 };
     int64_t entered_ns = gt_now_ns();
     if (call->entry->lt) gt_lt_describe(call);
     gt_call_outline(call);
@@ -53,15 +62,17 @@ static int begin(gt_visit *visit, gt_call *call, const void *caller) {
         inside = visit->outermost = true;
         return GT_RUN_NATIVELY;
     }
-    if (!gt_call_fill_in(call)) return GT_RUN_NATIVELY;
+    relax_capture_mode(visit, call);
+    if (!gt_call_fill_in(call)) {
+        restore_capture_mode(visit);
+        return GT_RUN_NATIVELY;
+    }
     // The error handler of a CPU BLAS may not return, so an invalid call is recorded beforehand,
     // and only where it enters the library.
     bool may_not_return = !call->valid && call->entry->backend == GT_BACKEND_CPU;
     if (may_not_return && same_library(caller, call->real)) return GT_RUN_NATIVELY;
 
     inside = visit->outermost = true;
-    visit->capture_mode = RELAXED;
-    exchange_capture_mode(call, &visit->capture_mode);
     gt_recording *r = &visit->recording;
     *r = (gt_recording){.entered_ns = entered_ns};
     if (recording || hook->needs_sites) r->site = gt_site_here(&r->occurrence, &r->label);
@@ -73,23 +84,41 @@ static int begin(gt_visit *visit, gt_call *call, const void *caller) {
     return status;
 }
 
+// What the program must find as it left it. A GEMM is no cancellation point, and a thread that
+// ended at one of our system calls would take a lock with it.
+typedef struct {
+    int error, cancellation;
+} thread_state;
+
+static thread_state set_aside(void) {
+    thread_state state = {.error = errno};
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state.cancellation);
+    return state;
+}
+
+static void put_back(thread_state state) {
+    pthread_setcancelstate(state.cancellation, NULL);
+    errno = state.error;
+}
+
 int gt_enter(gt_visit *visit, gt_call *call, const void *caller) {
-    int saved_errno = errno;
+    thread_state state = set_aside();
     start();
     call->real = gt_real_function(call->entry->symbol, caller);
     visit->outermost = false;
+    visit->relaxed = NULL;
     int status = inside || !(recording || hook) ? GT_RUN_NATIVELY : begin(visit, call, caller);
-    errno = saved_errno;
+    put_back(state);
     return status;
 }
 
 void gt_leave(gt_visit *visit, gt_call *call, int status) {
     if (!visit->outermost) return;
-    int saved_errno = errno;
+    thread_state state = set_aside();
     if (recording) gt_record_result(&visit->recording, call, status, hook);
-    exchange_capture_mode(call, &visit->capture_mode);
+    restore_capture_mode(visit);
     inside = visit->outermost = false;
-    errno = saved_errno;
+    put_back(state);
 }
 
 // A reset destroys our events, modules and scratch with the program's own.

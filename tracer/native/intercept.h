@@ -4,6 +4,7 @@
 
 typedef struct {
     bool outermost;
+    const gt_gpu *relaxed;  // set if the thread's own `capture_mode` is to be put back
     int capture_mode;
     gt_recording recording;
 } gt_visit;

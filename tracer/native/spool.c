@@ -1,5 +1,6 @@
 #include "spool.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <pthread.h>
@@ -69,13 +70,21 @@ static int open_stream_file(gt_stream stream, int64_t end) {
     return open_file(path, end);
 }
 
-// Closes the file. The blocks are claimed first: a store to a mapped page that the disk has no room
-// for is SIGBUS.
+// A store to a mapped page that the disk has no room for is SIGBUS. On tmpfs a signal may undo the
+// whole claim, so a fast timer could keep it from ever succeeding.
+static bool claim_blocks(int file, int64_t start, int64_t size) {
+    enum { TRIES = 64 };
+    int error = EINTR;
+    for (int i = 0; i < TRIES && error == EINTR; i++) error = posix_fallocate(file, start, size);
+    return !error;
+}
+
+// Closes the file.
 static void *map_range(int file, int64_t start, int64_t size) {
     if (file < 0) return NULL;
-    void *mapped = posix_fallocate(file, start, size)
-                       ? MAP_FAILED
-                       : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, start);
+    void *mapped = claim_blocks(file, start, size)
+                       ? mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, start)
+                       : MAP_FAILED;
     close(file);
     return mapped == MAP_FAILED ? NULL : mapped;
 }

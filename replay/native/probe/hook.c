@@ -2,6 +2,7 @@
 // gives it the recorded output, or a perturbed one, in place of its own.
 #include "hook.h"
 
+#include <fenv.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -56,10 +57,13 @@ static int execute(const gt_call *call, const gt_site *site, int64_t occurrence,
     if (__atomic_load_n(&board.header->strays, __ATOMIC_RELAXED)) return GT_RUN_NATIVELY;
     gt_board_pool_record *pool = site ? pool_of(site) : NULL;
     gt_input inputs[GT_PROBE_INPUTS];
+    fenv_t environment;  // a change from zeros is infinite, and the program may trap on that
+    feholdexcept(&environment);
     gt_pin *pin =
         gt_inputs_read(call, inputs) && pool ? gt_take_pin(&board, pool, call, inputs) : NULL;
     bool pinned = pin ? gt_board_output(&board, pin) != NULL : give_up();
     if (pinned) note_changes(pin, call, inputs);
+    fesetenv(&environment);
     gt_inputs_release(inputs);
     if (!pinned) return GT_RUN_NATIVELY;
     if (call->epilogue != GT_EPILOGUE_OTHER) return write_output(pin, call) ? 0 : GT_RUN_NATIVELY;
