@@ -132,6 +132,10 @@ def pytest_unconfigure(config: pytest.Config) -> None:
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if "gemm_call" not in metafunc.fixturenames:
+        # The mark of a class or a module need not be meant for all of its tests.
+        if any(mark.name == "gemm_calls" for mark in metafunc.definition.own_markers):
+            name = metafunc.definition.name
+            pytest.fail(f"{name} has the mark gemm_calls, but no argument gemm_call", pytrace=False)
         return
     if not (mark := metafunc.definition.get_closest_marker("gemm_calls")):
         return

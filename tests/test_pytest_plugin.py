@@ -85,13 +85,18 @@ def test_a_mark_that_would_test_nothing_is_an_error(pytester, project):
         "'net.h5', select='k: 7'": "select='k: 7' matches no call",
         "'net.h5', per_sites=True": "Did you mean 'per_site'",
         "'meta.h5'": "can be tested. In call 0, the operands were not captured",
+        "'net.h5', select={'k': 48}": "select={'k': 48} is not text",
         "": "takes the paths of traces",
     }
     for index, mark in enumerate(marks):
         source = f"import pytest\n@pytest.mark.gemm_calls({mark})\ndef test(gemm_call): ..."
         project.write(f"test_{index}.py", source)
+    project.write(
+        "test_unused.py", "import pytest\n@pytest.mark.gemm_calls('net.h5')\ndef test(): ..."
+    )
     result = pytester.runpytest(*PLUGIN)
-    result.assert_outcomes(errors=len(marks))
+    result.assert_outcomes(errors=len(marks) + 1)
+    assert "but no argument gemm_call" in result.stdout.str()
     assert [text for text in marks.values() if text not in result.stdout.str()] == []
     assert "GemmtraceError" not in result.stdout.str()
 

@@ -40,8 +40,9 @@ def cases(
         if name not in _OPTIONS:
             raise GemmtraceError(unknown("option of gemm_calls", name, _OPTIONS))
     select = options.get("select")
-    named = paths and all(isinstance(path, str | os.PathLike) for path in paths)
-    if not (named and isinstance(select, str | None)):
+    if not isinstance(select, str | None):
+        raise GemmtraceError(f"select={select!r} is not text, as in {_EXAMPLE}")
+    if not (paths and all(isinstance(path, str | os.PathLike) for path in paths)):
         raise GemmtraceError(f"gemm_calls takes the paths of traces, as in {_EXAMPLE}")
     found = []
     for path in map(Path, paths):
