@@ -3,6 +3,7 @@
 import importlib
 import pkgutil
 import sys
+from itertools import takewhile
 from pathlib import Path
 
 import click
@@ -11,6 +12,8 @@ from replay import commands
 from replay.unapplied import check_unapplied
 from tracer import terminal
 from tracer.errors import GemmtraceError, unknown
+
+_ONLY_PRINT = frozenset({"-h", "--help", "--version"})
 
 
 def _listing(subcommands: dict[str, click.Command]) -> str:
@@ -27,15 +30,18 @@ def main() -> None:
     default = subcommands.pop("default")
     default.epilog = _listing(subcommands)
     first, *rest = sys.argv[1:] or ["--help"]
+    if first in subcommands:
+        chosen, name, arguments = subcommands[first], f"replay {first}", rest
+    else:
+        chosen, name, arguments = default, "replay", [first, *rest]
     try:
-        if first != "apply" and "--help" not in (first, *rest):
+        if chosen is default and first.isalpha() and not Path(first).exists():
+            raise GemmtraceError(
+                f"{unknown('command', first, subcommands)}, or the file of a trace"
+            )
+        ours = takewhile(lambda word: word != "--", arguments)
+        if first != "apply" and _ONLY_PRINT.isdisjoint(ours):
             check_unapplied()
     except GemmtraceError as error:
-        terminal.say(f"error: {error}")
-        sys.exit(error.status)
-    if first in subcommands:
-        terminal.run_command(subcommands[first], rest, f"replay {first}")
-    if first.isalpha() and not Path(first).exists():
-        terminal.say(f"error: {unknown('command', first, subcommands)}, or the file of a trace")
-        sys.exit(2)
-    terminal.run_command(default, [first, *rest], "replay")
+        terminal.fail(error)
+    terminal.run_command(chosen, arguments, name)

@@ -10,7 +10,7 @@ from passes.names import parse_recipe
 from replay.arithmetic import default_target
 from replay.commands import arithmetic_option
 from replay.costs import Shapes, load_costs
-from replay.sweep_options import target_option
+from replay.commands import target_option
 from tracer.abi import DType
 from tracer.errors import GemmtraceError
 from tracer.model import Frame, Site

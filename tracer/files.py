@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -11,6 +11,21 @@ from tracer.errors import GemmtraceError
 
 STDOUT = Path("-")
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+
+
+def check_outputs(outputs: Iterable[Path | None], *inputs: Path | None) -> None:
+    """Refuses, before the work, text outputs that clash, would cost an input or cannot be written.
+
+    None stands for a file that was not asked for.
+    """
+    paths = [*filter(None, outputs)]
+    targets = [path.resolve() for path in paths]
+    for path, target in zip(paths, targets, strict=True):
+        if targets.count(target) > 1 and not path.is_char_device():
+            raise GemmtraceError(f"two outputs cannot both write to {path}: give each its own file")
+        if path != STDOUT:
+            check_not_input(path, *filter(None, inputs))
+            check_writable(path)
 
 
 def check_not_input(output: Path, *inputs: Path, is_trace: bool = False) -> None:

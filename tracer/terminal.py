@@ -67,8 +67,12 @@ def run_command(command: click.Command, arguments: Sequence[str], name: str) -> 
     try:
         command.main(arguments, name)
     except GemmtraceError as error:
-        say(f"error: {error}")
-        sys.exit(error.status)
+        fail(error)
+
+
+def fail(error: GemmtraceError) -> NoReturn:
+    say(f"error: {error}")
+    sys.exit(error.status)
 
 
 def _three_digits(value: float) -> str:

@@ -4,8 +4,14 @@ Each imports what it needs when it runs, so that `--help` is quick.
 """
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import click
+
+from tracer.commands import PATH, max_size_option
+
+MAX_RUNS = 10_000
 
 
 class GpuChoice(click.Choice[str]):
@@ -18,6 +24,35 @@ class GpuChoice(click.Choice[str]):
     def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:
         return super().convert(self._aliases.get(value.lower(), value), param, ctx)
 
+
+class WithProgram(click.Command):
+    """Takes what follows `--` as the program, so that TRACE may be left out before it."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        split = args.index("--") if "--" in args else len(args)
+        if args[split:] == ["--"]:
+            ctx.fail("Missing the program after '--'.")
+        rest = super().parse_args(ctx, args[:split])
+        ctx.params["program"] = tuple(args[split + 1 :])
+        return rest
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "[-- PROGRAM [ARGS]...]"]
+
+
+def positive(wording: str) -> Callable[[click.Context, click.Parameter, Any], float | None]:
+    """An option's callback that refuses NaN and Inf too. `wording` ends its message."""
+
+    def check(_: click.Context, __: click.Parameter, value: float | None) -> float | None:
+        if value is not None and not 0 < value < math.inf:
+            raise click.BadParameter(f"it must be a positive number{wording}")
+        return value
+
+    return check
+
+
+check_budget = positive(", such as 1e-5")
+check_timeout = positive(" of seconds")
 
 pass_option = click.option(
     "--pass",
@@ -46,26 +81,63 @@ arithmetic_option = click.option(
     show_default=True,
     help="On a CPU: emulate how this GPU's matrix unit adds and rounds. AMD's are models.",
 )
+target_option = click.option(
+    "--target",
+    type=GpuChoice(
+        ["hopper", "mi100", "mi250x", "mi300x"], h200="hopper", mi200="mi250x", mi300="mi300x"
+    ),
+    help="The GPU whose times are estimated, when the work runs on a CPU. "
+    "[default: that of --arithmetic, else hopper]",
+)
+costs_option = click.option(
+    "--costs",
+    "costs_path",
+    type=PATH,
+    metavar="CSV",
+    help="Estimate times from this table, such as a sweep's from your GPU, and not for --target.",
+)
+scheduler_option = click.option(
+    "--scheduler",
+    "address",
+    metavar="ADDRESS",
+    help="Run on the workers of this Dask scheduler. [default: here, one after another]",
+)
+_SEARCH_OPTIONS = (
+    click.option(
+        "--observe",
+        multiple=True,
+        metavar="WHAT",
+        help="A result of the program: FILE, FILE:MEMBER, stdout or stdout:REGEX. May be repeated.",
+    ),
+    click.option(
+        "--max-runs",
+        type=click.IntRange(5, MAX_RUNS),
+        default=25,
+        show_default=True,
+        metavar="N",
+        help="Run the program at most this often, native runs included.",
+    ),
+    click.option(
+        "--timeout",
+        type=float,
+        metavar="SECONDS",
+        callback=check_timeout,
+        help="A run that takes longer has failed. [default: over 10 times the native run's time]",
+    ),
+    click.option("--fresh", is_flag=True, help="Forget the trials cached for this program."),
+    arithmetic_option,
+    kernel_option,
+    scheduler_option,
+    max_size_option,
+    click.option("--all", "every_row", is_flag=True, help="List every row."),
+    click.option(
+        "--json", "json_path", type=PATH, metavar="FILE", help="Write JSON too; with -, only."
+    ),
+)
 
 
-class WithProgram(click.Command):
-    """Takes what follows `--` as the program, so that TRACE may be left out before it."""
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        split = args.index("--") if "--" in args else len(args)
-        if args[split:] == ["--"]:
-            ctx.fail("Missing the program after '--'.")
-        rest = super().parse_args(ctx, args[:split])
-        ctx.params["program"] = tuple(args[split + 1 :])
-        return rest
-
-    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
-        return [*super().collect_usage_pieces(ctx), "[-- PROGRAM [ARGS]...]"]
-
-
-def check_budget(
-    _context: click.Context, _option: click.Parameter, value: float | None
-) -> float | None:
-    if value is not None and not 0 < value < math.inf:
-        raise click.BadParameter("it must be a positive number, such as 1e-5")
-    return value
+def search_options(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Those of `blame` and `tune`."""
+    for option in reversed(_SEARCH_OPTIONS):
+        function = option(function)
+    return function

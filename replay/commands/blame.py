@@ -6,8 +6,7 @@ from typing import Any
 
 import click
 
-from replay.commands import WithProgram, pass_option
-from replay.tuning.options import search_options
+from replay.commands import WithProgram, pass_option, search_options
 from tracer import terminal
 from tracer.commands import HELP_SETTINGS, trace_argument
 

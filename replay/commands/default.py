@@ -84,8 +84,7 @@ def command(
 
     chosen = request.Options(**options)
     name = Path(chosen.pipeline).name
-    outputs = [each for each in (json_path, html_path, output) if each]
-    _check_apart(outputs)
+    outputs = (json_path, html_path, output)
     with ExitStack() as stack:
         trace = request.open_trace(
             stack, path, required=bool(output or html_path or chosen.offline or not chosen.program)
@@ -100,9 +99,7 @@ def command(
         inputs = [Path(chosen.pipeline), *own_files(Command(chosen.program, "."), plan.observe)]
         if trace is not None:
             inputs += [trace.path, *own_files(trace.run.command, plan.observe)]
-        for each in outputs:
-            files.check_not_input(each, *inputs)
-            files.check_writable(each)
+        files.check_outputs(outputs, *inputs)
         report = request.measure(chosen, plan, trace)
         # Files come first, since a reader such as `head` may close stdout and so end us.
         try:
@@ -120,10 +117,3 @@ def command(
     if report.refusal:
         raise GemmtraceError(report.refusal)
     sys.exit(1 if report.failures or report.within_budget is False else 0)
-
-
-def _check_apart(outputs: list[Path]) -> None:
-    resolved = [each.resolve() for each in outputs]
-    for each in outputs:
-        if resolved.count(each.resolve()) > 1 and not each.is_char_device():
-            raise GemmtraceError(f"cannot write two outputs to {each}: give each its own file")

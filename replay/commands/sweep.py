@@ -4,13 +4,16 @@ from pathlib import Path
 from typing import Any
 
 import click
-from click.core import ParameterSource
 
-from replay.commands import arithmetic_option, kernel_option
-from replay.sweep_options import costs_option, scheduler_option, target_option
+from replay.commands import (
+    arithmetic_option,
+    costs_option,
+    kernel_option,
+    scheduler_option,
+    target_option,
+)
 from tracer import terminal
 from tracer.commands import HELP_SETTINGS, PATH, trace_argument
-from tracer.errors import GemmtraceError
 
 
 @click.command(context_settings=HELP_SETTINGS)
@@ -75,17 +78,10 @@ def command(
     from tracer import files
     from tracer.trace import Trace, newest_trace
 
-    if click.get_current_context().get_parameter_source("target") == ParameterSource.DEFAULT:
-        options["target"] = None
     chosen = Options(**options)
-    if csv_path and json_path and csv_path.resolve() == json_path.resolve():
-        raise GemmtraceError(f"--csv and --json cannot both write to {csv_path}")
     with Trace(path or newest_trace()) as trace:
         inputs = (trace.path, chosen.costs_path, *trace.run.command.files())
-        for each in filter(None, (csv_path, json_path)):
-            files.check_not_input(each, *filter(None, inputs))
-            if each != files.STDOUT:
-                files.check_writable(each)
+        files.check_outputs((csv_path, json_path), *inputs)
         found = sweep(trace, chosen)
     if csv_path:
         files.write_text(csv_path, output.to_csv(found))

@@ -6,9 +6,7 @@ from typing import Any
 
 import click
 
-from replay.commands import WithProgram, check_budget
-from replay.sweep_options import costs_option, target_option
-from replay.tuning.options import search_options
+from replay.commands import WithProgram, check_budget, costs_option, search_options, target_option
 from tracer import terminal
 from tracer.commands import HELP_SETTINGS, PATH, trace_argument
 from tracer.errors import GemmtraceError
@@ -45,7 +43,7 @@ def command(
     sinks: bool,
     output: Path | None,
     recipes: tuple[str, ...],
-    target: str,
+    target: str | None,
     costs_path: Path | None,
     every_row: bool,
     json_path: Path | None,
@@ -60,12 +58,7 @@ def command(
     from replay.tuning.request import Goal, prepare_tuning
     from tracer import files
 
-    outputs = [each for each in (json_path, output) if each]
-    if len({each.resolve() for each in outputs}) < len(outputs):
-        raise GemmtraceError(f"--json and -o cannot both write to {output}")
-    source = click.get_current_context().get_parameter_source("target")
-    is_aimed = source is not click.core.ParameterSource.DEFAULT
-    goal = Goal(budget, sinks, recipes, target if is_aimed else None, costs_path)
+    outputs, goal = (json_path, output), Goal(budget, sinks, recipes, target, costs_path)
     with ExitStack() as stack:
         tuning = prepare_tuning(stack, path, lab.Options(**options), goal, *outputs)
         if files.STDOUT in outputs:

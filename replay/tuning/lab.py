@@ -69,8 +69,7 @@ def open_lab(options: Options, recorded: Trace | None, *outputs: Path | None) ->
             "this trace was not recorded by you on this machine, so its command is not run. Give "
             "the command after `--`"
         )
-    for output in filter(None, outputs):
-        files.check_not_input(output, *own_files(command, options.observe))
+    files.check_outputs(outputs, *own_files(command, options.observe))
     with ExitStack() as stack:
         scheduler = stack.enter_context(open_scheduler(options.address))
         terminal.say(

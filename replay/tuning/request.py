@@ -43,9 +43,7 @@ def find_blame(
     plan = request.load(request.Options(pipeline, observe=options.observe), trace)
     if plan.needs_trace and trace is not None:
         plan = lower(plan, trace)
-    if output:
-        files.check_not_input(output, Path(pipeline), *([] if trace is None else [trace.path]))
-        files.check_writable(output)
+    files.check_outputs([output], Path(pipeline), None if trace is None else trace.path)
     opened = lab.open_lab(replace(options, observe=plan.observe), trace, output)
     return blame(stack.enter_context(opened), plan, site, quick)
 
@@ -58,18 +56,13 @@ def prepare_tuning(
         raise GemmtraceError(
             "name the result that the budget is for with --observe, or else give --sinks to judge "
             "by GEMM outputs, which can be far from the program's result"
-            + ". Not both"
-            * goal.sinks
+            + (". Not both" if goal.sinks else "")
         )
     target = goal.target or default_target(options.arithmetic)
     costs = load_costs(target, goal.costs_path, options.kernel == "auto")
     candidates = choose_recipes(goal.recipes, costs)
     trace = request.open_trace(stack, path, required=not options.program)
-    for each in filter(None, outputs):
-        files.check_not_input(
-            each, *filter(None, (goal.costs_path, None if trace is None else trace.path))
-        )
-        files.check_writable(each)
+    files.check_outputs(outputs, goal.costs_path, None if trace is None else trace.path)
     opened = stack.enter_context(lab.open_lab(options, trace, *outputs))
     measured = opened.gpus and not (goal.costs_path or goal.target)
     return Tuning.prepare(opened, goal.budget, candidates, None if measured else costs)
