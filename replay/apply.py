@@ -10,13 +10,13 @@ from passes.plan import Plan
 from replay import abi, staleness
 from replay.abi import Reason
 from replay.arithmetic import IEEE, emulation_lines, images_under
-from replay.images import Image
+from replay.images import Image, image_notes
 from replay.planfile import write_plan
 from replay.summary import guard_line, native_lines
 from tracer import launch, schema, terminal
 from tracer.abi import Backend
 from tracer.model import Command
-from tracer.show import NO_GEMM
+from tracer.show import no_gemm_note
 from tracer.text import counted
 
 
@@ -49,7 +49,7 @@ def apply(
         with path.open("rb") as file:  # a long run may outlive the files of the temporary folder
             status = runner(command, environment | {"GEMMTRACE_TALLY": str(path)})
             tally = np.frombuffer(file.read(), layout)[0]
-    terminal.say("\n".join(_summary(tally, plan, images, problems, arithmetic)))
+    terminal.say("\n".join(_summary(tally, plan, images, problems, arithmetic, status)))
     return status
 
 
@@ -59,10 +59,11 @@ def _summary(
     images: Sequence[Image],
     problems: dict[Backend, str],
     arithmetic: str,
+    status: int,
 ) -> Iterator[str]:
     reasons = dict(zip(Reason, tally["reasons"].tolist(), strict=True))
     if not (calls := sum(reasons.values())):
-        yield NO_GEMM
+        yield no_gemm_note(status)
         return
     yield f"{reasons[Reason.REWRITTEN]:,} of {counted(calls, 'GEMM call')} rewritten."
     if reasons[Reason.REWRITTEN]:
@@ -71,7 +72,7 @@ def _summary(
     if on_amd := (fused := int(totals["amd_fused"])) + int(totals["amd_library"]):
         share = f"{fused:,} of {counted(on_amd, 'call')}"
         yield f"The fused kernel multiplied {share}, and rocBLAS the rest."
-        yield from (image.note for image in images if image.note)
+        yield from image_notes(images)
     if totals["unread"]:
         yield "Guard: the GPU was reset or the program ended abruptly, so its count is not known."
     else:

@@ -20,6 +20,8 @@ _LIMIT = "is an emulation for calls to a CPU BLAS"
 class _Unit:
     title: str
     architectures: tuple[str, ...]
+    target: str
+    """Its name among the GPUs whose times can be estimated."""
     measured: bool = False
     """Whether it has been compared with the hardware."""
     has_fused_kernel: bool = False
@@ -27,10 +29,10 @@ class _Unit:
 
 
 _UNITS = {
-    "hopper": _Unit("NVIDIA Hopper", ("sm_90",), measured=True, has_fused_kernel=True),
-    "mi100": _Unit("AMD MI100", ("gfx908",)),
-    "mi200": _Unit("AMD MI200", ("gfx90a",)),
-    "mi300": _Unit("AMD MI300", ("gfx942", "gfx941", "gfx940")),
+    "hopper": _Unit("NVIDIA Hopper", ("sm_90",), "hopper", measured=True, has_fused_kernel=True),
+    "mi100": _Unit("AMD MI100", ("gfx908",), "mi100"),
+    "mi200": _Unit("AMD MI200", ("gfx90a",), "mi250x"),
+    "mi300": _Unit("AMD MI300", ("gfx942", "gfx941", "gfx940"), "mi300x"),
 }
 
 
@@ -116,4 +118,4 @@ def emulation_lines(arithmetic: str) -> list[str]:
 
 def default_target(arithmetic: str) -> str:
     """The GPU whose times are estimated under this arithmetic, unless --target names another."""
-    return {"mi100": "mi100", "mi200": "mi250x", "mi300": "mi300x"}.get(arithmetic, "hopper")
+    return _UNITS["hopper" if arithmetic == IEEE else arithmetic].target

@@ -2,8 +2,7 @@
 
 import ctypes
 import tempfile
-import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,13 +13,13 @@ import numpy as np
 from passes.plan import DOUBLE, SINGLE, Plan, Rule
 from passes.recipe import Recipe
 from replay.abi import Reason
-from replay.arithmetic import IEEE, check_backend, cpu_name, emulated_images
-from replay.devices import bindings, devices, open_blas
-from replay.images import Image, image_for
+from replay.arithmetic import IEEE, check_backend, emulated_images
+from replay.devices import devices
+from replay.images import Image, image_for, image_notes
+from replay.places import Gpu, Host
 from replay.planfile import executor_library, write_plan
 from tracer import schema
 from tracer.abi import Backend, DType, Op
-from tracer.entry_points import ENTRY_POINTS, Api
 from tracer.errors import GemmtraceError
 from tracer.schema import Array, element_type
 from tracer.selector import Selector
@@ -36,102 +35,6 @@ class Product:
     guarded: int
     """How many of its entries the guard sent to the safe path."""
     duration_ns: int
-
-
-class _Library(ctypes.Structure):
-    """`gt_library` in native/offline.c."""
-
-    _fields_ = (
-        ("backend", ctypes.c_int),
-        ("fortran", ctypes.c_int),
-        ("symbol", ctypes.c_char_p),
-        ("sgemm", ctypes.c_void_p),
-        ("handle", ctypes.c_void_p),
-        ("typed", ctypes.c_void_p),
-        ("tf32", ctypes.c_int),
-    )
-
-
-class _Host:
-    """NumPy's own BLAS, on the arrays where they lie."""
-
-    def __init__(self, arithmetic: str) -> None:
-        self.description = cpu_name(arithmetic)
-        numpy = ctypes.CDLL(np._core._multiarray_umath.__file__)  # type: ignore[attr-defined]
-        symbols: dict[DType | None, str] = {}
-        for entry in ENTRY_POINTS:
-            if entry.api is Api.CBLAS and entry.is_plain and hasattr(numpy, entry.symbol):
-                symbols.setdefault(entry.dtype, entry.symbol)
-        if DType.FP32 not in symbols:
-            raise GemmtraceError(
-                "offline replay on the CPU needs a NumPy that is built with a BLAS"
-            )
-        self.gemms = {
-            key: ctypes.cast(numpy[name], ctypes.c_void_p) for key, name in symbols.items()
-        }
-        self.library = _Library(
-            Backend.CPU, False, symbols[DType.FP32].encode(), self.gemms[DType.FP32]
-        )
-
-    @contextmanager
-    def placed(self, array: Array) -> Iterator[int]:
-        yield array.ctypes.data
-
-    def upload(self, address: int, array: Array) -> None:
-        ctypes.memmove(address, array.ctypes.data, array.nbytes)
-
-    def download(self, array: Array, address: int) -> None:
-        ctypes.memmove(array.ctypes.data, address, array.nbytes)
-
-    def timed(self, work: Callable[[], Reason]) -> tuple[Reason, int]:
-        started = time.perf_counter_ns()
-        return work(), time.perf_counter_ns() - started
-
-    def close(self) -> None:
-        pass
-
-
-class _Gpu:
-    """A vendor's BLAS on its first device, on copies of the arrays."""
-
-    def __init__(self, backend: Backend) -> None:
-        self.description = devices(backend)[0].name
-        self.gemms: dict[DType | None, ctypes.c_void_p] = {}  # one function takes every type
-        self._vendor = bindings(backend)
-        sgemm, create, self._destroy = open_blas(backend)
-        self._handle = ctypes.c_void_p()
-        if status := create(ctypes.byref(self._handle)):
-            raise GemmtraceError(f"{create.__name__} failed with status {status}")
-        self.library = _Library(
-            backend, False, b"", ctypes.cast(sgemm, ctypes.c_void_p), self._handle
-        )
-        self._events = [self._vendor("event_create", 0) for _ in range(2)]
-
-    @contextmanager
-    def placed(self, array: Array) -> Iterator[int]:
-        address = int(self._vendor("allocate", max(1, array.nbytes)))
-        try:
-            self.upload(address, array)
-            yield address
-        finally:
-            self._vendor("release", address)
-
-    def upload(self, address: int, array: Array) -> None:
-        self._vendor("upload", address, array.ctypes.data, array.nbytes)
-
-    def download(self, array: Array, address: int) -> None:
-        self._vendor("download", array.ctypes.data, address, array.nbytes)
-
-    def timed(self, work: Callable[[], Reason]) -> tuple[Reason, int]:
-        start, stop = self._events
-        self._vendor("event_record", start, 0)
-        reason = work()
-        self._vendor("event_record", stop, 0)
-        self._vendor("event_wait", stop)
-        return reason, round(1e6 * self._vendor("event_elapsed", start, stop))
-
-    def close(self) -> None:
-        self._destroy(self._handle)
 
 
 class Executor:
@@ -155,9 +58,9 @@ class Executor:
         images = emulated_images(arithmetic, fused)
         if self._on_gpu:
             images = [image or image_for(devices(backend)[0], fused)]
-        self._place = _Gpu(backend) if self._on_gpu else _Host(arithmetic)
+        self._place = Gpu(backend) if self._on_gpu else Host(arithmetic)
         self.description = self._place.description
-        self.notes = [each.note for each in images if each.note]
+        self.notes = image_notes(images)
         self._native = ctypes.CDLL(str(executor_library()))
         self._native.gemmtrace_open.restype = ctypes.c_void_p
         self._native.gemmtrace_guarded.restype = ctypes.c_int64

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from replay.report import NEAR_FLOOR, Report
+from replay.floor import NEAR_FLOOR
+from replay.report import Report
 from tracer.pictures.overlay import Callout
 from tracer.schema import Array
 from tracer.text import counted

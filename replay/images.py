@@ -81,6 +81,10 @@ def images_for(backends: Iterable[Backend], fused: bool) -> tuple[list[Image], d
     return images, problems
 
 
+def image_notes(images: Iterable[Image]) -> list[str]:
+    return [image.note for image in images if image.note]
+
+
 def image_for(device: Device, fused: bool) -> Image:
     """With `fused`, the image has the fused kernel if the device can run it, and should."""
     if device.backend == Backend.CUDA:

@@ -11,7 +11,7 @@ import xxhash
 
 from passes.plan import Plan
 from replay.arithmetic import IEEE, emulation_lines, images_under
-from replay.images import Image
+from replay.images import Image, image_notes
 from replay.planfile import executor_library, write_plan
 from replay.staleness import hazards
 from tracer import files, launch, terminal
@@ -88,7 +88,7 @@ def _notes(home: Path, images: Sequence[Image], arithmetic: str) -> Iterator[str
     elif images:
         kinds = " and ".join(f"{x.device.name} ({x.device.architecture})" for x in images)
         yield f"Kernels were compiled for {kinds}. A GPU that cannot load them runs natively."
-        yield from (image.note for image in images if image.note)
+        yield from image_notes(images)
     else:
         yield (
             "No kernels were compiled, as no GPU can be used here (`tracer doctor` says why), so "

@@ -2,7 +2,7 @@
 
 import shlex
 import tempfile
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,17 +11,17 @@ import numpy as np
 from passes.plan import Plan, floor_plan
 from replay import measure
 from replay.abi import Reason
-from replay.arithmetic import IEEE, cpu_name, images_under
-from replay.images import Image
+from replay.arithmetic import IEEE, images_under
+from replay.floor import worst_by_name
+from replay.images import image_notes
 from replay.observe import parse_observation
 from replay.pair import Pair
-from replay.report import CallResult, Report, worst_by_name
+from replay.reference import check_reference, hardware
+from replay.report import CallResult, Report
 from replay.rerun import Rerun, Rerunner
 from tracer import terminal
-from tracer.abi import Backend, Capture
-from tracer.errors import GemmtraceError
-from tracer.launch import describe_status
-from tracer.matching import Matching, first_other_output, match, needs_inputs
+from tracer.abi import Capture
+from tracer.matching import Matching, match, needs_inputs
 from tracer.metrics import worst
 from tracer.model import Command
 from tracer.progress import track
@@ -55,7 +55,7 @@ def replay_live(
         with rerunner.run("reference", None, Capture.FULL, edges=not observations) as reference:
             as_recorded = None if recorded is None else match(reference.trace, recorded)
             notes = [*check_reference(reference, recorded, as_recorded), *caveats(reference.trace)]
-            backends = [Backend(code) for code in np.unique(reference.trace.calls["backend"])]
+            backends = reference.trace.backends
             rerunner.images, problems = images_under(arithmetic, backends, fused)
             with rerunner.run("plan", plan, Capture.FULL) as planned:
                 report = _report(Pair(planned, reference), plan, as_recorded)
@@ -65,62 +65,6 @@ def replay_live(
             if not quick:
                 _add_floor(report, rerunner, reference, plan)
     return report
-
-
-def hardware(backends: Collection[Backend], images: Iterable[Image], arithmetic: str) -> str:
-    """What computes a program's calls, in words."""
-    gpus = [image.device.name for image in images if image.device.backend != Backend.CPU]
-    return " and ".join([cpu_name(arithmetic)] * (Backend.CPU in backends or not gpus) + gpus)
-
-
-def image_notes(images: Iterable[Image]) -> list[str]:
-    return [image.note for image in images if image.note]
-
-
-def check_reference(
-    reference: Rerun, recorded: Trace | None, as_recorded: Matching | None
-) -> Iterator[str]:
-    """Refuses a reference that nothing can be compared with, and notes where it is doubtful.
-
-    `as_recorded` matches its calls to those of the recording, if there is one.
-    """
-    trace = reference.trace
-    status = trace.run.exit_status
-    if status and not (recorded is not None and status == recorded.run.exit_status):
-        stdin = (
-            " Its stdin was a pipe, which cannot be replayed."
-            if trace.run.command.stdin_piped
-            else ""
-        )
-        raise GemmtraceError(
-            f"run natively, the program {describe_status(status)}.{stdin}{reference.stderr}"
-        )
-    if status:
-        yield f"the program {describe_status(status)} natively, as it did when it was recorded"
-    for name, result in reference.results.items():
-        if isinstance(result, GemmtraceError):
-            raise result
-        if result.untracked:
-            yield f"{name} was written in a way that cannot be undone, and holds a re-run's numbers"
-    if recorded is None or as_recorded is None:
-        return
-    if absent := _ranks(recorded) - _ranks(trace):
-        yield (
-            f"the figures leave out {counted(len(absent), 'rank')} of the recorded job: a live "
-            "replay sees only the ranks that run on this host"
-        )
-    if difference := as_recorded.difference or first_other_output(trace, recorded, as_recorded):
-        stdin = ", or it needs the pipe that was its stdin" if trace.run.command.stdin_piped else ""
-        cause = (
-            f"the trace is stale or the program is unseeded{stdin}"
-            if trace.run.command.argv == recorded.run.command.argv
-            else "the command is another. The figures are of this one"
-        )
-        yield f"the native run differs from the recording ({difference}): {cause}"
-
-
-def _ranks(trace: Trace) -> set[int]:
-    return {process.rank for process in trace.processes if process.rank >= 0}
 
 
 def _report(pair: Pair, plan: Plan, as_recorded: Matching | None) -> Report:

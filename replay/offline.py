@@ -12,7 +12,8 @@ from replay import measure
 from replay.abi import Reason
 from replay.arithmetic import IEEE
 from replay.executor import Executor, Product
-from replay.report import CallResult, Parts, Report, sink_name, worst_by_name
+from replay.floor import Parts, worst_by_name
+from replay.report import CallResult, Report, sink_name
 from tracer.abi import Backend, DType, Epilogue, State
 from tracer.chains import leaks, sinks
 from tracer.edges import carry
@@ -238,7 +239,7 @@ def _notes(trace: Trace, report: Report, backend: Backend) -> Iterator[str]:
             + ": error that flows on through other code is not carried, so the program's own may "
             "be far larger. A live replay measures it"
         )
-    if others := set(map(Backend, np.unique(trace.calls["backend"]))) - {backend}:
+    if others := set(trace.backends) - {backend}:
         name = min(others).name.lower()
         yield (
             f"calls recorded on {name} were recomputed with the arithmetic of {report.hardware}, "

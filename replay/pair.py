@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from replay import measure
+from replay.floor import Parts, worst_by_name
 from replay.observe import Comparison, Result, compare_results
-from replay.report import Parts, sink_name, worst_by_name
+from replay.report import sink_name
 from replay.rerun import Rerun
 from tracer.chains import sinks
 from tracer.errors import GemmtraceError

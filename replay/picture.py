@@ -4,8 +4,9 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from passes.plan import DOUBLE
 from replay.growth import Errors, amplifying, entering, failing, growth
-from replay.report import FP64, CallResult, Report
+from replay.report import CallResult, Report
 from replay.summary import heading, remarks, verdict
 from tracer.chains import sinks
 from tracer.graph import html_page
@@ -87,7 +88,7 @@ def _errors(calls: Sequence[CallResult], trace: Trace, whole: bool) -> Errors:
         column(getattr(call, name) for call in calls) for name in ("local", "native", "total")
     )
     rewritten = np.isin(trace.calls["id"], [call.id for call in calls if call.recipe])
-    double = np.isin(trace.calls["a_type"], FP64)
+    double = np.isin(trace.calls["a_type"], DOUBLE)
     own = np.maximum(np.maximum(local, native), np.where(double, 2.0**-53, 2.0**-24))
     sink = np.isin(trace.calls["id"], sinks(trace))
     return Errors(

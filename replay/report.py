@@ -1,26 +1,19 @@
 """What a replay found, as data and as JSON."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from passes.recipe import Recipe
 from replay.abi import Reason
 from replay.arithmetic import IEEE
+from replay.floor import Parts, above_floor, rounding
 from replay.observe import Comparison
 from tracer.abi import DType
-from tracer.metrics import FAILED, ZERO, Metrics, worst
+from tracer.metrics import FAILED, Metrics, worst
 from tracer.model import Site
 
-Parts = dict[str, Metrics]
-"""Errors by the name of an array, a printed quantity, or the site of some sinks."""
-
-NEAR_FLOOR = 3
-"""Two roundings of one computation commonly differ from a third by up to this factor."""
-NOISE = 0.1
-"""A figure whose floor is this high says nothing about a plan."""
-FP64 = (DType.FP64, DType.COMPLEX128)
-_ONE_ROUNDING = {"fp32": 2.0**-24, "fp64": 2.0**-53}  # one number may have a floor of 0 by luck
+SINKS = "GEMM outputs, not the program's result"
+"""What an end-to-end error is of, when no result is observed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,8 +66,6 @@ class Report:
     budget: float | None = None
     arithmetic: str = IEEE
     """Any other is an emulation of that GPU on the CPU."""
-    dtypes: frozenset[DType] = frozenset()
-    """The types of rewritten calls that `calls` does not list."""
 
     @property
     def end_to_end(self) -> Metrics | None:
@@ -91,20 +82,15 @@ class Report:
         """The name, error and floor of each part that is well above its floor, worst first."""
         if self.parts is None or self.floors is None:
             return []
-        found = [(name, error, self.floors.get(name, ZERO)) for name, error in self.parts.items()]
-        found.sort(key=lambda part: part[1].rel_fro, reverse=True)
-        least = min(_ONE_ROUNDING[name] for name in self.precisions)
-        return [p for p in found if p[1].rel_fro > NEAR_FLOOR * max(p[2].rel_fro, least)]
-
-    @property
-    def precisions(self) -> list[str]:
-        """Whose rounding an error is held against: that of the rewritten calls."""
-        dtypes = self.dtypes | {call.dtype for call in self.calls if call.recipe}
-        return sorted({"fp64" if dtype in FP64 else "fp32" for dtype in dtypes}) or ["fp32"]
+        return above_floor(self.parts, self.floors, self._dtypes)
 
     @property
     def rounding(self) -> str:
-        return f"{' and '.join(self.precisions)} rounding"
+        return rounding(self._dtypes)
+
+    @property
+    def _dtypes(self) -> set[DType]:
+        return {call.dtype for call in self.calls if call.recipe}
 
     @property
     def rewritten(self) -> int:
@@ -187,13 +173,6 @@ class Report:
                 for call in self.calls
             ],
         }
-
-
-def worst_by_name(errors: Iterable[tuple[str, Metrics]]) -> Parts:
-    parts: Parts = {}
-    for name, error in errors:
-        parts[name] = worst((error, parts.get(name, ZERO)))
-    return parts
 
 
 def sink_name(site: Site) -> str:

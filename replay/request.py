@@ -5,8 +5,6 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
 from passes.lower import lower, unmatched
 from passes.pipeline import load_plan
 from passes.plan import Plan
@@ -81,7 +79,7 @@ def measure(options: Options, plan: Plan, trace: Trace | None) -> Report:
                 "--backend needs --offline: a live replay runs where the program does"
             )
         if trace is not None and not options.program:  # sooner than the reference run would
-            check_calls(options.arithmetic, map(Backend, np.unique(trace.calls["backend"])))
+            check_calls(options.arithmetic, trace.backends)
         lowered = lower(plan, trace) if plan.needs_trace and trace is not None else plan
         report = replay_live(
             command,

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from passes.plan import DOUBLE
 from replay.abi import Reason
 from replay.arithmetic import emulation_lines, marked
-from replay.report import NEAR_FLOOR, NOISE, CallResult, Report
+from replay.floor import NEAR_FLOOR, NOISE
+from replay.report import SINKS, CallResult, Report
 from tracer import terminal
 from tracer.abi import DType
 from tracer.metrics import Metrics
@@ -63,7 +64,7 @@ def native_lines(reasons: Mapping[Reason, int]) -> list[str]:
 def verdict(report: Report) -> Iterator[str]:
     """The end-to-end error on one line, and then indented lines that qualify it."""
     error = report.end_to_end
-    subject = "observed results" if report.observed else "GEMM outputs, not the program's result"
+    subject = "observed results" if report.observed else SINKS
     if report.partial:
         subject = f"an extract's {subject}"
     if len(report.observed) == 1:
@@ -99,9 +100,8 @@ def verdict(report: Report) -> Iterator[str]:
 def _headline(report: Report) -> str:
     error = report.end_to_end
     if error is None:
-        return "not measured. See the notes" + ", or name a result with --observe" * (
-            report.mode == "live"
-        )
+        remedy = ", or name a result with --observe" if report.mode == "live" else ""
+        return f"not measured. See the notes{remedy}"
     if error.failed:
         return "FAILED"
     if not report.rewritten:

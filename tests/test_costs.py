@@ -8,9 +8,8 @@ import pytest
 from benchmarks.costs import against_a_program
 from passes.names import parse_recipe
 from replay.arithmetic import default_target
-from replay.commands import arithmetic_option
+from replay.commands import arithmetic_option, target_option
 from replay.costs import Shapes, load_costs
-from replay.commands import target_option
 from tracer.abi import DType
 from tracer.errors import GemmtraceError
 from tracer.model import Frame, Site

@@ -6,6 +6,7 @@ import shutil
 import signal
 import sys
 import time
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -13,6 +14,8 @@ import pytest
 
 from tests import oracle
 from tests.support import ROOT
+from tracer import files
+from tracer.errors import GemmtraceError
 
 NETWORK = """
     x, weights, biases = normal(64, 96), normal(3, 96, 96) / 10, normal(3, 96)
@@ -333,3 +336,21 @@ def test_scikit_learn_trains_to_the_same_result(work):
     report = json.loads(done.stdout)
     assert report["rewritten"] == len(report["calls"]) > 500
     assert 0 < report["end_to_end"]["rel_fro"] < 1e-5
+
+
+def test_a_reference_that_can_show_no_error_is_refused_with_its_cause(work):
+    program = work.script("np.save('out', normal(9, 9) @ normal(9, 9) * np.nan)")
+    said = work.refuse("replay", "--pass", "fp16", "--observe", "out.npy", "--", *program)
+    assert "out.npy cannot be observed: the reference is all NaN" in said
+
+    broken = ("sh", "-c", "echo no such module >&2; exit 3")
+    assert "status 3, perhaps before" in work.refuse("tracer", "run", *broken, status=3)
+    said = work.refuse("replay", "--pass", "fp16", "--observe", "out.npy")
+    assert "exited with status 3" in said and "\ngemmtrace:   no such module" in said
+
+
+def test_json_goes_to_stdout_from_a_folder_that_cannot_be_written(monkeypatch):
+    monkeypatch.setattr("os.access", lambda *_: False)
+    files.check_outputs([files.STDOUT, None])
+    with pytest.raises(GemmtraceError, match="permission denied"):
+        files.check_outputs([Path("report.json")])

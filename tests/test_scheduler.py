@@ -15,7 +15,8 @@ import pytest
 from replay.scheduler import Needs, open_scheduler, task
 from replay.scheduler.turns import turn
 from replay.scheduler.view import run_in_view
-from replay.undo import ViewError, recover
+from replay.undo import ViewError
+from replay.undo_recover import recover
 from tests.programs.trials import die_with_the_watchdog, rerun
 from tests.support import ROOT, need, skip_without_gpu
 from tracer.abi import Backend

@@ -17,7 +17,8 @@ from replay.observe import Result
 from replay.rerun import Rerun
 from replay.tuning import priors
 from replay.tuning.cache import Cache, program_key
-from replay.tuning.jobs import Setup, between_ns, warm_seconds
+from replay.tuning.jobs import Setup
+from replay.tuning.timeline import between_ns, warm_seconds
 from replay.tuning.units import divide, stretches
 from tests import standin
 from tests.support import Workspace, need, skip_without_gpu

@@ -14,7 +14,8 @@ from pathlib import Path
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from replay.undo import Undo, recover
+from replay.undo import Undo
+from replay.undo_recover import recover
 from tests.support import ROOT, require, tool
 from tracer.errors import GemmtraceError
 

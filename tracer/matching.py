@@ -11,6 +11,7 @@ from itertools import takewhile
 
 import numpy as np
 
+from tracer.grouping import grouped, number_rows
 from tracer.likeness import pair_by_inputs
 from tracer.model import Site
 from tracer.schema import Array
@@ -108,21 +109,10 @@ def _work(site: Site) -> object:
     return site.id
 
 
-def number_rows(*columns: Array) -> Array:
-    """A small number for each row, the same for equal rows."""
-    numbers = np.zeros(len(columns[0]), np.int64)
-    for column in columns:
-        if (column != column[:1]).any():
-            codes = np.unique(column, return_inverse=True)[1]
-            numbers = np.unique(numbers * len(codes) + codes, return_inverse=True)[1]
-    return numbers
-
-
 def _groups(kinds: Array, size: int, chosen: Array) -> list[tuple[Array, Array]]:
     """For each kind among the chosen calls, its ids in the run and in the reference."""
     ids = np.flatnonzero(chosen)
-    ids = ids[np.argsort(kinds[ids], kind="stable")]
-    groups = np.split(ids, np.flatnonzero(np.diff(kinds[ids])) + 1)
+    groups = grouped(ids, kinds[ids])
     return [(group[group < size], group[group >= size] - size) for group in groups]
 
 

@@ -26,10 +26,17 @@ NO_GEMM = (
 _SHORT_NS = 2000
 
 
+def no_gemm_note(status: int) -> str:
+    """For a run that made no call that we saw, and ended so."""
+    if not status:
+        return NO_GEMM
+    return f"the program {describe_status(status)}, perhaps before its first GEMM: {NO_GEMM}"
+
+
 def caveats(trace: Trace) -> list[str]:
     """What a reader of this trace must know that it lacks or that is unusual."""
     calls, run = trace.calls, trace.run
-    found = [] if len(calls) or run.lost_calls else [NO_GEMM]
+    found = [] if len(calls) or run.lost_calls else [no_gemm_note(run.exit_status)]
     states = np.bincount(calls["state"], minlength=len(State))
     for count, text in (
         (0 if run.imported_from else run.lost_calls, "could not be recorded: the disk was full"),
@@ -226,7 +233,8 @@ def _totals(trace: Trace, calls: Table) -> str:
     if trace.is_partial:  # the tracer's time in the other calls is not known
         return f"{took}. Shares are of this extract, and not of the run."
     share = terminal.percent(run_share(trace, calls))
-    return f"{took}: about {share} of {whose} run, without the tracer's own time."
+    share = share.replace("<", "under ") if share.startswith("<") else f"about {share}"
+    return f"{took}: {share} of {whose} run, without the tracer's own time."
 
 
 def _site_table(trace: Trace, calls: Table, most: int | None) -> list[str]:

@@ -69,9 +69,8 @@ class Spool:
                 site_rows, {at: s.id for at, s in own_sites.items()}, own["site"]
             )
             own["label"] = _renumber(label_rows, process.labels(), own["label"]).clip(min=0)
-            for (
-                name
-            ) in abi.OPERANDS:  # -1 picks the -1 at the end, and so does one that was cut off
+            for name in abi.OPERANDS:
+                # -1 picks the -1 at the end, and so does a value that was cut off.
                 numbers = own[f"{name}_value"].clip(-1, len(rows[number]))
                 missing += int(np.count_nonzero(numbers == len(rows[number])))
                 own[f"{name}_value"] = np.append(rows[number], -1)[numbers]

@@ -45,6 +45,10 @@ def duration(nanoseconds: float) -> str:
     return f"{_three_digits(nanoseconds / 1e3)} µs"
 
 
+def seconds_text(seconds: float) -> str:
+    return duration(seconds * 1e9)
+
+
 def size(count: int) -> str:
     unit, scale = next(
         (u, s) for u, s in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)) if count >= s or s == 1e3

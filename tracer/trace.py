@@ -14,6 +14,7 @@ import numpy as np
 import xxhash
 
 from tracer import abi, files, schema, terminal
+from tracer.datasets import open_member, open_table
 from tracer.errors import GemmtraceError
 from tracer.manifest import leftover_spools
 from tracer.model import Call, Frame, Operand, Process, Site, run_from_json
@@ -21,8 +22,6 @@ from tracer.schema import Array
 from tracer.table import Table
 
 TRACE_FOLDER = Path("traces")
-MAX_EXPANSION = 1100
-"""A table may claim this many times its stored size, which is the most that gzip achieves."""
 _BLOCK_BYTES = 1 << 20
 
 
@@ -88,6 +87,11 @@ class Trace:
         row = dict(zip(_CALL_FIELDS, self.calls[call_id].item(), strict=True))
         site, label = self.sites[row["site"]], self.labels[row["label"]]
         return Call.from_row(row, site, label, self.symbols[row["symbol"]])
+
+    @property
+    def backends(self) -> list[abi.Backend]:
+        """Those that its calls went to."""
+        return [abi.Backend(code) for code in np.unique(self.calls["backend"])]
 
     @property
     def is_partial(self) -> bool:
@@ -177,40 +181,24 @@ class Trace:
         self._heap = self._dataset("value_heap")
         self._check_references()
 
-    def _member(self, path: str) -> Any:
-        member = self._file
-        for name in path.split("/"):
-            link = member.get(name, getlink=True) if isinstance(member, h5py.Group) else None
-            if link is None:
-                raise ValueError(f"it has no table {path!r}")
-            if not isinstance(link, h5py.HardLink):
-                raise ValueError(f"{name!r} is a link, which may lead outside the file")
-            member = member[name]
-        return member
-
     def _calls(self) -> Table:
-        columns = {name: self._dataset(f"calls/{name}") for name in _CALL_FIELDS}
+        group = open_member(self._file.id, "calls")
+        columns = {name: open_table(group, name, "calls/") for name in _CALL_FIELDS}
+        shape = columns["id"].shape
         for name, column in columns.items():
-            if len(column) != len(columns["id"]) or not np.can_cast(
-                column.dtype, schema.CALL[name]
-            ):
+            if column.shape != shape or not np.can_cast(column.dtype, schema.CALL[name]):
                 raise ValueError(f"the column {name!r} has the wrong length or type")
 
         def read(name: str) -> Array:
             with self._reading():
-                return np.asarray(columns[name][:], schema.CALL[name])
+                stored = np.empty(shape, columns[name].dtype)
+                columns[name].read(h5py.h5s.ALL, h5py.h5s.ALL, stored)
+                return np.asarray(stored, schema.CALL[name])
 
-        return Table(schema.CALL, len(columns["id"]), read)
+        return Table(schema.CALL, shape[0], read)
 
     def _dataset(self, name: str) -> Any:
-        dataset = self._member(name)
-        if not isinstance(dataset, h5py.Dataset) or dataset.ndim != 1:
-            raise ValueError(f"{name!r} is not a table")
-        if dataset.external or dataset.is_virtual:
-            raise ValueError(f"{name!r} is stored outside the file")
-        if dataset.nbytes > MAX_EXPANSION * dataset.id.get_storage_size():
-            raise ValueError(f"{name!r} claims more rows than the file holds")
-        return dataset
+        return h5py.Dataset(open_table(self._file.id, name), readonly=True)
 
     def _table(self, name: str, dtype: np.dtype[np.void]) -> Array:
         dataset = self._dataset(name)

@@ -70,7 +70,7 @@ _NO_ROWS = _Rows({}, {})
 
 
 @dataclass(frozen=True)
-class Table:
+class CostTable:
     label: str
     recipes: dict[str, _Rows]
     model: Model | Sheet
@@ -127,7 +127,7 @@ def _distinct(shapes: Shapes) -> tuple[list[tuple[tuple[str, ...], _Shape]], Arr
     return list(kinds), firsts, places.ravel()
 
 
-def read_table(path: Path, model: Model | Sheet) -> Table:
+def read_table(path: Path, model: Model | Sheet) -> CostTable:
     """Rows with no time are left out, and several that say the same thing give their median."""
     found: dict[tuple[str, str], dict[_Key, list[float]]] = defaultdict(lambda: defaultdict(list))
     names, timings = {VENDOR_TF32: VENDOR_TF32}, set()
@@ -158,7 +158,9 @@ def read_table(path: Path, model: Model | Sheet) -> Table:
 
     recipes = {x: _Rows(medians(x, "seconds"), medians(x, "factor")) for x in names.values()}
     timing = shorten(printable(timings.pop()), 80) if len(timings) == 1 else ""
-    return Table(f"estimated from {path.name}{f' ({timing})' if timing else ''}", recipes, model)
+    return CostTable(
+        f"estimated from {path.name}{f' ({timing})' if timing else ''}", recipes, model
+    )
 
 
 def _records(path: Path) -> Iterator[tuple[int, dict[str, str]]]:

@@ -9,7 +9,8 @@ import numpy as np
 import replay
 from replay.probing import abi
 from replay.probing.perturb import perturb
-from tracer.matching import number_rows, pools
+from tracer.grouping import number_rows
+from tracer.matching import pools
 from tracer.paths import native_library
 from tracer.schema import Array, Input, record_dtype
 from tracer.trace import Trace

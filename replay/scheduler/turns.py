@@ -12,7 +12,7 @@ from typing import BinaryIO
 
 import xxhash
 
-from replay import undo
+from replay.undo_recover import owner_name, settle
 from tracer import terminal
 from tracer.errors import GemmtraceError
 from tracer.paths import state_folder
@@ -31,7 +31,7 @@ def turn(name: str, shared: bool = False) -> Iterator[None]:
             yield
             return
         _take(file)
-        file.write(undo.owner_name().encode())
+        file.write(owner_name().encode())
         os.fsync(file.fileno())  # another host must see it even if this one goes down
         try:
             yield
@@ -63,5 +63,5 @@ def _take(file: BinaryIO) -> None:
         ) from error
     file.seek(0)
     if dead := file.read().decode():
-        terminal.say("\n".join(undo.settle(dead)))
+        terminal.say("\n".join(settle(dead)))
         file.truncate(0)

@@ -22,6 +22,7 @@ from typing import Any, TypeVar
 from replay import undo
 from replay.scheduler.turns import files_turn, turn
 from replay.undo import ViewError
+from replay.undo_recover import recover
 from tracer import terminal
 from tracer.errors import GemmtraceError
 from tracer.paths import state_folder
@@ -83,7 +84,7 @@ def _run(folder: str, turns: Sequence[str], search_path: list[str], task: bytes)
         for name in turns:
             stack.enter_context(turn(name))
         stack.enter_context(files_turn(folder, shared=True))
-        terminal.say("\n".join(undo.recover()))  # which cannot be done from inside
+        terminal.say("\n".join(recover()))  # which cannot be done from inside
         scratch = Path(
             stack.enter_context(
                 tempfile.TemporaryDirectory(prefix="gemmtrace-", ignore_cleanup_errors=True)

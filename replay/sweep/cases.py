@@ -8,6 +8,7 @@ from passes.plan import DOUBLE, SINGLE
 from replay.abi import Reason
 from replay.costs import Shapes
 from tracer.abi import State
+from tracer.grouping import grouped, number_rows
 from tracer.schema import Array
 from tracer.text import counted
 from tracer.trace import Trace
@@ -54,19 +55,13 @@ def choose_cases(trace: Trace, ids: Array, shapes: int, samples: int) -> list[Ca
     """At most `shapes` cases for each site, of at most `samples` calls each."""
     flop = Shapes.of(trace.calls).flop
     cases = []
-    for of_site in _groups(ids, trace.calls["site"][ids]):
-        rows = np.column_stack([trace.calls[name][of_site] for name in _FORM])
-        forms = _groups(of_site, np.unique(rows, axis=0, return_inverse=True)[1].ravel())
+    for of_site in grouped(ids, trace.calls["site"][ids]):
+        forms = grouped(of_site, number_rows(*(trace.calls[name][of_site] for name in _FORM)))
         forms.sort(key=lambda form: flop[form[0]])
         for run, others in _strata(forms, flop, shapes):
             site = int(trace.calls["site"][run[0]])
             cases.append(Case(site, _samples(trace, run, samples), len(run), others))
     return cases
-
-
-def _groups(ids: Array, keys: Array) -> list[Array]:
-    order = np.argsort(keys, kind="stable")
-    return np.split(ids[order], np.flatnonzero(np.diff(keys[order])) + 1) if len(ids) else []
 
 
 def _strata(forms: list[Array], flop: Array, most: int) -> list[tuple[Array, Array]]:
@@ -81,7 +76,7 @@ def _strata(forms: list[Array], flop: Array, most: int) -> list[tuple[Array, Arr
     weights = (counts / counts.sum() + work / work.sum()) / 2
     middles = np.cumsum(weights) - weights / 2
     strata = []
-    for members in _groups(np.arange(len(forms)), (middles * most).astype(int)):
+    for members in grouped(np.arange(len(forms)), (middles * most).astype(int)):
         centre = np.average(middles[members], weights=weights[members])
         run = forms[members[np.abs(middles[members] - centre).argmin()]]
         strata.append((run, np.concatenate([forms[index] for index in members])))

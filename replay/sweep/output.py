@@ -61,7 +61,7 @@ def _cells(block: Block, row: Row) -> list[str]:
     return [
         "*" * row.pareto,
         row.recipe,
-        "-" if row.seconds is None else terminal.duration(1e9 * row.seconds),
+        "-" if row.seconds is None else terminal.seconds_text(row.seconds),
         "-" if speedup is None else f"{speedup:.2f}",
         rate(block.tflops(row)),
         rate(block.gbps(row)),

@@ -78,7 +78,6 @@ class MeasuredCosts:
         self._stack = ExitStack()
         self._executors: dict[Recipe | None, Executor] = {}
         self._known: dict[tuple[object, ...], float] = {}
-        self.label = f"measured on {self._executor(None).description}, on random data"
 
     def __enter__(self) -> Self:
         return self
@@ -88,17 +87,8 @@ class MeasuredCosts:
 
     def seconds(self, shapes: Shapes, recipe: Recipe | None) -> Array:
         """Inf where the recipe cannot be had. For types that cannot be run, native is fp32's."""
-        times = self._times(shapes, recipe, tf32=False)
+        times = self._times(shapes, recipe)
         return without_false_gains(shapes, times, self.seconds(shapes, None)) if recipe else times
-
-    def vendor_tf32(self, shapes: Shapes) -> Array:
-        with self._executor(None).vendor_tf32():
-            return self._times(shapes, None, tf32=True)
-
-    def notes(self, shapes: Shapes) -> list[str]:
-        if np.isin(shapes.dtype, _RUNNABLE).all():
-            return []
-        return ["calls of 16 bits or of integers are given the time of fp32 ones"]
 
     def _executor(self, recipe: Recipe | None) -> Executor:
         if recipe not in self._executors:
@@ -106,12 +96,12 @@ class MeasuredCosts:
             self._executors[recipe] = self._stack.enter_context(executor)
         return self._executors[recipe]
 
-    def _times(self, shapes: Shapes, recipe: Recipe | None, tf32: bool) -> Array:
+    def _times(self, shapes: Shapes, recipe: Recipe | None) -> Array:
         rows = np.stack([shapes.m, shapes.n, shapes.k, shapes.batch, shapes.dtype], axis=1)
         distinct, places = np.unique(rows.astype(np.int64), axis=0, return_inverse=True)
         times = []
         for row in distinct.tolist():
-            if (key := (recipe, tf32, *row)) not in self._known:
+            if (key := (recipe, *row)) not in self._known:
                 self._known[key] = self._time(recipe, *row)
             times.append(self._known[key])
         return np.array(times, float)[places.ravel()]

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tracer.abi import OPERANDS, State
+from tracer.grouping import number_rows
 from tracer.likeness import pair_by_inputs
-from tracer.matching import number_rows
 from tracer.metrics import compare
 from tracer.model import Call, Operand
 from tracer.text import counted

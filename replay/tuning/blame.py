@@ -7,7 +7,7 @@ import numpy as np
 
 from passes.plan import Plan, Rule
 from passes.recipe import Recipe
-from replay.report import Report
+from replay.floor import above_floor, rounding
 from replay.tuning.attribution import Attribution, Group
 from replay.tuning.jobs import Measurement
 from replay.tuning.lab import Lab
@@ -78,10 +78,10 @@ def blame(lab: Lab, plan: Plan, site_text: str | None, quick: bool) -> Blame:
     everyone = (1,) * len(units)
     attribution = Attribution(ledger, everyone, expected, np.arange(len(units)), background)
     assert found.whole
-    dtypes = frozenset(map(DType, np.unique(trace.calls["a_type"][order])))
-    report = Report("live", "", "", [], found.whole.parts, lab.floors, dtypes=dtypes)
-    found.rounding = "the variation between runs" if lab.varies else report.rounding
-    if found.whole.failure or (ledger.trials[everyone].error and not report.near_floor):
+    dtypes = set(map(DType, np.unique(trace.calls["a_type"][order])))
+    found.rounding = "the variation between runs" if lab.varies else rounding(dtypes)
+    near_floor = lab.floors is not None and not above_floor(found.whole.parts, lab.floors, dtypes)
+    if found.whole.failure or (ledger.trials[everyone].error and not near_floor):
         found.groups = rank(attribution, ledger)
     return found
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from passes.spans import compact
 from replay.arithmetic import emulation_lines, marked
-from replay.report import NEAR_FLOOR
+from replay.floor import NEAR_FLOOR
 from replay.tuning.attribution import Group
 from replay.tuning.blame import Blame
 from replay.tuning.lab import first_line
@@ -179,5 +179,6 @@ def _share(found: Blame, group: Group) -> float | None:
 def _code(found: Blame, site: Site) -> str:
     """The line's text. The site is that of our own re-run, so no stranger chose its path."""
     frame = site.source_frame
-    path = Path(found.lab.trace.run.command.cwd, frame.file)
-    return linecache.getline(str(path), frame.line).strip() if frame.file else ""
+    path = str(Path(found.lab.trace.run.command.cwd, frame.file))
+    linecache.checkcache(path)  # a notebook's process outlives edits
+    return linecache.getline(path, frame.line).strip() if frame.file else ""

@@ -20,12 +20,14 @@ from passes.recipe import Recipe
 from passes.spans import compact
 from replay.abi import Reason
 from replay.arithmetic import images_under
-from replay.live import hardware, image_notes
+from replay.floor import Parts
+from replay.images import image_notes
 from replay.observe import parse_observation
 from replay.pair import Pair
-from replay.report import Parts
+from replay.reference import hardware
 from replay.rerun import Rerun, Rerunner
 from replay.tuning.priors import local_errors
+from replay.tuning.timeline import other_ns, warm_seconds
 from tracer.abi import Backend, Capture
 from tracer.chains import sinks
 from tracer.matching import needs_inputs
@@ -109,7 +111,7 @@ def record_reference(setup: Setup) -> Machine:
         shutil.copyfile(run.trace.path, setup.folder / "reference.h5")
         with (setup.folder / "reference.pickle").open("wb") as file:
             pickle.dump((run.notes, run.results, run.outputs, run.stderr, run.timed_out), file, 5)
-        backends = backends_of(run.trace)
+        backends = run.trace.backends
     images, problems = images_under(setup.arithmetic, backends, setup.fused)
     name = hardware(backends, images, setup.arithmetic)
     notes = [*problems.values(), *image_notes(images)]
@@ -137,7 +139,7 @@ def survey(setup: Setup, units: Array, recipes: list[Recipe], samples: Array) ->
                 _measurement(setup, pair, units),
                 local_errors(run.trace, ids[samples], recipes),
                 xxhash.xxh3_128_hexdigest(hashes.tobytes()),
-                min(map(_other_ns, (run.trace, reference.trace))),
+                min(map(other_ns, (run.trace, reference.trace))),
             )
 
 
@@ -145,7 +147,7 @@ def measure(setup: Setup, units: Array, plan: Plan) -> Measurement:
     """`units` holds the unit of each call of the reference, or -1."""
     with open_reference(setup) as reference, _rerunner(setup) as rerunner:
         trace = reference.trace
-        rerunner.images, _ = images_under(setup.arithmetic, backends_of(trace), setup.fused)
+        rerunner.images, _ = images_under(setup.arithmetic, trace.backends, setup.fused)
         capture, select = Capture.META, None
         if not setup.observe and needs_inputs(trace):
             capture = Capture.FULL
@@ -153,31 +155,6 @@ def measure(setup: Setup, units: Array, plan: Plan) -> Measurement:
             capture, select = Capture.OUTPUTS, _selection(trace, sinks(trace), False)
         with rerunner.run("trial", plan, capture, select=select) as run:
             return _measurement(setup, Pair(run, reference), units)
-
-
-def backends_of(trace: Trace) -> list[Backend]:
-    return [Backend(code) for code in np.unique(trace.calls["backend"])]
-
-
-def warm_seconds(trace: Trace, rules: Array) -> Array:
-    """For each call on a GPU, the median time of the warm calls like it, or NaN without two.
-
-    Calls are alike if they share a site, a shape and a rule. The first of them in each process is
-    not warm: it may pay for loading kernels and for memory.
-    """
-    calls = trace.calls
-    alike = np.column_stack([rules, *(calls[name] for name in ("site", "m", "n", "k", "batch"))])
-    kinds = np.unique(alike, axis=0, return_inverse=True)[1].ravel()
-    warm = (calls["duration_ns"] >= 0) & (calls["backend"] != Backend.CPU)
-    warm[np.unique(np.column_stack([kinds, calls["process"]]), axis=0, return_index=True)[1]] = (
-        False
-    )
-    counts = np.bincount(kinds[warm], minlength=kinds.max(initial=0) + 1)
-    times = calls["duration_ns"][warm]
-    ordered = np.append(times[np.lexsort((times, kinds[warm]))], 0)
-    middles = np.cumsum(counts) - counts + np.maximum(counts - 1, 0) // 2
-    seconds: Array = np.where(counts > 1, ordered[middles] / 1e9, np.nan)[kinds]
-    return seconds
 
 
 @contextmanager
@@ -196,29 +173,6 @@ def _selection(trace: Trace, ids: Array, by_occurrence: bool) -> str | None:
         return None
     spans = compact(trace.calls["occurrence"][ids]) if by_occurrence else ()
     return str(Selector(site=sites, occurrence=spans))
-
-
-def _other_ns(trace: Trace) -> int:
-    # A GPU's first calls hold its start-up, which no plan shortens.
-    warm = np.nan_to_num(warm_seconds(trace, np.zeros(len(trace), int))) * 1e9
-    on_cpu = trace.calls["backend"] == Backend.CPU
-    gemms = np.where(on_cpu, trace.calls["duration_ns"], warm) + trace.calls["overhead_ns"]
-    # Threads and processes work side by side, so only the busiest is surely part of the wall time.
-    threads = np.unique(trace.calls[["process", "thread"]], return_inverse=True)[1]
-    return max(0, trace.run.wall_ns - int(np.bincount(threads, gemms).max(initial=0)))
-
-
-def between_ns(trace: Trace) -> int:
-    """The least time that the busiest thread spent outside GEMMs, from its first to its last.
-
-    A GPU's calls are queued, and end no sooner than if they ran back to back from any start.
-    """
-    threads = np.unique(trace.calls[["process", "thread"]], return_inverse=True)[1]
-    busy = np.maximum(trace.calls["duration_ns"], 0)
-    own = threads == np.bincount(threads, busy).argmax()
-    starts, busy = trace.calls["start_ns"][own], busy[own]
-    waited = starts - starts[0] - (np.cumsum(busy) - busy)
-    return max(0, int(waited.max() - trace.calls["overhead_ns"][own][1:].sum()))
 
 
 def _measurement(setup: Setup, pair: Pair, units: Array) -> Measurement:

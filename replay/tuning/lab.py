@@ -14,9 +14,10 @@ from passes.plan import Plan, floor_plan
 from passes.recipe import Recipe
 from replay.arithmetic import IEEE, emulation_lines
 from replay.costs import Shapes
-from replay.live import check_reference
+from replay.floor import Parts, worst_by_name
 from replay.observe import own_files, parse_observation
-from replay.report import Parts, worst_by_name
+from replay.reference import check_reference
+from replay.report import SINKS
 from replay.request import live_command
 from replay.scheduler import Needs, Scheduler, open_scheduler
 from replay.tuning import jobs, priors
@@ -120,7 +121,7 @@ class Lab:
             *caveats(self.trace),
             *self.machine.notes,
         ]
-        self.gpus = tuple(each for each in jobs.backends_of(self.trace) if each != Backend.CPU)
+        self.gpus = tuple(each for each in self.trace.backends if each != Backend.CPU)
         self._needs = Needs(self.gpus, command.cwd)
         self._setup = replace(self._setup, timeout=options.timeout or self._patience())
 
@@ -214,7 +215,7 @@ class Lab:
     @property
     def subject(self) -> str:
         """What the errors are of."""
-        return ", ".join(self._setup.observe) or "GEMM outputs, not the program's result"
+        return ", ".join(self._setup.observe) or SINKS
 
     @property
     def effort(self) -> str:

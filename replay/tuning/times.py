@@ -8,10 +8,11 @@ import numpy as np
 
 from passes.recipe import Recipe
 from replay.costs import Costs, Shapes
-from replay.tuning.jobs import Measurement, warm_seconds
+from replay.tuning.jobs import Measurement
 from replay.tuning.lab import Lab
 from replay.tuning.ledger import NATIVE, Choice, chosen
 from replay.tuning.stopwatch import time_shapes
+from replay.tuning.timeline import warm_seconds
 from replay.tuning.units import Unit, unit_of_calls
 from tracer import terminal
 from tracer.abi import Backend
@@ -74,7 +75,7 @@ def measure(lab: Lab, units: Sequence[Unit], recipes: Sequence[Recipe]) -> Times
     cold = ~members & np.isnan(warm) & (calls["backend"] != Backend.CPU) & (durations > 0)
     notes = [
         f"{counted(cold.sum(), 'call')} that cannot be tuned and never ran warm counted as time "
-        f"outside GEMMs: {terminal.duration(durations[cold].sum() * 1e9)}, with any start-up"
+        f"outside GEMMs: {terminal.seconds_text(durations[cold].sum())}, with any start-up"
     ] * bool(cold.any())
     if kept := lab.cache.get(name):  # so that a resumed search takes the same steps
         return Times(np.array(kept[0]), kept[1], True, label, notes)

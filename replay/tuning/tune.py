@@ -10,12 +10,13 @@ from passes.plan import SINGLE, Plan, Rule
 from passes.recipe import Recipe
 from replay.costs import Costs
 from replay.costs.model import VENDOR_TF32
-from replay.costs.table import Table
+from replay.costs.table import CostTable
 from replay.tuning import times
 from replay.tuning.jobs import Measurement
 from replay.tuning.lab import Lab
 from replay.tuning.ledger import Choice, Ledger, Trial, chosen
 from replay.tuning.search import Findings, Problem, search
+from replay.tuning.timeline import between_ns
 from replay.tuning.units import Unit, divide, stretches
 from tracer.abi import Backend
 from tracer.errors import GemmtraceError
@@ -39,7 +40,7 @@ _TIMING_NOISE = 0.02  # a measured gain under this is no gain
 def choose_recipes(texts: Sequence[str], costs: Costs) -> list[Recipe]:
     """Those named, else those of a user's table of costs, else the default ones."""
     texts = split_recipes(texts)
-    if not texts and isinstance(costs, Table):
+    if not texts and isinstance(costs, CostTable):
         texts = [name for name in costs.recipes if name != VENDOR_TF32]
     recipes = list(dict.fromkeys(filter(None, map(parse_recipe, texts or DEFAULT_RECIPES))))
     if not 0 < len(recipes) <= MAX_RECIPES:
@@ -130,6 +131,17 @@ class Tuning:
         """The time of all the program's GEMMs under a choice."""
         table = self.findings.seconds if self.findings else self.times.seconds
         return float(chosen(table, choice).sum() + self.times.others)
+
+    def program_speedup(self, seconds: float) -> float:
+        """Of the whole program, if its GEMMs took this long."""
+        return self._speedup(self.lab.other_ns, seconds)
+
+    def span_speedup(self, seconds: float) -> float:
+        """The same from its first GEMM to its last. Work that a GPU had queued may lower it."""
+        return self._speedup(between_ns(self.lab.trace), seconds)
+
+    def _speedup(self, other_ns: int, seconds: float) -> float:
+        return (other_ns / 1e9 + self.times.native) / (other_ns / 1e9 + seconds)
 
     def error(self, choice: Choice) -> float:
         return self.lab.trial(self.trials[choice]).error

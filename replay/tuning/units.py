@@ -7,6 +7,7 @@ from itertools import groupby
 import numpy as np
 
 from replay.tuning.ledger import Choice
+from tracer.grouping import grouped
 from tracer.matching import pools
 from tracer.model import Site
 from tracer.schema import Array
@@ -48,8 +49,7 @@ def divide(trace: Trace, order: Array, pieces: int, by_shape: bool) -> list[Unit
     shared = pools(trace)[1]
     units: list[Unit] = []
     sites = trace.calls["site"][order]
-    sorter = np.argsort(sites, kind="stable")
-    at_sites = np.split(sorter, np.flatnonzero(np.diff(sites[sorter])) + 1) if len(order) else []
+    at_sites = grouped(np.arange(len(order)), sites)
     for places in sorted(at_sites, key=lambda places: places[0]):
         site, ids = trace.sites[sites[places[0]]], np.sort(order[places])
         classes = _shape_classes(trace, ids) if by_shape else [(Selector(), ids)]
