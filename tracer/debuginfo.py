@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -21,15 +22,24 @@ def with_source_lines(sites: Sequence[Site]) -> list[Site]:
                 by_module[frame.module].add(frame)
     better: dict[Frame, Frame] = {}
     for module, frames in by_module.items():
-        from elftools.elf.elffile import ELFFile  # slow, and a Python program has no such frame
-
         # Names are a courtesy: no fault in a binary, or in its parser, may cost the trace.
-        with suppress(Exception), Path(module).open("rb") as file:
-            better |= _look_up(ELFFile(file), frames)
+        with suppress(Exception):
+            status = Path(module).stat()
+            version = (status.st_ino, status.st_size, status.st_ctime_ns)
+            better |= _read(module, version, frozenset(frames))
     return [replace(site, frames=tuple(better.get(f, f) for f in site.frames)) for site in sites]
 
 
-def _look_up(elf: Any, frames: set[Frame]) -> dict[Frame, Frame]:
+@lru_cache(64)
+def _read(module: str, _version: object, frames: frozenset[Frame]) -> dict[Frame, Frame]:
+    """Kept, as each re-run of a probe or a search would parse the same file again."""
+    from elftools.elf.elffile import ELFFile  # slow, and a Python program has no such frame
+
+    with Path(module).open("rb") as file:
+        return _look_up(ELFFile(file), frames)
+
+
+def _look_up(elf: Any, frames: frozenset[Frame]) -> dict[Frame, Frame]:
     # An offset is a return address, and the call is the instruction before it.
     addresses = sorted({frame.offset - 1 for frame in frames})
 

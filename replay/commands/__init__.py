@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from tracer.commands import PATH, max_size_option
+from tracer.commands import PATH, json_option, max_size_option
 
 MAX_RUNS = 10_000
 
@@ -130,9 +130,7 @@ _SEARCH_OPTIONS = (
     scheduler_option,
     max_size_option,
     click.option("--all", "every_row", is_flag=True, help="List every row."),
-    click.option(
-        "--json", "json_path", type=PATH, metavar="FILE", help="Write JSON too; with -, only."
-    ),
+    json_option,
 )
 
 

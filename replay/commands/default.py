@@ -9,7 +9,7 @@ import click
 
 from replay.commands import WithProgram, arithmetic_option, check_budget, kernel_option, pass_option
 from tracer import terminal
-from tracer.commands import HELP_SETTINGS, PATH, max_size_option, trace_argument
+from tracer.commands import HELP_SETTINGS, PATH, json_option, max_size_option, trace_argument
 from tracer.errors import GemmtraceError
 
 
@@ -42,9 +42,7 @@ from tracer.errors import GemmtraceError
 @max_size_option
 @click.option("--dump-plan", is_flag=True, help="First print the plan after each pass.")
 @click.option("--all", "every_site", is_flag=True, help="List every site.")
-@click.option(
-    "--json", "json_path", type=PATH, metavar="FILE", help="Write JSON too; with -, only."
-)
+@json_option
 @click.option(
     "--html",
     "html_path",

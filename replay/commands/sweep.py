@@ -13,7 +13,7 @@ from replay.commands import (
     target_option,
 )
 from tracer import terminal
-from tracer.commands import HELP_SETTINGS, PATH, trace_argument
+from tracer.commands import HELP_SETTINGS, PATH, json_option, trace_argument
 
 
 @click.command(context_settings=HELP_SETTINGS)
@@ -58,9 +58,7 @@ from tracer.commands import HELP_SETTINGS, PATH, trace_argument
 @click.option(
     "-o", "--csv", "csv_path", type=PATH, metavar="FILE", help="Write CSV too; with -, only."
 )
-@click.option(
-    "--json", "json_path", type=PATH, metavar="FILE", help="Write JSON too; with -, only."
-)
+@json_option
 def command(
     path: Path | None,
     every_site: bool,
