@@ -28,6 +28,13 @@ def options_of(command: click.Command, **given: Any) -> dict[str, Any]:
     return read
 
 
+def selector_of(select: object) -> str | None:
+    """Refuses a mapping, which a pipeline's `where` would take."""
+    if not isinstance(select, str | None):
+        raise GemmtraceError(f"a selector is text, such as 'k: 512..', and {select!r} is not")
+    return select
+
+
 def words_of(command: Words | None) -> tuple[str, ...]:
     """A program and its arguments, or none for None. A string is split as a shell would."""
     if command is None:

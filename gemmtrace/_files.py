@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
-from gemmtrace._arguments import File, options_of
+from gemmtrace._arguments import File, options_of, selector_of
 from gemmtrace._reports import Report
 from gemmtrace._trace import Trace, opened
 from gemmtrace._turns import NAMING
@@ -37,7 +37,7 @@ def extract(
     note: str = "",
 ) -> Trace:
     """Cuts some calls into a small trace, to commit or to share, as `tracer extract` does."""
-    path = Path(output)
+    path, select = Path(output), selector_of(select)
     with opened(trace) as whole:
         extract_and_tell(whole, select, path, upstream=upstream, anonymous=anonymous, note=note)
     return Trace(path)

@@ -3,7 +3,7 @@
 from functools import partial
 from pathlib import Path
 
-from gemmtrace._arguments import File, Texts, Words, options_of, words_of
+from gemmtrace._arguments import File, Texts, Words, options_of, selector_of, words_of
 from gemmtrace._pipeline import Pipeline, source_of
 from gemmtrace._reports import ReplayReport, Report, SweepReport, TuneReport, error_with
 from gemmtrace._trace import Trace, opened, path_of, refresh
@@ -82,7 +82,7 @@ def probe(
     limits = options_of(probe_command, max_runs=max_runs, timeout=timeout, max_size=max_size)
     with measuring() as stack:
         outcome, probed = probe_trace(
-            stack, path_of(trace), words_of(command), select, Limits(**limits)
+            stack, path_of(trace), words_of(command), selector_of(select), Limits(**limits)
         )
         refresh(trace)
         if outcome.interrupted:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Self, overload
 
 import numpy as np
 
-from gemmtrace._arguments import File, options_of
+from gemmtrace._arguments import File, options_of, selector_of
 from gemmtrace._notebook import html_of
 from gemmtrace._reports import Report
 from replay.public_call import Call
@@ -114,7 +114,7 @@ class Trace(Sequence[Call]):
         return show.describe(self._held, self._mask(None), SITES_SHOWN)
 
     def _mask(self, selector: str | None) -> Array:
-        return parse_selector(selector).mask(self._opened)
+        return parse_selector(selector_of(selector)).mask(self._opened)
 
     @property
     def _opened(self) -> trace.Trace:

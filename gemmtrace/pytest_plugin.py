@@ -23,6 +23,8 @@ __all__ = ["Gemms"]
 
 _UPDATED = "gemmtrace_updated"
 _TRACES: pytest.StashKey[dict[Path, traces.Trace]] = pytest.StashKey()
+_GOLDEN: pytest.StashKey[dict[Path, str]] = pytest.StashKey()
+"""For each golden trace, the first test that passed with it."""
 
 
 class Gemms:
@@ -86,12 +88,16 @@ class Gemms:
         """
         node, update = self._request.node, self._request.config.getoption("update_gemms")
         with _failing(node):
-            from gemmtrace._arguments import words_of
+            from gemmtrace._arguments import selector_of, words_of
             from replay.testing.golden import check_golden
 
-            words = words_of(command or ())
-            if news := check_golden(words, Path(golden), tolerance, select, update):
+            words, path = words_of(command or ()), Path(golden)
+            owners = node.config.stash.setdefault(_GOLDEN, {})
+            owner = owners.get(path.resolve(), node.nodeid)
+            rival = "" if owner == node.nodeid else owner
+            if news := check_golden(words, path, tolerance, selector_of(select), update, rival):
                 node.user_properties.append((_UPDATED, news))
+            owners[path.resolve()] = owner
 
 
 @pytest.fixture

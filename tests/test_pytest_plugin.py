@@ -10,6 +10,7 @@ import pytest
 
 import gemmtrace
 import replay.testing.cases  # noqa: F401 (pytester would unload what its runs import)
+from gemmtrace import pytest_plugin as plugin
 from replay.testing.comparison import differences
 from tests.support import ROOT, Workspace, skip_without_gpu
 from tests.synthetic import Recording
@@ -157,6 +158,12 @@ def test_a_budget_is_not_kept_by_checking_nothing(gemms, work):
         gemms.assert_calls_within_budget(work.path / "t.h5", "refine", 1e-5)
 
 
+def test_a_plan_that_is_wholly_stale_is_called_so(gemms):
+    stale = gemmtrace.Pipeline({"refine": {"where": {"site": "0123456789ab"}}})
+    with failing("rewrites no call", "names 1 site where the program made no call"):
+        gemms.assert_result_within_budget("echo 1.2345678", stale, 1e-3, observe="stdout")
+
+
 def test_bad_arguments_fail_before_anything_runs(gemms, tmp_path):
     for budget in (float("nan"), float("inf"), 0, "tight", None):
         with failing("budget"):
@@ -235,6 +242,13 @@ def test_an_update_writes_only_a_good_run(gemms, work, monkeypatch, pytestconfig
     assert "call 0 was 24×64×48 fp32 at network.py:17, and is now 6×4×8" in news.pop()[1]
     with Trace(golden) as trace:
         assert (trace.original_ids.tolist(), len(trace.values)) == ([1], 0)
+
+    # Another test must not write over what this one has passed with.
+    monkeypatch.setitem(pytestconfig.stash[plugin._GOLDEN], golden.resolve(), "test_other")
+    before = golden.read_bytes()
+    with failing("is the golden trace of test_other too, and here call 0 was 6×4×8"):
+        gemms.assert_matches(command, golden, None)
+    assert golden.read_bytes() == before
 
 
 def recorded(path, products, values=True):

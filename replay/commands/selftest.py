@@ -48,9 +48,7 @@ def command(
     from tracer import files, terminal
 
     test = Selftest(backends, names, timeout, retry)
-    if json_path and json_path != files.STDOUT:
-        files.check_not_input(json_path)
-        files.check_writable(json_path)
+    files.check_outputs([json_path])
     for line in test.run():
         if json_path != files.STDOUT:
             terminal.show([line])

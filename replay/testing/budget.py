@@ -33,6 +33,8 @@ def check_calls(path: Path | None, options: request.Options) -> None:
     with ExitStack() as stack:
         trace = request.open_trace(stack, path, required=True)
         assert trace is not None
+        if trace.run.capture != "full":
+            raise GemmtraceError(f"{path} has no inputs to replay: record it with --capture full")
         # The pipeline's own budget and results are those of the whole program.
         plan = Plan(request.load(options, trace).rules)
         report = request.measure(options, plan, trace)
@@ -49,7 +51,8 @@ def check_calls(path: Path | None, options: request.Options) -> None:
     elif blind := [call for call in report.calls if call.reason == Reason.NO_VALUES]:
         problem = [
             f"{path} lacks the operands of {counted(len(blind), 'call')} that {pipeline} rewrites, "
-            f"first call {blind[0].id} ({blind[0].site.source}): extract the others"
+            f"first call {blind[0].id} ({blind[0].site.source}): extract only the calls that have "
+            "them"
         ]
     elif not report.rewritten:
         problem = [f"{pipeline} rewrites no call of {path}, so nothing was checked."]
@@ -75,16 +78,21 @@ def check_result(command: tuple[str, ...], options: request.Options) -> None:
         problem = [*verdict(report), *_culprits(report, plan.budget)]
     elif not report.rewritten:
         problem = [f"{pipeline} rewrites no call of the program, so nothing was checked."]
+        problem += [f"{text}." for text in _staleness(plan, report, pipeline)]
     else:
-        named = {site for rule in plan.rules if rule.recipe for site in rule.where.site}
-        if gone := named - {call.site.id for call in report.calls}:
-            warnings.warn(
-                f"{pipeline} names {counted(len(gone), 'site')} where the program made no call. "
-                "If it has changed, those calls ran natively: make the plan again",
-                stacklevel=3,
-            )
+        for text in _staleness(plan, report, pipeline):
+            warnings.warn(text, stacklevel=3)
         return
     raise _failure(problem, report, pipeline)
+
+
+def _staleness(plan: Plan, report: Report, pipeline: str) -> Iterator[str]:
+    named = {site for rule in plan.rules if rule.recipe for site in rule.where.site}
+    if gone := named - {call.site.id for call in report.calls}:
+        yield (
+            f"{pipeline} names {counted(len(gone), 'site')} where the program made no call. "
+            "If it has changed, those calls ran natively: make the plan again"
+        )
 
 
 def _failure(problem: list[str], report: Report, pipeline: str) -> GemmtraceError:

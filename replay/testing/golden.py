@@ -27,9 +27,17 @@ _UPDATE = "run pytest with --update-gemms"
 
 
 def check_golden(
-    command: tuple[str, ...], path: Path, tolerance: float | None, select: str | None, update: bool
+    command: tuple[str, ...],
+    path: Path,
+    tolerance: float | None,
+    select: str | None,
+    update: bool,
+    rival: str = "",
 ) -> str:
-    """With `update` it writes a golden trace that is missing or differs, and returns the news."""
+    """With `update` it writes a golden trace that is missing or differs, and returns the news.
+
+    `rival` is another test that has passed with this golden trace, which an update would fail.
+    """
     check_unapplied()
     if not (tolerance is None or (isinstance(tolerance, Real) and 0 <= tolerance < math.inf)):
         raise GemmtraceError(f"a tolerance is a number such as 1e-5, or None, not {tolerance!r}")
@@ -44,8 +52,16 @@ def check_golden(
             return _write(run, path, "it is new")
         with Trace(path) as golden:
             found = differences(run, golden, tolerance)
+        if found and update and rival:
+            raise GemmtraceError(
+                f"{path} is the golden trace of {rival} too, and here {found[0]}. Give each test "
+                "its own"
+            )
         if found and update:
-            return _write(run, path, found[0])
+            was_whole = ". It was a whole recording, and is now an anonymous extract"
+            return _write(run, path, found[0] + was_whole * (not golden.is_extract))
+    if found and tolerance is not None and not len(golden.values):
+        raise GemmtraceError(f"{path} holds no values: give tolerance=None, or {_UPDATE}")
     if found:
         head = f"`{shlex.join(command)}` no longer makes the GEMMs of {path}:"
         lines = (head, *(f"  {line}." for line in found), f"If that is intended, {_UPDATE}.")

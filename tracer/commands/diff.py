@@ -22,9 +22,7 @@ def command(first: Path, second: Path, json_path: Path | None) -> None:
     from tracer.trace import Trace
 
     with Trace(first) as a, Trace(second) as b:
-        if json_path and json_path != files.STDOUT:
-            files.check_not_input(json_path, first, second)
-            files.check_writable(json_path)
+        files.check_outputs([json_path], first, second)
         found = diff(a, b)
         if json_path:
             files.write_json(json_path, found.to_json())

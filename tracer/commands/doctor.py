@@ -21,8 +21,7 @@ def command(json_path: Path | None, program: tuple[str, ...]) -> None:
     from tracer.doctor import diagnose
     from tracer.model import Command
 
-    if json_path and json_path != files.STDOUT:
-        files.check_not_input(json_path, *Command(program, ".").files())
+    files.check_outputs([json_path], *Command(program, ".").files())
     found = diagnose(program)
     if json_path:
         files.write_json(json_path, found.document)
