@@ -78,8 +78,10 @@ def test_a_lesser_layer_supplies_what_a_better_one_lacks(load):
         [f"\x1b[31m{line[:-1]}\x1b[0m\n".replace("gemm", "\x1b[1mgemm\x1b[m") for line in LINES],
         [f"2026-01-02 10:11:12 {line}" for line in LINES],
         [line.replace(",", ";") if line in TRACE[:4] else line for line in LINES],
+        TEXT.upper(),
+        "".join(LINES[:3]).encode() + "".join(LINES[3:]).encode("utf-16"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_a_log_reads_the_same_however_it_was_saved(load, saved):
     trace, _ = load(saved)
@@ -87,16 +89,58 @@ def test_a_log_reads_the_same_however_it_was_saved(load, saved):
     assert (len(trace.edges), trace.run.lost_calls) == (1, 0)
 
 
-@pytest.mark.parametrize("prefix", ["[1,{}]<stderr>:", "[{}] ", " {}: ", "[rank{}]:"])
+def test_lines_pasted_from_a_web_page():
+    pasted = str.maketrans({" ": "\xa0", '"': "\u201d", "'": "\u2019"})
+    for line in (BENCH[0], PROFILE[2]):
+        found = only(line.replace("--", "\u2013").translate(pasted))
+        assert repr(found.gemm.columns) == repr(only(line).gemm.columns)
+
+
+@pytest.mark.parametrize(
+    "prefix",
+    [
+        "[1,{}]<stderr>:",
+        "[{}] ",
+        " {}: ",
+        "[rank{}]:",
+        "[{}]<stderr>:",
+        "[prterun-n1-77@1,{}]<stderr>: ",
+        "Fri Dec 25 10:11:12 2026[1,{}]<stderr>:",
+        "x3005c0s13b0n0.hsn {}: ",
+        "(Worker pid={}) ",
+        "{}: \r 5%\r 6%",
+    ],
+)
 def test_ranks_are_processes_with_their_own_memory(load, prefix):
     trace, _ = load(prefix.format(rank) + line for line in LINES for rank in (10, 9))
     assert trace.calls["process"].tolist() == [1, 0] * 3
     assert trace.edges[["source", "target"]].tolist() == [(0, 2), (1, 3)]
 
 
-def test_counts_from_uniq_are_read(load):
-    trace, _ = load(f"     12 {BENCH[0]}")
+def test_a_progress_bar_is_no_rank(load):
+    trace, _ = load(f"Epoch {number}: {line}" for number, line in enumerate(TRACE))
+    assert trace.calls["process"].tolist() == [0, 0, 0]
+
+
+@pytest.mark.parametrize("start", ["./", "/opt/rocm/bin/", " 0: ./", "[1,0]<stderr>:./"])
+def test_counts_from_uniq_are_read(load, start):
+    trace, _ = load(f"     12 {start}{BENCH[0][2:]}")
     assert (len(trace), trace.run.imported_from) == (12, "rocBLAS counted bench log")
+
+
+def test_uniq_multiplies_a_profiles_counts(load):
+    assert len(load(f"      8 {PROFILE[0].replace('count: 1', 'count: 3')}")[0]) == 24
+
+
+def test_a_number_that_may_be_a_count_is_named(load):
+    trace, messages = load([BENCH[0], f"12 {BENCH[0]}"])
+    assert len(trace) == 2 and "0.log:2: the number before a record was not taken" in messages
+
+
+def test_calls_of_hipblaslt_are_known_to_be_missing(load):
+    trace, messages = load([BENCH[0], "hipblaslt-bench -m 8\n", "- { function: matmul, M: 8 }\n"])
+    assert (len(trace), trace.run.lost_calls) == (1, 2)
+    assert "0.log:2: 2 lines of hipBLASLt's log not read" in messages
 
 
 @pytest.mark.parametrize(
@@ -115,6 +159,22 @@ def test_counts_from_uniq_are_read(load):
             "./rocblas-bench -f gemm_strided_batched -r s --transposeA N --transposeB N -m 2 -n 3 "
             "-k 4 --alpha -1 --lda 2 --bsa 8 --ldb 4 --bsb 12 --beta 0 --ldc 2 --bsc 6 --batch 5",
             {"alpha": -1, "b_stride": 12, "batch": 5, "a_type": DType.FP32},
+        ),
+        (
+            "ROCBLAS_API_BENCH -f gemmt -r f32_r --uplo U --transposeA N --transposeB T -n 3 -k 4 "
+            "--alpha 1 --lda 3 --ldb 3 --beta 0 --ldc 3",
+            {"fill": Fill.UPPER, "m": 3, "k": 4},
+        ),
+        (
+            "- { rocblas_function: \"rocblas_sgemmt\", uplo: 'L', --transposeA: 'N', "
+            "--transposeB: 'T', N: 3, K: 4, lda: 3, ldb: 3, ldc: 3, call_count: 1 }",
+            {"fill": Fill.LOWER, "trans_b": Op.T},
+        ),
+        (
+            "./rocblas-bench -f gemm_batched_ex --transposeA N --transposeB N -m 2 -n 3 -k 4 "
+            "--alpha 1 --a_type f8_r --lda 2 --b_type f8_r --ldb 4 --beta 0 --c_type f32_r --ldc 2 "
+            "--d_type f32_r --ldd 2 --batch_count 5 --composite_compute_type f32 --flags 0",
+            {"state": State.OPAQUE, "batch": 5},
         ),
     ],
 )
@@ -138,8 +198,9 @@ def test_arrays_of_pointers_are_not_taken_for_matrices():
         (BENCH[0].replace("-k 16", "-k 1 6"), "'6' is not an option"),
         (PROFILE[0][:-4] + "\n", "no closing brace"),
         ("rocblas_sgemm_grouped_batched,0x10\n", "not a form"),
+        ("- M: 8\r  rocblas_function: rocblas_sgemm\n", "not in braces on one line"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_damaged_line_is_named_and_left_out(load, line, why):
     trace, messages = load([TRACE[1], line])
@@ -158,8 +219,11 @@ def test_a_last_line_that_may_be_cut_is_named(load):
         (PROFILE[0].replace("count: 1", f"count: {10**12}"), "0.log:1: .* at most 5,000,000"),
         (gzip.compress(TEXT.encode())[:200], "cannot read"),
         (b"\x89HDF\r\n", "a trace already"),
+        (b"BZh91AY", "bzip2"),
+        ("\r\n".encode("utf-16"), "0.log: it is empty"),
+        (PROFILE[0][:-4], "^no GEMM line could be read\n.*0.log:1: "),
     ],
-    ids=range(4),
+    ids=range(7),
 )
 def test_refusals(load, tmp_path, log, why):
     with pytest.raises(GemmtraceError, match=why):

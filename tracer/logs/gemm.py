@@ -1,4 +1,4 @@
-"""A logged call's arguments, checked, whichever layer spelled them."""
+"""A logged call's arguments, checked, whichever layer spelled them. Text is in lower case."""
 
 import math
 import re
@@ -45,7 +45,7 @@ _OTHER_TYPE = re.compile(r"(?:b?f|[iu])\d+_[rc]|(?:b?f\d+_)*f32|invalid|\d{3}")
 _OPS = {"N": Op.N, "T": Op.T, "C": Op.C, "111": Op.N, "112": Op.T, "113": Op.C}
 _FILLS = {"U": Fill.UPPER, "L": Fill.LOWER, "121": Fill.UPPER, "122": Fill.LOWER}
 _REAL = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf)"
-_SCALAR = re.compile(rf"({_REAL})|\( *({_REAL}) *[,:] *({_REAL}) *\)", re.IGNORECASE | re.ASCII)
+_SCALAR = re.compile(rf"({_REAL})|\( *({_REAL}) *[,:] *({_REAL}) *\)", re.ASCII)
 
 
 class Unreadable(Exception):
@@ -87,7 +87,7 @@ def form_of(symbol: str) -> Form:
 
 
 def make_gemm(symbol: str, fields: Mapping[str, str]) -> Gemm:
-    """The call whose arguments, under the names of a profile log in lower case, are `fields`."""
+    """The call whose arguments, under the names of a profile log, are `fields`."""
     form = form_of(symbol)
 
     def text(name: str, fallback: str = "") -> str:
@@ -134,7 +134,7 @@ def integer(name: str, text: str) -> int:
 def pointer(name: str, text: str) -> int:
     if text in ("0", "(nil)"):
         return 0
-    if not re.fullmatch("0x[0-9a-f]{1,16}", text, re.IGNORECASE) or int(text, 16) >= MAX_BYTES:
+    if not re.fullmatch("0x[0-9a-f]{1,16}", text) or int(text, 16) >= MAX_BYTES:
         raise _bad(name, text, "a pointer")
     return int(text, 16)
 

@@ -1,5 +1,6 @@
 """Makes a metadata trace of the logs of one run."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -14,7 +15,8 @@ from tracer.edges import infer_edges
 from tracer.errors import GemmtraceError
 from tracer.logs.gemm import Gemm, Unreadable
 from tracer.logs.limits import origin
-from tracer.logs.lines import STDIN, read_lines, split_rank
+from tracer.logs.lines import STDIN, read_lines
+from tracer.logs.ranks import with_ranks
 from tracer.logs.records import Layer, Record, find_records
 from tracer.model import Command, Frame, Run, Site
 from tracer.progress import track
@@ -27,6 +29,7 @@ from tracer.writer import write_edges, write_trace
 MAX_CALLS = 5_000_000
 """A trace has a row for each call, and is read whole: this many take 1.7 GB."""
 _PROBLEMS_SHOWN = 10
+_HIPBLASLT_CALL = re.compile(r"hipblaslt-bench +-|\{ *function: *matmul\b")
 
 
 class _Entry(NamedTuple):
@@ -45,20 +48,18 @@ class _Reader:
         self.problems: list[str] = []
         self.unreadable = 0
         self.remarks: list[str] = []
+        self.lt_lines = 0
         self._totals: Counter[Layer] = Counter()
 
     def read(self, path: Path) -> None:
-        before, marks_ends, lt_lines = len(self.entries), False, 0
-        size = path.stat().st_size if path.is_file() and path.suffix != ".gz" else 0
-        lines = read_lines(path)
-        if size:
-            lines = track(lines, size, f"reading {path}", lambda item: len(item[1]))
-        for number, line in lines:
-            if "rocblas" not in line:
-                lt_lines += "hipblaslt-bench" in line
+        before, marks_ends, is_empty = len(self.entries), False, True
+        lt_lines = []
+        for number, rank, line in with_ranks(_tracked_lines(path)):
+            is_empty = is_empty and not line.strip()
+            if "rocblas" not in line.lower():
+                lt_lines += [number] * bool(_HIPBLASLT_CALL.search(line))
                 continue
-            rank, rest = split_rank(line)
-            for found in find_records(rest):
+            for found in find_records(line):
                 if isinstance(found, Unreadable):
                     self._skip(path, number, str(found))
                 elif found.layer == Layer.TRACE and marks_ends and not found.closed:
@@ -70,10 +71,8 @@ class _Reader:
                         self.remarks.append(
                             f"{path}:{number}: no line end, so its last number may be cut short"
                         )
-        if lt_lines:
-            self.remarks.append(f"{path}: {counted(lt_lines, 'line')} of hipBLASLt's log not read")
-        if len(self.entries) == before:
-            self.remarks.append(f"{path}: no GEMM was read from it")
+        self.lt_lines += len(lt_lines)
+        self.remarks += _remarks(path, self.entries[before:], lt_lines, is_empty)
 
     def messages(self) -> list[str]:
         rest = self.unreadable - len(self.problems)
@@ -89,6 +88,31 @@ class _Reader:
         self.unreadable += 1
         if len(self.problems) < _PROBLEMS_SHOWN:
             self.problems.append(f"{path}:{number}: left out: {why}")
+
+
+def _tracked_lines(path: Path) -> Iterator[tuple[int, str]]:
+    lines = read_lines(path)
+    if path.is_file() and path.suffix.lower() != ".gz" and (size := path.stat().st_size):
+        return track(lines, size, f"reading {path}", lambda item: len(item[1]))
+    return lines
+
+
+def _remarks(
+    path: Path, entries: list[_Entry], lt_lines: list[int], is_empty: bool
+) -> Iterator[str]:
+    """What there is to say of a whole file."""
+    if line := next((entry.line for entry in entries if entry.record.follows_number), None):
+        yield (
+            f"{path}:{line}: the number before a record was not taken for a count of calls. A "
+            "count is right-aligned in 7 columns, as GNU `uniq -c` writes it"
+        )
+    if lt_lines:
+        yield (
+            f"{path}:{lt_lines[0]}: {counted(len(lt_lines), 'line')} of hipBLASLt's log not read. "
+            "Only `tracer run` records its calls"
+        )
+    if not entries:
+        yield f"{path}: {'it is empty' if is_empty else 'no GEMM was read from it'}"
 
 
 def trace_from_logs(logs: Sequence[Path], output: Path | None) -> Path:
@@ -111,7 +135,8 @@ def import_logs(logs: Sequence[Path], output: Path) -> list[str]:
         reader.read(path)
     if not reader.entries:
         advice = "no rocBLAS GEMM found. Run the program with ROCBLAS_LAYER=1 and keep its stderr"
-        raise GemmtraceError("\n".join([advice, *reader.messages()]))
+        headline = "no GEMM line could be read" if reader.unreadable else advice
+        raise GemmtraceError("\n".join([headline, *reader.messages()]))
     entries = list(_each_call_once(reader.entries))
     _check_total(sum(entry.calls for entry in entries), entries[-1])
     messages = reader.messages()
@@ -123,7 +148,8 @@ def import_logs(logs: Sequence[Path], output: Path) -> list[str]:
         for layer, summed in kinds
     )
     command = Command(tuple(map(str, logs)), "")
-    run = Run(command, "", "meta", "", 0, 0, reader.unreadable, imported_from=origin(names))
+    lost = reader.unreadable + reader.lt_lines
+    run = Run(command, "", "meta", "", 0, 0, lost, imported_from=origin(names))
     _write(output, run, entries)
     return messages
 

@@ -38,15 +38,21 @@ class Record(NamedTuple):
     """How many calls it sums up, or None for one call in its place in the order."""
     closed: bool = True
     """Whether its end is marked, so that its last number cannot have been cut short."""
+    follows_number: bool = False
+    """Whether a number stands before it that may be a count, and was not taken for one."""
 
 
-# Any bench command ends the record before it, though only those of a GEMM are read.
+_SEPARATOR = r'[ "]*[,;\t][ "]*'
+# Any bench command ends the record before it, though only those of a GEMM are read. ROCm 6.3 logs
+# gemmt's with the name of a macro for the program's.
 _START = re.compile(
-    rf"(?P<PROFILE>\{{[^{{}}]*?rocblas_function[\"']?: *[\"']?{SYMBOL}\b)"
-    r"|(?P<BENCH>rocblas-bench(?:\.exe)?\s+-)"
-    rf"|(?P<TRACE>{SYMBOL}(?:,(?! )|\"?[,;\t] *\"?(?:[NTCUL]|1[12][123])\b))"
+    rf"(?P<PROFILE>(?:\{{[^{{}}]*?)?rocblas_function\W+{SYMBOL}\b)"
+    r"|(?P<BENCH>rocblas(?:-bench(?:\.exe)?|_api_bench)\s+-)"
+    rf"|(?P<TRACE>{SYMBOL}(?:,(?! )|{_SEPARATOR}(?:[ntcul]|1[12][123]){_SEPARATOR}))"
 )
-_UNIQ_COUNT = re.compile(r"(?=[ \d]{7}) *(\d+) (?:\./)?")
+_NUMBER_BEFORE = re.compile(r"( *\d+) +(?:- |\S*/)?")
+_UNIQ_WIDTH = 7
+_PASTED = str.maketrans("\xa0\u2018\u2019\u201c\u201d\u2013\u2014\u2212", " ''\"\"---")
 _COMMENTED_OUT = re.compile(r"\s*#\s*(?:\./|- )?")
 _ATOMICS = ("atomics_allowed", "atomics_not_allowed")
 _OPTIONS = {
@@ -58,29 +64,39 @@ _OPTIONS = {
     "sizen": "n",
     "sizek": "k",
     "batch": "batch_count",
+    "composite_compute_type": "compute_type",
     **{f"bs{x}": f"stride_{x}" for x in "abc"},
 }
-_OPTION = re.compile(r"--?([A-Za-z]\w*)(?:=(.*))?")
+_OPTION = re.compile(r"--?([a-z]\w*)(?:=(.*))?")
 _PREFIXES = {dtype: letter for letter, dtype in LETTERS.items()}
 
 
 def find_records(line: str) -> Iterator[Record | Unreadable]:
     """The GEMM records of a line, which may follow other output or each other."""
+    line = (line if line.isascii() else line.translate(_PASTED)).lower()
     starts = list(_START.finditer(line))
     if not starts or _COMMENTED_OUT.fullmatch(before := line[: starts[0].start()]):
         return
-    repeats = _UNIQ_COUNT.fullmatch(before)
+    number = _NUMBER_BEFORE.fullmatch(before)
     for start, end in zip(starts, [*(s.start() for s in starts[1:]), len(line)], strict=True):
         try:
             record = _read(Layer[str(start.lastgroup)], line[start.start() : end].strip())
-            if record and repeats:  # without its place in the order, an address says nothing
-                calls = _count(repeats[1]) * (record.calls or 1)
-                record = Record(record.layer, record.gemm, calls=calls, closed=record.closed)
+            if record and number:
+                record = _repeated(record, number[1])
         except Unreadable as problem:
             yield problem
         else:
             if record:
                 yield record
+
+
+def _repeated(record: Record, number: str) -> Record:
+    """Only its width tells a count by `uniq -c` from a number that the program printed."""
+    if len(number) < _UNIQ_WIDTH:
+        return record._replace(follows_number=True)
+    calls = _count(number.strip()) * (record.calls or 1)
+    # Without its place in the order, an address says nothing.
+    return Record(record.layer, record.gemm, calls=calls, closed=record.closed)
 
 
 @lru_cache(maxsize=1 << 16)
@@ -135,18 +151,23 @@ def _trace_fields(symbol: str) -> tuple[str, ...]:
     return tuple(" ".join(parts).split())
 
 
-def _bench(text: str) -> Record | None:
-    command, _, comment = text.partition("#")
+def _options(command: str) -> tuple[list[tuple[str, str]], list[str]]:
+    """A command's options with their values, and the words that are neither."""
     fields: list[tuple[str, str]] = []
     stray = []
     for word in command.split()[1:]:
         if option := _OPTION.fullmatch(word) if word not in ("-nan", "-inf") else None:
-            name = option[1].lower()
-            fields.append((_OPTIONS.get(name, name), option[2] or ""))
+            fields.append((_OPTIONS.get(option[1], option[1]), option[2] or ""))
         elif fields and not fields[-1][1]:
             fields[-1] = (fields[-1][0], word)
         else:
             stray.append(word)
+    return fields, stray
+
+
+def _bench(text: str) -> Record | None:
+    command, _, comment = text.partition("#")
+    fields, stray = _options(command)
     named = dict(fields)
     function = named.get("function", "")
     # A line that names its source is rocBLAS's account of a call that it made for another.
@@ -156,6 +177,8 @@ def _bench(text: str) -> Record | None:
         raise Unreadable(f"{shorten(function)!r} is not a function that can be imported")
     if stray:
         raise Unreadable(f"{shorten(stray[0])!r} is not an option or its value")
+    if function.endswith("_ex") and "composite_compute_type" in command:
+        function += "3"  # gemm_batched_ex3 is logged without it
     prefix = ""
     if "_ex" not in function:
         precision = named.get("precision", "")
@@ -171,6 +194,8 @@ def _bench(text: str) -> Record | None:
 
 
 def _profile(text: str) -> Record:
+    if not text.startswith("{"):
+        raise Unreadable("its keys are not in braces on one line, as rocBLAS writes them")
     body, brace, _ = text[1:].partition("}")
     if not brace:
         raise Unreadable("it has no closing brace")
@@ -179,7 +204,8 @@ def _profile(text: str) -> Record:
         key, colon, value = (part.strip(" \t\"'") for part in item.partition(":"))
         if not colon:
             raise Unreadable(f"{shorten(key)!r} is not a key and its value")
-        fields.append((_OPTIONS.get(key.lower(), key.lower()), value))
+        key = key.lstrip("-")  # gemmt's are `--transposeA` and `--transposeB`
+        fields.append((_OPTIONS.get(key, key), value))
     named = dict(fields)
     if "call_count" not in named:
         raise Unreadable("it has no call_count")
