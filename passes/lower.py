@@ -67,9 +67,8 @@ def _lower_rule(
         return [rule]
     # The keys that place a call in the program become sites and occurrences. That includes
     # Python sources, as a site's id outlives a move of the checkout and its path does not.
-    placed = replace(where, label=(), occurrence=(), dtype=(), m=(), n=(), k=(), batch=()).mask(
-        trace
-    )
+    place = replace(where, label=(), occurrence=(), dtype=(), m=(), n=(), k=(), batch=())
+    placed = place.mask(trace)
     if not (rule.recipe or where.needs_trace or placed.any()):
         return [rule]
     conditions = Selector(

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from passes.pipeline import load_plan, run_pass, stock_pipelines
+from passes.pipeline import load_plan, run_pass, stock_pipeline
 from passes.plan import Plan, Rule
 from passes.recipe import Recipe
 from tracer import yamltext
@@ -59,7 +59,7 @@ def split_recipes(texts: Sequence[str]) -> list[str]:
 def _plan(text: str) -> Plan:
     if text.lower() == NATIVE:
         return Plan((Rule(EVERY_CALL, None),))
-    if stock := stock_pipelines().get(text.lower().removesuffix(".yaml") + ".yaml"):
+    if stock := stock_pipeline(text):
         return load_plan(str(stock))
     entry = yamltext.compose(_as_entry(text), "recipe")
     return run_pass(entry, "recipe", Plan(), None)[1] if entry else Plan()

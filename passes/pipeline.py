@@ -14,7 +14,7 @@ from yaml import MappingNode, Node
 from passes.options import read_options
 from passes.plan import Plan
 from passes.registry import PASSES, find_pass, pass_names
-from tracer import yamltext
+from tracer import yamlnodes, yamltext
 from tracer.errors import GemmtraceError, unknown
 from tracer.trace import Trace
 
@@ -35,6 +35,11 @@ class Written(str):
 def stock_pipelines() -> dict[str, Path]:
     """The pipelines that come with the package, by file name."""
     return {path.name: path for path in sorted(Path(__file__).parent.glob("*.yaml"))}
+
+
+def stock_pipeline(name: str) -> Path | None:
+    """The one of this name, in any letter case and with or without `.yaml`."""
+    return stock_pipelines().get(name.lower().removesuffix(".yaml") + ".yaml")
 
 
 def load_plan(name: str, trace: Trace | None = None) -> Plan:
@@ -62,44 +67,45 @@ def _stages(name: str, trace: Trace | None) -> Iterator[tuple[str, Plan]]:
         path, root = Path(name), yamltext.compose(name.text, name)
     else:
         root = yamltext.read(path := _find(name))
-    if root is None or yamltext.is_null(root):
+    if root is None or yamlnodes.is_null(root):
         raise GemmtraceError(f"{path} is empty: {_EXAMPLE}")
-    given = yamltext.mapping(root, "key", ("passes", "observe", "budget"))
-    if "passes" not in given or yamltext.is_null(given["passes"]):
-        raise yamltext.error(given.get("passes", root), f"no passes: {_EXAMPLE}")
-    observed = yamltext.items(given["observe"]) if "observe" in given else []
+    given = yamlnodes.mapping(root, "key", ("passes", "observe", "budget"))
+    if "passes" not in given or yamlnodes.is_null(given["passes"]):
+        raise yamlnodes.error(given.get("passes", root), f"no passes: {_EXAMPLE}")
+    observed = yamlnodes.items(given["observe"]) if "observe" in given else []
     plan = Plan(
-        observe=tuple(yamltext.text(node, "observe") for node in observed),
+        observe=tuple(yamlnodes.text(node, "observe") for node in observed),
         budget=_read_budget(given["budget"]) if "budget" in given else None,
     )
     yield "", plan
-    for entry in yamltext.items(given["passes"]):
+    for entry in yamlnodes.items(given["passes"]):
         origin, plan = run_pass(entry, path.name, plan, trace)
         yield origin, plan
 
 
 def _find(name: str) -> Path:
-    path, stock = Path(name), stock_pipelines()
+    path = Path(name)
     try:
         if path.exists() and not path.is_dir():
             return path
     except OSError as error:
         raise GemmtraceError(f"cannot read {name}: {error.strerror}") from error
-    if found := stock.get(name.lower().removesuffix(".yaml") + ".yaml"):
+    if found := stock_pipeline(name):
         return found
     problem = "is a folder" if name and path.is_dir() else "is not a file"
-    raise GemmtraceError(f"{unknown('pipeline', name, stock)}, or a file. {name!r} {problem}")
+    choices = unknown("pipeline", name, stock_pipelines())
+    raise GemmtraceError(f"{choices}, or a file. {name!r} {problem}")
 
 
 def _read_budget(node: Node) -> float:
-    written = yamltext.text(node, "budget")
+    written = yamlnodes.text(node, "budget")
     try:
         budget = float(written)
     except ValueError:
         budget = math.nan
     if not 0 < budget < math.inf:
         cause = f"budget must be a positive number, such as 1e-5, not {written!r}"
-        raise yamltext.error(node, cause)
+        raise yamlnodes.error(node, cause)
     return budget
 
 
@@ -112,12 +118,12 @@ def run_pass(entry: Node, file: str, plan: Plan, trace: Trace | None) -> tuple[s
     except yamltext.YamlError:
         raise
     except GemmtraceError as error:
-        raise yamltext.error(entry, f"{name}: {error}") from error
+        raise yamlnodes.error(entry, f"{name}: {error}") from error
     except Exception as error:  # a fault in a user's pass
         frame = traceback.extract_tb(error.__traceback__)[-1]
         place = "" if frame.filename == __file__ else f" ({frame.filename}:{frame.lineno})"
-        raise yamltext.error(entry, f"{name}: {type(error).__name__}: {error}{place}") from error
-    origin = f"{file}:{yamltext.line_of(entry)} ({name})"
+        raise yamlnodes.error(entry, f"{name}: {type(error).__name__}: {error}{place}") from error
+    origin = f"{file}:{yamlnodes.line_of(entry)} ({name})"
     rules = (rule if rule.origin else replace(rule, origin=origin) for rule in plan.rules)
     return origin, replace(plan, rules=tuple(rules))
 
@@ -142,17 +148,17 @@ def _name_and_options(entry: Node) -> tuple[str, Node | None]:
     name = _pass_name(key)
     if others:
         stray = others[0][0]
-        raise yamltext.error(
+        raise yamlnodes.error(
             stray,
-            f"{yamltext.text(stray, 'pass')!r} stands beside {name!r}: indent an option further "
+            f"{yamlnodes.text(stray, 'pass')!r} stands beside {name!r}: indent an option further "
             "than its pass, and start another pass with `- `",
         )
-    return name, None if yamltext.is_null(options) else options
+    return name, None if yamlnodes.is_null(options) else options
 
 
 def _pass_name(node: Node) -> str:
     """Looks through the installed packages, which is slow, only for a name that is not ours."""
     try:
-        return yamltext.choice(node, "pass", {name: name for name in PASSES})
+        return yamlnodes.choice(node, "pass", {name: name for name in PASSES})
     except yamltext.YamlError:
-        return yamltext.choice(node, "pass", {name: name for name in pass_names()})
+        return yamlnodes.choice(node, "pass", {name: name for name in pass_names()})

@@ -86,6 +86,18 @@ def test_scalars_stay_text():
     assert load("passes: []\nobserve: 'a\tb\xa0c'").observe == ("a\tb\xa0c",)
 
 
+@pytest.mark.parametrize(
+    ("written", "path"),
+    [
+        ("'a, b.py'", "a, b.py"),
+        ("my own\n        a.py", "my own a.py"),
+    ],
+)
+def test_a_source_with_commas_or_line_breaks(written, path):
+    (rule,) = load(f"passes:\n- refine:\n    where:\n      source: {written}").rules
+    assert rule.where.source == (Source(path),)
+
+
 def test_aliases():
     plan = load("passes:\n- refine: {where: &big {k: 9..}}\n- demote: {where: *big}")
     assert [rule.where for rule in plan.rules] == [Selector(k=(Span(9, None),))] * 2
@@ -150,6 +162,9 @@ TOWER = "a0: &a0 [x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}]\n" for i in rang
         ("passes:\n- demote: {where: {dtype: fp16}}", 2, "only fp32, complex64, fp64"),
         ("passes:\n- demote:\n    where:", 3, "not nothing"),
         ("passes:\n- demote:\n    where:\n      k:\n      - 1\n      - x", 6, "k: 'x' is not"),
+        ("passes:\n- demote:\n    where:\n      source: a.py, b.py", 4, "several in brackets"),
+        ("passes:\n- demote:\n    where:\n      label:\n        -a\n        -b", 5, "in brackets"),
+        ("passes:\n- demote: {where: {label: *mlp}}", 2, r"starts with \* in quotes"),
         ("passes:\n-\n", 2, "pass needs a value"),
         ("passes:", 1, "no passes"),
         ("budget: 1", 1, "no passes"),
@@ -172,6 +187,7 @@ TOWER = "a0: &a0 [x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}]\n" for i in rang
         ("passes: []\nobserve: \u2018a\u2019", 2, "left single quotation mark"),
         ("passes: []\n\x1a", 2, "control character U.001A"),
         ("passes: []\n# Café".encode("cp1252"), 2, "not UTF-8"),
+        (codecs.BOM_UTF8 + b"passes: []\n\xe9", 2, "not UTF-8 text"),
         ("passes: !!python/name:os.getcwd []", 1, "tags"),
         ("passes: " + "[" * 5000, 1, "nested more than 20"),
         ("passes: &a [*a]", 1, "inside itself"),

@@ -1,20 +1,15 @@
-"""Reads YAML as nodes, and writes its scalars.
+"""Reads YAML as nodes, within limits, and writes its scalars. `yamlnodes` says what they mean."""
 
-A node's scalars stay text and keep their line, so the reader of each key decides what `1e-5`,
-`000123456789` or `no` means, and every error can say where it is.
-"""
-
-import codecs
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import yaml
-from yaml import MappingNode, Node, ScalarNode, SequenceNode
+from yaml import MappingNode, Node, ScalarNode
 
-from tracer.errors import GemmtraceError, unknown
+from tracer.decoding import encoding_of
+from tracer.errors import GemmtraceError
 from tracer.text import printable
 
 MAX_BYTES = 4 << 20
@@ -22,15 +17,6 @@ MAX_DEPTH = 20
 MAX_ALIASED = 20_000
 """How many nodes all the aliases of a document may stand for."""
 
-T = TypeVar("T")
-
-# UTF-32's little-endian mark starts with UTF-16's, so it comes first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _LOOKALIKE = re.compile(
     "[\xa0\u2000-\u200d\u202f\u2060\u3000\ufeff\u2013\u2014\u2018-\u201e\u2026\u2212]"
 )
@@ -42,14 +28,6 @@ class YamlError(GemmtraceError):
     def __init__(self, name: str, line: int, cause: str) -> None:
         super().__init__(f"{name}:{line}: {cause}")
         self.cause = cause
-
-
-def line_of(node: Node) -> int:
-    return int(node.start_mark.line) + 1
-
-
-def error(node: Node, cause: str) -> YamlError:
-    return YamlError(node.start_mark.name, line_of(node), cause)
 
 
 class _Loader(yaml.BaseLoader):
@@ -121,22 +99,14 @@ def read(path: Path) -> Node | None:
         raise GemmtraceError(f"cannot read {path}: {problem.strerror}") from problem
     if len(data) > MAX_BYTES:
         raise GemmtraceError(f"{path} is larger than {MAX_BYTES >> 20} MiB, the limit for YAML")
-    encoding = _encoding(data)
+    encoding = encoding_of(data)
     try:
         document = data.decode(encoding)
     except UnicodeDecodeError as problem:
-        line = data[: problem.start].decode(encoding, "replace").count("\n") + 1
-        cause = f"this is not {encoding.upper()} text: save the file as UTF-8"
+        line = problem.object[: problem.start].decode(encoding, "replace").count("\n") + 1
+        cause = f"this is not {encoding.removesuffix('-sig').upper()} text: save the file as UTF-8"
         raise YamlError(str(path), line, cause) from problem
     return compose(document, str(path))
-
-
-def _encoding(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    # Without a mark, UTF-16 shows in the zero byte of the first character, which is ASCII.
-    return {0: "utf-16-be", 1: "utf-16-le"}.get(data.find(0, 0, 2), "utf-8")
 
 
 def compose(document: str, name: str) -> Node | None:
@@ -167,6 +137,8 @@ def _syntax_cause(problem: yaml.MarkedYAMLError, line: int) -> str:
         cause = f"invalid YAML: {problem.context}{since}, {problem.problem}"
     if "escape" in cause:
         cause += ". Put text that has backslashes in single quotes"
+    elif "alias" in cause:
+        cause += ". Put text that starts with * in quotes"
     elif "'`'" in cause:
         cause = "a backquote cannot start a value: remove any ``` lines copied from Markdown"
     return cause
@@ -174,74 +146,6 @@ def _syntax_cause(problem: yaml.MarkedYAMLError, line: int) -> str:
 
 def _line_at(document: str, index: int) -> int:
     return document.count("\n", 0, index) + 1
-
-
-def is_null(node: Node) -> bool:
-    """Whether nothing was written here, or `null` or `~`."""
-    plain = isinstance(node, ScalarNode) and node.style is None
-    return plain and node.value.lower() in ("", "null", "~")
-
-
-def text(node: Node, what: str) -> str:
-    """The text of a scalar that is not empty. `what` names it in errors, as it does below."""
-    if not isinstance(node, ScalarNode):
-        raise error(node, f"{what} must be a single value, not {_describe(node)}")
-    if is_null(node) or not node.value:
-        raise error(node, f"{what} needs a value")
-    if re.search("[\0\ud800-\udfff]", node.value):
-        raise error(node, f"{what} has an escape that stands for no character of text")
-    return str(node.value)
-
-
-def items(node: Node) -> list[Node]:
-    """The members of a list. Anything else counts as a list of one."""
-    return list(node.value) if isinstance(node, SequenceNode) else [node]
-
-
-def choice(node: Node, what: str, choices: Mapping[str, T]) -> T:
-    """The value of the named choice. Letter case is ignored, and `-` equals `_`."""
-    written = text(node, what)
-    for name, value in choices.items():
-        if _fold(name) == _fold(written):
-            return value
-    raise error(node, unknown(what, written, choices))
-
-
-def mapping(node: Node, what: str, keys: Iterable[str]) -> dict[str, Node]:
-    """The values of a mapping, under the spellings in `keys`. `what` is the word for one key."""
-    valid = {key: key for key in keys}
-    if not isinstance(node, MappingNode):
-        cause = f"expected `{what}: value` pairs, not {_describe(node)}. Valid: {', '.join(valid)}"
-        raise error(node, cause)
-    values: dict[str, Node] = {}
-    lines: dict[str, int] = {}
-    for key, value in node.value:
-        if is_null(value):
-            _check_stray(key, what)
-        name = choice(key, what, valid)
-        if name in values:
-            raise error(key, f"duplicate {what} {name!r}, first given on line {lines[name]}")
-        values[name], lines[name] = value, line_of(key)
-    return values
-
-
-def _check_stray(key: Node, what: str) -> None:
-    """Explains `{k:8}` and `{k: 8, 16}`, in which YAML sees the keys `k:8` and `16`."""
-    written = text(key, what)
-    if found := re.fullmatch(r"([\w-]+) *[:=] *(.+)", written):
-        raise error(key, f"{written!r} needs a colon and a space: `{found[1]}: {found[2]}`")
-    if re.match(r"[\d.]", written):
-        raise error(key, f"{written!r} has no key: several values go in brackets, as in [1, 2]")
-
-
-def _fold(name: str) -> str:
-    return name.strip().lower().replace("_", "-")
-
-
-def _describe(node: Node) -> str:
-    if isinstance(node, ScalarNode):
-        return "nothing" if is_null(node) else repr(node.value[:60])
-    return "a list" if isinstance(node, SequenceNode) else "a mapping"
 
 
 def quote(value: str) -> str:
