@@ -110,7 +110,7 @@ def parse_observation(text: str) -> Observation:
 
 def own_files(command: Command, observe: Iterable[str]) -> list[Path]:
     """A program's files that no report may replace: those that it names, and its results."""
-    names = (text for text in observe if not text.startswith("stdout:"))
+    names = map(os.path.expanduser, (text for text in observe if not text.startswith("stdout:")))
     return command.files(*(name for text in names for name in (text, text.rpartition(":")[0])))
 
 

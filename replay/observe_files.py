@@ -41,6 +41,11 @@ def _numeric(members: Members) -> Members:
                 yield from _numeric((f"{name}[{field}]", array[field]) for field in fields)
             elif array.dtype.kind in "biufc":
                 yield name, array
+            elif array.dtype.kind == "V" and array.dtype.itemsize <= 2:
+                raise GemmtraceError(
+                    f"{name or 'it'} has no type, as when bfloat16 or float8 is saved. Save it as "
+                    "float32"
+                )
     except (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise GemmtraceError(f"it is damaged or incomplete: {error}") from error
 
@@ -60,6 +65,8 @@ def _npz(path: Path, member: str | None) -> Members:
         names = [name.removesuffix(".npy") for name in files if name.endswith(".npy")]
         if not names and any(name.endswith(".pkl") for name in files):
             raise GemmtraceError(_PICKLED)
+        if files and not names:
+            raise GemmtraceError("it is a zip archive or a spreadsheet, and not .npz")
         for name in _chosen(names, member):
             with archive.open(f"{name}.npy") as file:
                 advice = f"its member {name!r} is pickled. Choose a numeric one: {path.name}:MEMBER"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import math
 import re
 from collections.abc import Iterable, Iterator
@@ -10,13 +9,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from replay.observe_tables import Tables
+from tracer.decoding import marked_encoding, without_colours
 from tracer.errors import GemmtraceError
 from tracer.schema import Array
 
 # Words are matched too, so that the digits inside them are passed over.
 _TOKEN = re.compile(
     r"""
-    (?> (?P<mantissa> [-+]? (?: \d+ (?P<point> \.\d* )? | (?<!\.) \.\d+ ) )
+    (?P<hex> [-+]? 0x[01] (?: \. (?P<nibbles> [0-9a-f]* ) )? p (?P<power> [-+]\d{1,3} ) ) \b
+    | (?> (?P<mantissa> [-+]? (?: \d+ (?P<point> \.\d* )? | (?<!\.) \.\d+ ) )
         (?: [ed] (?P<exponent> [-+]?\d{1,4} ) )? )
     (?(point) [^\W\d_]* | j? )    # 1.5ms and 2j are numbers, 3rd and 7f are not
     (?! \w | \.\d )
@@ -25,17 +27,12 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
-_TERMINAL_ESCAPE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x06\x0e-\x1a\x1c-\x1f]")
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",  # before UTF-16's, which it starts with
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 
 _Number = tuple[float, float]
 """A value, and one unit of its last printed digit."""
+_Named = tuple[tuple[str, ...], _Number]
+"""The names of the quantities that a number counts towards, and the number."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,15 +43,16 @@ class Printed:
     steps: Array
     """One unit of each number's last digit."""
     series: dict[str, Array]
-    """The positions of the values of each quantity, by the word or column head that names it."""
+    """The positions of the values of each quantity, by the word or column head that names it.
+
+    A cell of a table whose rows have names is in two: its row's and its column's.
+    """
 
 
 def decode(data: bytes) -> str:
     """The text with plain line ends and minus signs, and without a terminal's colour codes."""
-    encodings = (name for mark, name in _BYTE_ORDER_MARKS.items() if data.startswith(mark))
-    text = data.decode(next(encodings, "utf-8-sig"), errors="replace")
-    text = text.replace("\r\n", "\n").replace("\r", "\n").replace("−", "-")
-    return _TERMINAL_ESCAPE.sub("", text)
+    text = data.decode(marked_encoding(data), errors="replace")
+    return without_colours(text.replace("\r\n", "\n").replace("\r", "\n").replace("−", "-"))
 
 
 def is_text(decoded: str) -> bool:
@@ -71,32 +69,42 @@ def matched_numbers(text: str, pattern: re.Pattern[str]) -> Printed:
     return _gather(_captured(text, pattern))
 
 
-def _labelled(text: str) -> Iterator[tuple[str, _Number]]:
-    label = ""
-    heads: list[str] = []
+def _labelled(text: str) -> Iterator[_Named]:
+    earlier_word, tables = "", Tables(_count_numbers)
     for line in text.split("\n"):
-        row = []
-        for token in _TOKEN.finditer(line):
-            if token["word"]:
-                label = token["word"]
-            else:
-                row.append((label, _number(token)))
-        if not row:
-            if any(map(str.isalpha, line)):  # a blank line or a rule does not end a table
-                heads = _column_heads(line)
-        elif len(row) == len(heads):
-            yield from zip(heads, (number for _, number in row), strict=True)
+        words, numbers, last_word = _scan(tables.with_decimal_points(line))
+        # In `loss 0.1 energy 9` each number has its own name, whatever line came before.
+        is_named = all(words) and len(set(words)) == len(words)
+        if heads := [] if is_named else tables.heads_over(line, len(numbers)):
+            # The words may have begun another block of numbers that is merely as wide.
+            block = (f"after {earlier_word}",) * tables.is_interrupted
+            for head, word, number in zip(heads, words, numbers, strict=True):
+                yield (head, *((f"row {word or last_word}",) if last_word else block)), number
         else:
-            yield from row
+            for word, number in zip(words, numbers, strict=True):
+                yield (word or earlier_word,), number
+        if last_word:  # a blank line or a rule does not end a table
+            earlier_word = last_word
+            tables.note_heads(line, bool(numbers))
 
 
-def _column_heads(line: str) -> list[str]:
-    line = line.strip("#| \t")
-    heads = re.split(r"[,;|\t]" if re.search(r"[,;|\t]", line) else r"\s+", line)
-    return [head.strip() for head in heads]
+def _scan(line: str) -> tuple[list[str], list[_Number], str]:
+    """For each number the last word before it or "", the numbers, and the line's last word."""
+    word, words, numbers = "", [], []
+    for token in _TOKEN.finditer(line):
+        if token["word"]:
+            word = token["word"]
+        else:
+            words.append(word)
+            numbers.append(_number(token))
+    return words, numbers, word
 
 
-def _captured(text: str, pattern: re.Pattern[str]) -> Iterator[tuple[str, _Number]]:
+def _count_numbers(text: str) -> int:
+    return sum(not token["word"] for token in _TOKEN.finditer(text))
+
+
+def _captured(text: str, pattern: re.Pattern[str]) -> Iterator[_Named]:
     names = {index: name for name, index in pattern.groupindex.items()}
     for match in pattern.finditer(text):
         if not pattern.groups:
@@ -108,24 +116,28 @@ def _captured(text: str, pattern: re.Pattern[str]) -> Iterator[tuple[str, _Numbe
                     f"group {index} matched {part[:40]!r}, which is not a number. "
                     "Write (?:...) for a group that is not to be compared"
                 )
-            yield from ((names.get(index, f"group {index}"), number) for number in numbers)
+            yield from (((names.get(index, f"group {index}"),), number) for number in numbers)
 
 
 def _number(token: re.Match[str]) -> _Number:
     if token["special"]:
         return float(token["special"]), math.inf
+    if token["hex"]:  # C's %a
+        bits = 4 * len(token["nibbles"] or "")
+        return float.fromhex(token["hex"]), math.ldexp(1, int(token["power"]) - bits)
     exponent = int(token["exponent"] or 0)
     decimals = len(token["mantissa"].partition(".")[2])
     return float(f"{token['mantissa']}e{exponent}"), float(f"1e{exponent - decimals}")
 
 
-def _gather(numbers: Iterable[tuple[str, _Number]]) -> Printed:
+def _gather(numbers: Iterable[_Named]) -> Printed:
     values, steps = [], []
     series: dict[str, list[int]] = {}
-    for position, (label, (value, step)) in enumerate(numbers):
+    for position, (labels, (value, step)) in enumerate(numbers):
         values.append(value)
         steps.append(step)
-        series.setdefault(label, []).append(position)
+        for label in labels:
+            series.setdefault(label, []).append(position)
     positions = {label: np.array(members) for label, members in series.items()}
     return Printed(np.array(values), np.array(steps), positions)
 

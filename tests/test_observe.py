@@ -55,6 +55,8 @@ def compare_arrays(collect, tmp_path):
         ("loss=0.5, took 1.5ms...100 (2.0).", [0.5, 1.5, 100, 2]),
         ("tensor([1.5, -2.], dtype=torch.float32) (1+2j)", [1.5, -2, 1, 2]),
         ("\x1b[1;32m0.25\x1b[0m\r−3", [0.25, -3]),
+        ("0x1.8p+1 -0X1P-2", [3, -0.25]),
+        ("a;b\n1,5;-2,5E-1\n1,2,3", [1.5, -0.25, 1, 2, 3]),
     ],
 )
 def test_numbers_in_text(collect, text, numbers):
@@ -122,6 +124,8 @@ BAD_FILES = {
     "objects": (npy(np.array([{}])), "pickled"),
     "object member": (archive("x.npy", npy(np.array([{}]))), "'x' is pickled.*out:MEMBER"),
     "torch": (archive("model/data.pkl", b""), "pickled"),
+    "bfloat16": (archive("x.npy", npy(np.zeros(2, "V2"))), "x has no type.*float32"),
+    "spreadsheet": (archive("xl/workbook.xml", b""), "spreadsheet"),
     "short npy": (npy(np.ones(9))[:-8], "damaged"),
     "short npz": (archive("x.npy", npy(np.ones(9)))[:-30], "damaged"),
     "short hdf5": (b"\x89HDF\r\n\x1a\n", "damaged"),
@@ -227,12 +231,40 @@ def test_arrays_that_cannot_be_compared(compare_arrays, result, reference, probl
         "energy 1234.5 loss {} 100",
         "energy,loss\n\n1234.5,{}",
         "energy   loss\n------ ----\n1234.5 {}",
+        "Results:\n  energy: 1234.5\n  loss: {}",
+        "name,value\nenergy,1234.5\nloss,{}",
+        "step,name,value\n1,energy,1234.5\n1,loss,{}",
+        "name,first,second\nenergy,1234.5,1234.5\nloss,0,{}",
+        "split,energy,loss\ntrain,1234.5,{}",
+        '"note","energy","loss"\n"a, b",1234.5,{}',
+        "split,energy,loss\ntest,nan,nan\ntrain,1234.5,{}",
+        "energy,spare,loss\n1234.5,,{}",
+        "energy,loss,\n1234.5,{},",
+        "\tenergy\tloss\n0\t1234.5\t{}",
+        "| run | energy | loss |\n|---|---|---|\n| a | 1234.5 | {} |",
+        "   energy    loss\n0  1234.5  {}",
+        "total energy  mean loss\n1234.5        {}",
+        "energy,top-5,loss@1\n1234.5,7,{}",
+        "# energy,loss\n1234.5 {}",
+        "energy loss\n1234.5 0\nsaving a checkpoint\n1234.5 {}",
+        "the positions\n1234.5 1234.5\nforces\n0 {}",
     ],
 )
 def test_other_numbers_do_not_hide_an_error(compare_text, template):
     comparison = compare_text(template.format("0.0011"), template.format("0.0010"))
     assert comparison.metrics.rel_fro == pytest.approx(0.1)
     assert comparison.resolution == pytest.approx(0.05)
+
+
+def test_a_table_with_decimal_commas(compare_text):
+    comparison = compare_text(*(f"run;energy;loss\na;1234,5;{x}" for x in ("0,0011", "0,001")))
+    assert (comparison.metrics.rel_fro, comparison.where) == (pytest.approx(0.1), "loss")
+
+
+def test_rows_with_names_are_not_compared_cell_by_cell(compare_text):
+    table = "image,cat,dog\nimg_1,{},2.5\nimg_2,1.5,0.5"
+    comparison = compare_text(table.format("2e-9"), table.format("1e-9"))
+    assert comparison.metrics.rel_fro == pytest.approx(1e-9 / 1.5)
 
 
 def test_groups_are_compared_apart(compare_text):
@@ -258,6 +290,7 @@ def test_text_that_cannot_be_compared(compare_text):
         ("epoch 3 loss 0.000", 1),
         ("acc 1.00 loss 0.12345678", 5e-3),
         ("right 100", 5e-3),
+        ("loss 0x1.8p+0", 1 / 48),
     ],
 )
 def test_equal_text_says_what_its_digits_could_hide(compare_text, text, resolution):
