@@ -21,14 +21,10 @@ static int64_t tiles_of(const gt_problem *p) {
 
 static bool within(const int64_t range[2], int64_t x) { return range[0] <= x && x < range[1]; }
 
-// The kernel has one accumulator for the leading product and one for those of the next size.
 bool gt_cdna_takes(const gt_image *image, const gt_job *job) {
     const gt_recipe *recipe = &job->recipe;
     const gt_problem *p = &job->problem;
-    if (recipe->format != GT_FORMAT_FP16 || recipe->accumulate != GT_ACCUMULATE_CHUNKED ||
-        recipe->pairs[0].a + recipe->pairs[0].b > 1) {
-        return false;
-    }
+    if (!gt_is_fusable(recipe)) return false;
     int64_t edge = p->a.lines < p->b.lines ? p->a.lines : p->b.lines;
     for (const gt_shapes *s = image->shapes; s < image->shapes + image->shape_count; s++) {
         if (within(s->products, recipe->count) && within(s->edge, edge) &&

@@ -10,6 +10,9 @@ typedef struct {
     bool fortran;
 } gt_cpu_blas;
 
+typedef void gt_cblas_dgemm(int, int, int, int64_t, int64_t, int64_t, double, const void *, int64_t,
+                            const void *, int64_t, double, void *, int64_t);
+
 // Null if it has no sgemm.
 const gt_cpu_blas *gt_cpu_blas_of(const gt_call *call);
 

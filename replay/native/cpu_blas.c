@@ -14,8 +14,6 @@ typedef void fortran_gemm(const char *, const char *, const int64_t *, const int
                           size_t, size_t);
 typedef void cblas_sgemm(int, int, int, int64_t, int64_t, int64_t, float, const void *, int64_t,
                          const void *, int64_t, float, void *, int64_t);
-typedef void cblas_dgemm(int, int, int, int64_t, int64_t, int64_t, double, const void *, int64_t,
-                         const void *, int64_t, double, void *, int64_t);
 
 static void find_gemms(gt_cpu_blas *blas, const gt_call *call) {
     bool is_sgemm = call->entry->plain && call->entry->dtype == GT_DTYPE_FP32;
@@ -45,8 +43,7 @@ const gt_cpu_blas *gt_cpu_blas_of(const gt_call *call) {
 // One product, in place on D. With `dgemm`, the problem's pointers are to doubles.
 static void gemm(const gt_cpu_blas *blas, const gt_problem *p, void *dgemm) {
     int64_t m = p->a.lines, n = p->b.lines, k = p->k, lda = p->a.ld, ldb = p->b.ld, ldd = p->d_ld;
-    int op_a = p->a.along_k ? GT_CBLAS_T : GT_CBLAS_N,
-        op_b = p->b.along_k ? GT_CBLAS_N : GT_CBLAS_T;
+    int op_a = GT_CBLAS_N + gt_op_of_a(p), op_b = GT_CBLAS_N + gt_op_of_b(p);
     double alpha = p->alpha, beta = p->beta;
     if (blas->fortran) {
         fortran_gemm *function = dgemm ? dgemm : blas->sgemm;
@@ -54,8 +51,8 @@ static void gemm(const gt_cpu_blas *blas, const gt_problem *p, void *dgemm) {
                  dgemm ? (void *)&alpha : (void *)&p->alpha, p->a.data, &lda, p->b.data, &ldb,
                  dgemm ? (void *)&beta : (void *)&p->beta, p->d, &ldd, 1, 1);
     } else if (dgemm) {
-        ((cblas_dgemm *)dgemm)(GT_COLUMN_MAJOR, op_a, op_b, m, n, k, alpha, p->a.data, lda,
-                               p->b.data, ldb, beta, p->d, ldd);
+        ((gt_cblas_dgemm *)dgemm)(GT_COLUMN_MAJOR, op_a, op_b, m, n, k, alpha, p->a.data, lda,
+                                  p->b.data, ldb, beta, p->d, ldd);
     } else {
         ((cblas_sgemm *)blas->sgemm)(GT_COLUMN_MAJOR, op_a, op_b, m, n, k, alpha, p->a.data, lda,
                                      p->b.data, ldb, beta, p->d, ldd);

@@ -123,7 +123,7 @@ static gt_reason run(const gt_job *job, gt_context *context) {
                             output_tiles(p, GT_TILE), &all);
         return ok ? GT_REASON_REWRITTEN : GT_REASON_DEVICE_ERROR;
     }
-    if (context->hopper && gt_hopper_takes(&job->recipe)) return gt_hopper_run(job, context);
+    if (context->hopper && gt_is_fusable(&job->recipe)) return gt_hopper_run(job, context);
     if (gt_library_casts(job)) return gt_library_cast(job);
     layout l = lay_out(job, context, NULL);
     if (split_tiles(&l.a) + scan_tiles(&l.a) > GT_MAX_BLOCKS ||

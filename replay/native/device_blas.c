@@ -18,8 +18,7 @@ static bool gemm(const gt_blas *blas, void *handle, const gt_problem *p, gt_gemm
     const gt_vendor *v = blas->vendor;
     int in = gt_vendor_type_code(v, types.inputs), out = gt_vendor_type_code(v, types.output);
     int compute = types.tf32 ? v->tf32_compute : v->computes[types.output];
-    int op_a = v->ops[p->a.along_k ? GT_OP_T : GT_OP_N],
-        op_b = v->ops[p->b.along_k ? GT_OP_N : GT_OP_T];
+    int op_a = v->ops[gt_op_of_a(p)], op_b = v->ops[gt_op_of_b(p)];
     gt_factor a = p->a, b = p->b;
     if (v->separate_d) {
         return !((gemm_with_d *)blas->gemm_ex)(

@@ -9,14 +9,8 @@
 #include "notice.h"
 #include "profit.h"
 
-typedef struct {
-    gt_tally_record totals;
-    int64_t reasons[GT_REASON_COUNT];
-    int64_t rules[];
-} shared_tally;
-
 static const gt_plan *plan;
-static shared_tally *tally;
+static gt_tally *tally;
 
 static bool passed_the_guard(const gt_call *call, const gt_note_record *note) {
     if (note->reason != GT_REASON_REWRITTEN) return false;
@@ -24,7 +18,6 @@ static bool passed_the_guard(const gt_call *call, const gt_note_record *note) {
 }
 
 static void count(const gt_call *call, const gt_note_record *note) {
-    gt_notice(plan, note->rule, note->reason);
     if (!tally) return;
     __sync_fetch_and_add(&tally->reasons[note->reason], 1);
     if (note->rule >= 0) __sync_fetch_and_add(&tally->rules[note->rule], 1);
@@ -67,11 +60,10 @@ static void settle(const gt_call *call, gt_note_record *note) {
         note->guarded = gt_device_guarded(plan, &call->queue);
 }
 
-static shared_tally *map_tally(const char *path) {
+static gt_tally *map_tally(const char *path) {
     int file = path ? open(path, O_RDWR | O_CLOEXEC) : -1;
     if (file < 0) return NULL;
-    size_t size = sizeof *tally + plan->rule_count * sizeof *tally->rules;
-    void *mapped = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    void *mapped = mmap(NULL, gt_tally_bytes(plan), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     close(file);
     return mapped == MAP_FAILED ? NULL : mapped;
 }
@@ -80,7 +72,11 @@ GT_EXPORT const gt_hook *gemmtrace_hook(_Atomic unsigned *gpu_resets) {
     static gt_hook hook = {.declines = declines, .execute = execute, .settle = settle};
     const char *path = getenv("GEMMTRACE_PLAN");
     if (!path || !(plan = gt_plan_read(path))) return NULL;
-    if ((tally = map_tally(getenv("GEMMTRACE_TALLY")))) gt_contexts_report_to(&tally->totals);
+    if ((tally = map_tally(getenv("GEMMTRACE_TALLY")))) {
+        gt_contexts_report_to(&tally->totals);
+    } else {
+        tally = gt_notice_at_exit(plan);
+    }
     gt_gpu_resets = gpu_resets;
     hook.needs_sites = plan->needs_sites;
     return &hook;

@@ -41,18 +41,11 @@ gt_hopper *gt_hopper_load(const gt_gpu *gpu, void *module) {
     return NULL;
 }
 
-// The kernel has one accumulator for the leading product and one for those of the next size.
-bool gt_hopper_takes(const gt_recipe *recipe) {
-    return recipe->format == GT_FORMAT_FP16 && !recipe->integers &&
-           recipe->accumulate == GT_ACCUMULATE_CHUNKED &&
-           recipe->pairs[0].a + recipe->pairs[0].b <= 1;
-}
-
 bool gt_hopper_may_capture(const gt_plan *plan, const gt_recipe *recipe, const gt_call *call) {
     bool has_kernels = false;
     for (const gt_image *image = plan->images; image < plan->images + plan->image_count; image++)
         has_kernels |= image->fused_blocks && image->backend == call->entry->backend;
-    return has_kernels && gt_hopper_takes(recipe) && call->d.type == GT_DTYPE_FP32 && call->a.used;
+    return has_kernels && gt_is_fusable(recipe) && call->d.type == GT_DTYPE_FP32 && call->a.used;
 }
 
 typedef struct {

@@ -129,8 +129,7 @@ bool gt_sum_pairs(const gt_job *job, const gt_summer *s, gt_sums *sums) {
     sums->has_joined = false;
     sums->weight = 1;
     if (gt_is_exact(job)) return sum_exactly(recipe, s, sums);
-    // Only the leading product is cut into chunks: the drift of the others is a fraction of its
-    // own.
+    // Only the leading product is cut into chunks: the drift of the others is far smaller.
     for (int i = 0; i < recipe->count; i++) {
         gt_pair pair = recipe->pairs[i];
         bool chunked = recipe->accumulate == GT_ACCUMULATE_CHUNKED && !pair.a && !pair.b;

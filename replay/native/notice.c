@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <pthread.h>
 #include <signal.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,54 +10,41 @@
 
 #include "unit.h"
 
-static bool wanted;
-static const gt_plan *_Atomic seen;
-static _Atomic int64_t calls, reasons[GT_REASON_COUNT];
-static _Atomic bool *_Atomic matched;  // for each rule
+static const gt_plan *plan;
+static gt_tally *tally;
 
-static void forget_the_parents(void) {
-    calls = 0;
-    for (int i = 0; i < GT_REASON_COUNT; i++) reasons[i] = 0;
-}
+// A rule that matched in the parent has not matched nothing.
+static void forget_parent(void) { memset(tally->reasons, 0, sizeof tally->reasons); }
 
-__attribute__((constructor)) static void start(void) {
+gt_tally *gt_notice_at_exit(const gt_plan *applied) {
     const char *setting = getenv("GEMMTRACE_SUMMARY");
-    wanted = setting && !strcmp(setting, "1");
-    if (wanted) pthread_atfork(NULL, NULL, forget_the_parents);
+    if (!setting || strcmp(setting, "1")) return NULL;
+    plan = applied;
+    if ((tally = calloc(1, gt_tally_bytes(plan)))) pthread_atfork(NULL, NULL, forget_parent);
+    return tally;
 }
 
-void gt_notice(const gt_plan *plan, int rule, gt_reason reason) {
-    if (!wanted) return;
-    if (!matched) {
-        _Atomic bool *none = NULL, *fresh = calloc(plan->rule_count + 1, sizeof *fresh);
-        if (!fresh) return;
-        seen = plan;
-        if (!atomic_compare_exchange_strong(&matched, &none, fresh)) free(fresh);
-    }
-    if (rule >= 0) matched[rule] = true;
-    reasons[reason]++;
-    calls++;
-}
-
-static void describe(FILE *out, const gt_plan *plan) {
-    int64_t rewritten = reasons[GT_REASON_REWRITTEN], no_kernels = reasons[GT_REASON_NO_KERNELS];
-    fprintf(out, "gemmtrace: %" PRId64 " of %" PRId64 " GEMM calls rewritten", rewritten,
-            (int64_t)calls);
+static void describe(FILE *out, int64_t calls) {
+    int64_t no_kernels = tally->reasons[GT_REASON_NO_KERNELS];
+    fprintf(out, "gemmtrace: %" PRId64 " of %" PRId64 " GEMM calls rewritten",
+            tally->reasons[GT_REASON_REWRITTEN], calls);
     const gt_image *emulated = gt_emulated_image(plan);
     if (emulated) fprintf(out, ", by emulation of %s", emulated->code);
     if (no_kernels) fprintf(out, "; %" PRId64 " had no kernels for this GPU", no_kernels);
     int idle = 0;
-    for (int i = 0; i < plan->rule_count; i++) idle += !matched[i];
+    for (int i = 0; i < plan->rule_count; i++) idle += !tally->rules[i];
     if (idle) fprintf(out, "; %d of %" PRId64 " rules matched nothing", idle, plan->rule_count);
     fputs(".\n", out);
 }
 
 // One write, so that the lines of ranks do not mix. A closed pipe must not change the exit status.
 __attribute__((destructor)) static void finish(void) {
+    int64_t calls = 0;
+    for (int i = 0; tally && i < GT_REASON_COUNT; i++) calls += tally->reasons[i];
     char line[256] = "";
     FILE *out = calls ? fmemopen(line, sizeof line, "w") : NULL;
     if (!out) return;
-    describe(out, seen);
+    describe(out, calls);
     fclose(out);
     sigset_t pipe, before;
     sigemptyset(&pipe);

@@ -1,7 +1,7 @@
 // Where no `replay apply` waits to sum up a run, GEMMTRACE_SUMMARY=1 makes each process that called
 // a GEMM say in one line, as it exits, what became of its calls.
 #pragma once
-#include "plan.h"
+#include "tally.h"
 
-// `rule` is -1 if none matched the call.
-void gt_notice(const gt_plan *plan, int rule, gt_reason reason);
+// The process's own tally, from which that line is made. Null if none is wanted.
+gt_tally *gt_notice_at_exit(const gt_plan *plan);

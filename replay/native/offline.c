@@ -30,16 +30,13 @@ static scalar scalar_of(gt_dtype type, double complex value) {
     return gt_element_of(type).wide ? (scalar){.twice = value} : (scalar){.single = value};
 }
 
-typedef void cblas_dgemm(int, int, int, int64_t, int64_t, int64_t, double, const void *, int64_t,
-                         const void *, int64_t, double, void *, int64_t);
 typedef void cblas_complex_gemm(int, int, int, int64_t, int64_t, int64_t, const void *,
                                 const void *, int64_t, const void *, int64_t, const void *, void *,
                                 int64_t);
 
 static void run_typed(void *gemm, const gt_call *call, const gt_problem *p) {
     gt_element element = gt_element_of(call->d.type);
-    int op_a = p->a.along_k ? GT_CBLAS_T : GT_CBLAS_N,
-        op_b = p->b.along_k ? GT_CBLAS_N : GT_CBLAS_T;
+    int op_a = GT_CBLAS_N + gt_op_of_a(p), op_b = GT_CBLAS_N + gt_op_of_b(p);
     for (int64_t member = 0; member < p->batch; member++) {
         const float *a = gt_typed_member(element, p->a.data, false, p->a.stride, member);
         const float *b = gt_typed_member(element, p->b.data, false, p->b.stride, member);
@@ -49,9 +46,9 @@ static void run_typed(void *gemm, const gt_call *call, const gt_problem *p) {
                                          call->alpha_at, a, p->a.ld, b, p->b.ld, call->beta_at, d,
                                          p->d_ld);
         } else {
-            ((cblas_dgemm *)gemm)(GT_COLUMN_MAJOR, op_a, op_b, p->a.lines, p->b.lines, p->k,
-                                  creal(call->alpha), a, p->a.ld, b, p->b.ld, creal(call->beta), d,
-                                  p->d_ld);
+            ((gt_cblas_dgemm *)gemm)(GT_COLUMN_MAJOR, op_a, op_b, p->a.lines, p->b.lines, p->k,
+                                     creal(call->alpha), a, p->a.ld, b, p->b.ld, creal(call->beta),
+                                     d, p->d_ld);
         }
     }
 }
@@ -62,10 +59,9 @@ typedef int device_sgemm(void *, int, int, int, int, int, const void *, const vo
 // What programs call. The strided `_ex` form is slower, which would flatter every recipe.
 static bool run_device_sgemm(void *sgemm, const gt_call *call, const gt_problem *p) {
     const int *ops = call->queue.blas->vendor->ops;
-    return !((device_sgemm *)sgemm)(call->handle, ops[p->a.along_k ? GT_OP_T : GT_OP_N],
-                                    ops[p->b.along_k ? GT_OP_N : GT_OP_T], p->a.lines, p->b.lines,
-                                    p->k, call->alpha_at, p->a.data, p->a.ld, p->b.data, p->b.ld,
-                                    call->beta_at, p->d, p->d_ld);
+    return !((device_sgemm *)sgemm)(call->handle, ops[gt_op_of_a(p)], ops[gt_op_of_b(p)],
+                                    p->a.lines, p->b.lines, p->k, call->alpha_at, p->a.data,
+                                    p->a.ld, p->b.data, p->b.ld, call->beta_at, p->d, p->d_ld);
 }
 
 static gt_reason run_natively(const gt_library *library, const gt_call *call) {

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "fused.h"
+#include "device_context.h"
 #include "hopper.h"
 #include "unit.h"
 
@@ -80,7 +80,7 @@ gt_reason gt_profit_on(const gt_image *image, const gt_recipe *recipe, const gt_
     if (!image || !image->speeds.fp32) return GT_REASON_NO_GAIN;
     if (gt_is_too_small_to_pay(call) || call->d.type != GT_DTYPE_FP32 || call->alpha == 0)
         return GT_REASON_SLOWER;
-    double seconds = image->fused_blocks && gt_hopper_takes(recipe)
+    double seconds = image->fused_blocks && gt_is_fusable(recipe)
                          ? fused_seconds(&image->speeds, recipe, call)
                          : library_seconds(image, recipe, call);
     return seconds < native_seconds(&image->speeds, call) ? GT_REASON_REWRITTEN : GT_REASON_SLOWER;

@@ -19,6 +19,17 @@ gt_reason gt_rewrite(const gt_plan *plan, const gt_recipe *recipe, const gt_call
 static inline int64_t gt_at_most(int64_t value, int64_t limit) {
     return value < limit ? value : limit;
 }
+// What a column-major GEMM must apply to each factor as it is stored.
+static inline gt_op gt_op_of_a(const gt_problem *p) { return p->a.along_k ? GT_OP_T : GT_OP_N; }
+static inline gt_op gt_op_of_b(const gt_problem *p) { return p->b.along_k ? GT_OP_N : GT_OP_T; }
+
+// A fused kernel has one accumulator for the leading product and one for those of the next size.
+static inline bool gt_is_fusable(const gt_recipe *recipe) {
+    return recipe->format == GT_FORMAT_FP16 && !recipe->integers &&
+           recipe->accumulate == GT_ACCUMULATE_CHUNKED &&
+           recipe->pairs[0].a + recipe->pairs[0].b <= 1;
+}
+
 gt_job gt_job_of(const gt_recipe *recipe, const gt_call *call);
 gt_numerics gt_numerics_of(const gt_job *job, bool flush);
 

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "fused.h"
 #include "unit_models.h"
 #include "unit_threads.h"
 
@@ -149,7 +148,7 @@ static void run(gt_unit *unit, task work) {
 
 bool gt_unit_fused(gt_unit *unit, const gt_job *job, const gt_problem *problem) {
     const gt_recipe *recipe = &job->recipe;
-    if (!unit->image->fused_blocks || !gt_hopper_takes(recipe)) return false;
+    if (!unit->image->fused_blocks || !gt_is_fusable(recipe)) return false;
     run(unit,
         (task){sum_as_fused, problem, .a_rest = recipe->a_slices > 1,
                .b_rest = recipe->b_slices > 1, .weight = gt_pair_weight(job, (gt_pair){0, 1})});

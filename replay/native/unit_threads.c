@@ -20,7 +20,7 @@ static int chosen_threads, openmp_threads;
 // cores.
 static _Atomic int busy;
 
-static void forget_the_parents(void) { busy = 0; }
+static void forget_parent(void) { busy = 0; }
 
 static int number_in(const char *variable) {
     const char *text = getenv(variable);
@@ -31,7 +31,7 @@ static int number_in(const char *variable) {
 __attribute__((constructor)) static void read_settings(void) {
     chosen_threads = number_in("GEMMTRACE_THREADS");
     openmp_threads = number_in("OMP_NUM_THREADS");
-    pthread_atfork(NULL, NULL, forget_the_parents);
+    pthread_atfork(NULL, NULL, forget_parent);
 }
 
 static int threads_by_environment(void) { return openmp_threads; }

@@ -1,5 +1,6 @@
 // Wrappers of the functions that open a file for writing. Inside libc they do not call one another
-// by these names, so each needs its own.
+// by these names, so each needs its own. The 64-bit twins are no aliases, as a library that is
+// preloaded after this one may wrap only one of a pair.
 #include "undo.h"
 
 #include <spawn.h>
@@ -16,14 +17,16 @@ static bool guard_open(int folder, const char *path, int flags) {
     return !(flags & O_CREAT) || guard(folder, path, at_flags, CHANGE_CREATE);
 }
 
+static bool only_reads(const char *mode) { return *mode == 'r' && !strchr(mode, '+'); }
+
 static bool guard_stream(const char *path, const char *mode) {
-    return (*mode == 'r' && !strchr(mode, '+')) || guard(AT_FDCWD, path, 0, CHANGE_WRITE);
+    return only_reads(mode) || guard(AT_FDCWD, path, 0, CHANGE_WRITE);
 }
 
 // With no path, freopen opens the stream's own file in another mode.
 static bool guard_reopen(const char *path, const char *mode, FILE *stream) {
     if (path) return guard_stream(path, mode);
-    return (*mode == 'r' && !strchr(mode, '+')) || guard_descriptor(fileno(stream), CHANGE_WRITE);
+    return only_reads(mode) || guard_descriptor(fileno(stream), CHANGE_WRITE);
 }
 
 static mode_t mode_argument(int flags, va_list arguments) {
