@@ -154,8 +154,16 @@ static int line_of(object *frame, gt_place *place) {
     return line;
 }
 
+// Frames can be read only with the GIL, and the wait for it has no timeout. It never ends if the
+// GIL's holder is waiting for this GEMM, so the user may do without them.
+static bool unwanted;
+
+__attribute__((constructor)) static void read_setting(void) {
+    unwanted = getenv("GEMMTRACE_NO_PYTHON");
+}
+
 int gt_python_frames(gt_frame frames[GT_MAX_FRAMES]) {
-    if (!is_bound() || !py.is_initialized() || py.is_finalizing()) return 0;
+    if (unwanted || !is_bound() || !py.is_initialized() || py.is_finalizing()) return 0;
     // A worker thread has no state, and waiting there for the GIL could deadlock.
     void *thread = py.thread_state();
     if (!thread) return 0;
