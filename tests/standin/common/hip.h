@@ -79,19 +79,15 @@ EXPORT int hipStreamEndCapture(Stream *stream, Graph **graph);
 EXPORT int hipStreamIsCapturing(Stream *stream, int *capture);
 EXPORT int hipGraphInstantiateWithFlags(Graph **executable, Graph *graph, unsigned long long flags);
 EXPORT int hipGraphLaunch(Graph *executable, Stream *stream);
-EXPORT int hipGraphDestroy(Graph *graph);
-EXPORT int hipGraphExecDestroy(Graph *executable);
 
 EXPORT int hipEventCreateWithFlags(Event **event, unsigned flags);
 EXPORT int hipEventRecord(Event *event, Stream *stream);
 EXPORT int hipEventQuery(Event *event);
 EXPORT int hipEventSynchronize(Event *event);
 EXPORT int hipEventElapsedTime(float *milliseconds, Event *start, Event *stop);
-EXPORT int hipEventDestroy(Event *event);
 
 EXPORT int hipModuleLoadData(Module **module, const void *image);
 EXPORT int hipModuleGetFunction(Function **function, Module *module, const char *name);
-EXPORT int hipModuleUnload(Module *module);
 EXPORT int hipModuleLaunchKernel(Function *function, unsigned grid_x, unsigned grid_y,
                                  unsigned grid_z, unsigned block_x, unsigned block_y,
                                  unsigned block_z, unsigned shared_bytes, Stream *stream,

@@ -35,17 +35,13 @@ static void start(void) {
         .is_capturing = find(library, "cuStreamIsCapturing"),
         .instantiate_graph = find(library, "cuGraphInstantiateWithFlags"),
         .launch_graph = find(library, "cuGraphLaunch"),
-        .destroy_graph = find(library, "cuGraphDestroy"),
-        .destroy_executable = find(library, "cuGraphExecDestroy"),
         .create_event = find(library, "cuEventCreate"),
         .record_event = find(library, "cuEventRecord"),
         .query_event = find(library, "cuEventQuery"),
         .synchronize_event = find(library, "cuEventSynchronize"),
         .elapsed_time = find(library, "cuEventElapsedTime_v2"),
-        .destroy_event = find(library, "cuEventDestroy_v2"),
         .load_module = find(library, "cuModuleLoadData"),
         .get_function = find(library, "cuModuleGetFunction"),
-        .unload_module = find(library, "cuModuleUnload"),
         .launch = find(library, "cuLaunchKernel"),
     };
     start_status = driver.init(0);

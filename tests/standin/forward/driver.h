@@ -45,19 +45,15 @@ typedef struct {
     int (*is_capturing)(Stream *stream, int *capture);
     int (*instantiate_graph)(Graph **executable, Graph *graph, unsigned long long flags);
     int (*launch_graph)(Graph *executable, Stream *stream);
-    int (*destroy_graph)(Graph *graph);
-    int (*destroy_executable)(Graph *executable);
 
     int (*create_event)(Event **event, unsigned flags);
     int (*record_event)(Event *event, Stream *stream);
     int (*query_event)(Event *event);
     int (*synchronize_event)(Event *event);
     int (*elapsed_time)(float *milliseconds, Event *start, Event *stop);
-    int (*destroy_event)(Event *event);
 
     int (*load_module)(Module **module, const void *image);
     int (*get_function)(Function **function, Module *module, const char *name);
-    int (*unload_module)(Module *module);
     int (*launch)(Function *function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                   unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                   Stream *stream, void **parameters, void **extra);

@@ -76,12 +76,6 @@ int hipGraphLaunch(Graph *executable, Stream *stream) {
     return remember(standin_driver()->launch_graph(executable, stream));
 }
 
-int hipGraphDestroy(Graph *graph) { return remember(standin_driver()->destroy_graph(graph)); }
-
-int hipGraphExecDestroy(Graph *executable) {
-    return remember(standin_driver()->destroy_executable(executable));
-}
-
 int hipEventCreateWithFlags(Event **event, unsigned flags) {
     return remember(standin_driver()->create_event(event, flags & EVENT_FLAGS_IN_COMMON));
 }
@@ -100,8 +94,6 @@ int hipEventElapsedTime(float *milliseconds, Event *start, Event *stop) {
     return remember(standin_driver()->elapsed_time(milliseconds, start, stop));
 }
 
-int hipEventDestroy(Event *event) { return remember(standin_driver()->destroy_event(event)); }
-
 int hipModuleLoadData(Module **module, const void *image) {
     return remember(standin_driver()->load_module(module, image));
 }
@@ -109,8 +101,6 @@ int hipModuleLoadData(Module **module, const void *image) {
 int hipModuleGetFunction(Function **function, Module *module, const char *name) {
     return remember(standin_driver()->get_function(function, module, name));
 }
-
-int hipModuleUnload(Module *module) { return remember(standin_driver()->unload_module(module)); }
 
 int hipModuleLaunchKernel(Function *function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                           unsigned block_x, unsigned block_y, unsigned block_z,

@@ -38,14 +38,6 @@ int hipEventCreateWithFlags(Event **event, unsigned flags) {
     return leave(HIP_SUCCESS);
 }
 
-int hipEventDestroy(Event *event) {
-    if (!event) return remember(HIP_INVALID_HANDLE);
-    enter();
-    require_alive(&event->object, "event");
-    event->object.destroyed = true;
-    return leave(HIP_SUCCESS);
-}
-
 int hipEventRecord(Event *event, Stream *stream) {
     if (!event) return remember(HIP_INVALID_HANDLE);
     enter();

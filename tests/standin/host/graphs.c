@@ -105,13 +105,3 @@ int hipGraphLaunch(Graph *executable, Stream *stream) {
         status = submit(stream, clone(work));
     return leave(status);
 }
-
-int hipGraphDestroy(Graph *graph) {
-    enter();
-    require_alive((Object *)graph, "graph");
-    graph->object.destroyed = true;
-    clear(&graph->work);
-    return leave(HIP_SUCCESS);
-}
-
-int hipGraphExecDestroy(Graph *executable) { return hipGraphDestroy(executable); }

@@ -45,13 +45,6 @@ int hipModuleLoadData(Module **module, const void *image) {
     return leave(HIP_SUCCESS);
 }
 
-int hipModuleUnload(Module *module) {
-    enter();
-    require_alive((Object *)module, "module");
-    module->object.destroyed = true;
-    return leave(HIP_SUCCESS);
-}
-
 int hipModuleGetFunction(Function **function, Module *module, const char *name) {
     if (!module) return remember(HIP_INVALID_HANDLE);
     char symbol[256];
