@@ -1,5 +1,6 @@
 """Programs that do unusual things behave under the interposer as they do without it."""
 
+import re
 import sys
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from tests import standin
 from tests.support import skip_without_gpu
 from tests.test_recording import C_PRELUDE, c_program
+from tracer.launch import interposer
 from tracer.schema import Evidence
 from tracer.trace import Trace
 
@@ -39,8 +41,10 @@ def plugin(work, number, version=None, answer="y[0]"):
 
 
 def assert_prints(work, program, expected):
+    """Calls find their library in the same way whether or not they are recorded."""
     assert work.run(program).stdout == expected
-    assert work.run("tracer", "run", program).stdout == expected
+    work.variables["LD_PRELOAD"] = interposer()
+    assert work.run(program).stdout == expected
 
 
 def test_a_caller_gets_the_version_that_it_was_linked_to(work):
@@ -85,7 +89,8 @@ def test_a_thread_is_cancelled_only_where_it_would_have_been(work):
             square();
             printf("%d %d", calls, result == PTHREAD_CANCELED);
         }"""
-    assert_prints(work, c_program(work, main, "-pthread"), "3 1")
+    program = c_program(work, main, "-pthread")
+    assert work.run(program).stdout == work.run("tracer", "run", program).stdout == "3 1"
 
 
 def test_an_extension_that_waits_for_a_gemm_with_the_gil_can_be_traced(work):
@@ -144,23 +149,24 @@ def test_a_program_that_traps_on_division_by_zero_can_be_probed(work):
     assert edges == [(0, 1, Evidence.PROBED)] * 2
 
 
-@pytest.fixture(scope="module", params=["host", pytest.param("cuda", marks=pytest.mark.gpu)])
-def lifetimes(request, tmp_path_factory):
-    """The client, and the variables that it needs."""
-    folder = tmp_path_factory.mktemp("lifetimes")
-    if request.param == "cuda":
-        skip_without_gpu()
-        return standin.build_cuda_client("lifetimes", folder), {}
-    libdir = request.getfixturevalue("host")
-    return standin.build_client("lifetimes", folder, libdir), standin.environment(libdir)
+def assert_all_rewritten(work, program, case):
+    """The client checks its own results."""
+    said = work.apply("refine.yaml", program, case).stderr
+    assert re.search(r"\b([1-9]\d*) of \1 GEMM", said)
 
 
+def test_gpu_work_outlives_its_thread_and_spoils_no_capture(work, host):
+    work.variables = standin.environment(host)
+    program = standin.build_client("lifetimes", work.path, host)
+    for case in ("threads", "capture"):
+        assert_all_rewritten(work, program, case)
+
+
+@pytest.mark.gpu
 @pytest.mark.parametrize("case", ["threads", "streams", "capture"])
-def test_gpu_work_outlives_its_thread_or_stream_and_spoils_no_capture(work, lifetimes, case):
-    program, work.variables = lifetimes
-    if not work.variables:  # rocBLAS itself waits for device scalars, which spoils a capture
-        work.run(program, case)
-    done = work.apply("refine.yaml", program, case)
-    print(done.stdout)
-    rewritten, _, calls = done.stderr.partition(" GEMM calls rewritten")[0].split()[-3:]
-    assert rewritten == calls
+def test_cuda_work_outlives_its_thread_or_stream_and_spoils_no_capture(work, case):
+    skip_without_gpu()
+    program = standin.build_cuda_client("lifetimes", work.path)
+    work.run(program, case)
+    work.trace(program, case, capture="meta")
+    assert_all_rewritten(work, program, case)

@@ -13,7 +13,7 @@
 static const gt_plan *plan;
 static gt_tally *tally;
 
-// A rule that matched in the parent has not matched nothing.
+// The rules keep their counts, or a child would call idle those that only its parent used.
 static void forget_parent(void) { memset(tally->reasons, 0, sizeof tally->reasons); }
 
 gt_tally *gt_notice_at_exit(const gt_plan *applied) {

@@ -50,7 +50,6 @@ static void expect_done(Product p) {
 static void take_turns(bool threads) {
     Product products[TURNS];
     for (int i = 0; i < TURNS; i++) products[i] = new_product(i);
-    hipStream_t last = NULL;
     for (int i = 0; i < TURNS; i++) {
         if (threads) {
             in_a_thread(queue_on_own_stream, &products[i]);
@@ -59,8 +58,6 @@ static void take_turns(bool threads) {
         hipStream_t brief = new_stream();
         queue_on(brief, &products[i]);
         ok(hipStreamDestroy(brief), "hipStreamDestroy");
-        if (brief == last) puts("a stream's handle was used again");
-        last = brief;
     }
     for (int i = 0; i < TURNS; i++) expect_done(products[i]);
 }
