@@ -1,5 +1,6 @@
-"""The Makefile, and the script by which CI follows the docs."""
+"""The Makefile, CI's script, and the script by which CI follows the docs."""
 
+import shutil
 import sys
 
 from tests.support import ROOT, tool
@@ -31,3 +32,36 @@ def test_a_page_fails_on_a_failing_command_or_a_line_that_is_not_printed(work):
     assert "at least" in follow(prints + "```text\ntook 3.5 ms, at least\n```\n", 1)
     assert "exited with status" in follow("Run:\n\n    tracer --no-such-option\n", 1)
     assert "nothing to run" in follow("Run:\n\n    make\n", 1)
+
+
+_FAKE = """
+    #!/bin/sh
+    command="${0##*/} $*"
+    echo "$command" >>"$LOG"
+    [ "$command" != "$FAILING" ]
+"""
+
+
+def test_ci_fails_when_any_of_its_commands_does(work):
+    """Its PATH has fakes, and of real programs only those that install nothing."""
+    on_path = ["apt-get", "clang-format-19", "git", "make", "python3"]
+    in_venv = ["pip", "python", "uv"]
+    for name in (
+        ".ci/install",
+        *(f"bin/{x}" for x in on_path),
+        *(f".venv/bin/{x}" for x in in_venv),
+    ):
+        work.write(name, _FAKE).chmod(0o755)
+    for name in ("cat", "cp", "dirname", "grep", "mkdir", "mktemp", "rm", "touch", "xargs"):
+        (work.path / "bin" / name).symlink_to(tool(name))
+    (work.path / "examples").mkdir()
+    run, log = (tool("bash"), shutil.copy(ROOT / ".ci/run", work.path / ".ci")), work.path / "log"
+    work.variables = {"PATH": work.path / "bin", "LOG": log}
+
+    work.run(*run)
+    commands = set(log.read_text().splitlines())
+    assert {"make test", "make lint", "make demo"} < commands
+    assert {command.split()[0] for command in commands} == {"install", *on_path, *in_venv}
+    for command in commands:
+        work.variables["FAILING"] = command
+        work.run(*run, status=1)
