@@ -1,6 +1,7 @@
 import fcntl
 import gc
 import os
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -37,15 +38,30 @@ def work(tmp_path):
     return Workspace(tmp_path)
 
 
-@pytest.fixture(scope="session")
-def host(shared):
-    """The folder of the stand-in's libraries, which the first worker to need them builds."""
-    with (shared / "host.lock").open("a+") as built:
+def _built_once(folder, build):
+    """The path that `build(folder)` returned to the first worker that needed it."""
+    with folder.with_suffix(".lock").open("a+") as built:
         fcntl.flock(built, fcntl.LOCK_EX)
         built.seek(0)
-        if not (libdir := built.read()):
-            built.write(libdir := str(standin.build_host(shared / "host")))
-    return Path(libdir)
+        if not (path := built.read()):
+            built.write(path := str(build(folder)))
+    return Path(path)
+
+
+@pytest.fixture(scope="session")
+def host(shared):
+    """The folder of the stand-in's libraries."""
+    return _built_once(shared / "host", standin.build_host)
+
+
+@pytest.fixture(scope="session")
+def client():
+    """`client(name, libdir)` is tests/clients/NAME.c, built against that stand-in."""
+
+    def built(name, libdir):
+        return _built_once(libdir.parent / name, partial(standin.build_client, name, libdir=libdir))
+
+    return built
 
 
 @pytest.fixture(scope="session")

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import sysconfig
 import textwrap
+import time
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
 
@@ -49,6 +50,13 @@ def system_blas(name):
     found = list(Path("/usr/lib").glob(f"*/blas/{name}"))
     require(found, f"{name} (Debian's libblas-test)")
     return found[0]
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 100
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
 
 
 class Workspace:

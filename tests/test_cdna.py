@@ -288,13 +288,13 @@ def test_no_trial_is_held_whose_verdict_cannot_be_kept_or_used(trials, monkeypat
     assert not trials.called
 
 
-def test_apply_says_which_path_it_took_and_why(work, host):
+def test_apply_says_which_path_it_took_and_why(work, host, client):
     work.variables |= standin.environment(host) | {choice.SETTING: "always"}
-    client = standin.build_client("chain", work.path, host)
-    said = work.apply("refine.yaml", client, "out.txt").stderr
+    chain = client("chain", host)
+    said = work.apply("refine.yaml", chain, "out.txt").stderr
     assert "fused kernel multiplied 3 of 3 calls" in said
     assert "on stand-in the fused kernel is used: it was right in its trial" in said
     work.variables["STANDIN_FAULT"] = "crash:gt_cdna"
-    said = work.apply("refine.yaml", "--kernel", "library", client, "out.txt").stderr
+    said = work.apply("refine.yaml", "--kernel", "library", chain, "out.txt").stderr
     assert "multiplied 0 of 3 calls" in said
     assert "not used: --kernel is library" in said

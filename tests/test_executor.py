@@ -1,10 +1,6 @@
 """The refined path on every back end, against fp64 and the NumPy statement of its arithmetic."""
 
-import functools
 import itertools
-import multiprocessing
-import os
-from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import pytest
@@ -13,56 +9,18 @@ from passes.demote import Demote
 from passes.recipe import FLOOR, Accumulate, Scaling
 from passes.refine import Refine
 from replay.abi import Reason
-from replay.executor import Executor
-from tests import oracle, standin
-from tests.support import skip_without_gpu
-from tracer.abi import Backend
+from tests import oracle, targets
 
 REFINE = Refine().recipe
 ORDERS = [*itertools.product((0, 1), repeat=3), (2, 0, 0), (0, 2, 0), (2, 2, 2), (8, 8, 8)]
 
-# The back end, whether it may use the fused kernel, its stand-in, and its variables.
-TARGETS = {
-    "cpu": (Backend.CPU, True, None, {}),
-    "cpu-portable": (Backend.CPU, True, None, {"GEMMTRACE_NO_F16C": "1"}),
-    "standin-mi300": (Backend.ROCM, True, "host", {}),
-    "standin-mi200": (Backend.ROCM, True, "host", {"STANDIN_ARCH": "gfx90a"}),
-    "gpu-forwarder": (Backend.ROCM, True, "forwarder", {}),
-    "gpu-library": (Backend.CUDA, False, None, {}),
-    "gpu-fused": (Backend.CUDA, True, None, {}),
-}
 
-
-def _set_variables(variables):
-    os.environ.update(variables)
-
-
-@functools.cache
-def _executor(backend, fused, recipe):
-    return Executor([recipe] if recipe else [], backend, fused)
-
-
-def _multiply(target, recipe, packed, alpha, beta):
-    arrays = (x.mT if turned else x for x, turned in packed)
-    return _executor(*target, recipe).multiply(recipe, *arrays, alpha, beta)
-
-
-class Target:
-    """An executor in a process of its own, as a process can load only one stand-in."""
-
-    def __init__(self, name, pool):
-        self.name, self._pool = name, pool
-        self.is_gpu = name.startswith("gpu")
-
+class Target(targets.Target):
     def product(self, recipe, a, b, c=None, alpha=1.0, beta=0.0):
         a, b = (x if x.ndim == 3 else x[None] for x in (np.float32(a), np.float32(b)))
         if c is None:
             c = np.full((max(len(a), len(b)), a.shape[1], b.shape[2]), np.nan, np.float32)
-        # Pickling keeps the order of a 2-D array, but not that of a batch of them.
-        packed = [(x.mT.copy(), True) if x.mT.flags.c_contiguous else (x, False) for x in (a, b, c)]
-        found = self._pool.submit(
-            _multiply, TARGETS[self.name][:2], recipe, packed, alpha, beta
-        ).result()
+        found = self.multiply(recipe, a, b, c, alpha, beta)
         assert found.reason == (Reason.REWRITTEN if recipe else Reason.KEPT)
         return found
 
@@ -70,21 +28,10 @@ class Target:
         return self.product(recipe, a, b).output[0]
 
 
-@pytest.fixture(
-    scope="module",
-    params=[
-        pytest.param(name, marks=[pytest.mark.gpu] * name.startswith("gpu")) for name in TARGETS
-    ],
-)
+@pytest.fixture(scope="module", params=targets.params())
 def target(request):
-    *_, libraries, variables = TARGETS[request.param]
-    if request.param.startswith("gpu"):
-        skip_without_gpu()
-    if libraries:
-        variables = variables | standin.environment(request.getfixturevalue(libraries))
-    spawn = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(1, spawn, _set_variables, (variables,)) as pool:
-        yield Target(request.param, pool)
+    with Target.opened(request) as target:
+        yield target
 
 
 def assert_as_accurate_as_native(target, a, b):

@@ -26,26 +26,23 @@ NATIVE_FOR = {
 
 
 class Clients:
-    def __init__(self, name, libdir, folder):
+    def __init__(self, name, libdir, build):
         self.name, self.backend = name, "rocm" if libdir else "cuda"
         self.variables = standin.environment(libdir) if libdir else {}
-        self.cases, self.chain = (
-            standin.build_client(each, folder, libdir)
-            if libdir
-            else standin.build_cuda_client(each, folder)
-            for each in ("cases", "chain")
-        )
+        self.cases, self.chain = build("cases"), build("chain")
 
 
 @pytest.fixture(
     scope="module",
     params=["host", *(pytest.param(name, marks=pytest.mark.gpu) for name in ("forwarder", "cuda"))],
 )
-def clients(request, tmp_path_factory):
-    if request.param != "host":
+def clients(request, client, tmp_path_factory):
+    if request.param == "cuda":
         skip_without_gpu()
-    libdir = None if request.param == "cuda" else request.getfixturevalue(request.param)
-    return Clients(request.param, libdir, tmp_path_factory.mktemp("clients"))
+        folder = tmp_path_factory.mktemp("clients")
+        return Clients("cuda", None, lambda name: standin.build_cuda_client(name, folder))
+    libdir = request.getfixturevalue(request.param)
+    return Clients(request.param, libdir, lambda name: client(name, libdir))
 
 
 @pytest.fixture

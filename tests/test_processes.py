@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import require, tool
+from tests.support import require, tool, wait_until
 from tests.test_recording import c_program
 from tracer.manifest import start_ticks
 from tracer.trace import Trace
@@ -163,10 +163,3 @@ def test_killing_a_replay_ends_every_rank_and_puts_files_back(work):
         replay.kill()
     wait_until(lambda: kept.read_text() == "before")
     assert [start_ticks(pid) for pid in pids] == [-1, -1]
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)

@@ -74,9 +74,9 @@ def test_a_cpu_gains_nothing_but_can_decide_as_a_gpu_would(work):
         assert "1 call: faster natively" in report["text"]
 
 
-@pytest.fixture(scope="module")
-def chain(host, tmp_path_factory):
-    return standin.build_client("chain", tmp_path_factory.mktemp("chain"), host)
+@pytest.fixture
+def chain(host, client):
+    return client("chain", host)
 
 
 def test_small_gpu_calls_stay_native_and_are_counted(work, host, chain):

@@ -1,10 +1,5 @@
 """bf16, TF32, int8, complex and fp64 on every back end, against the NumPy statement of each."""
 
-import functools
-import multiprocessing
-import os
-from concurrent.futures import ProcessPoolExecutor
-
 import numpy as np
 import pytest
 
@@ -13,19 +8,9 @@ from passes.recipe import FLOOR
 from replay import precise
 from replay.abi import Reason
 from replay.executor import Executor
-from tests import oracle, standin
-from tests.support import skip_without_gpu
-from tracer.abi import Backend
+from tests import oracle, targets
 from tracer.errors import GemmtraceError
 
-# The back end, its stand-in, and its variables.
-TARGETS = {
-    "cpu": (Backend.CPU, None, {}),
-    "standin-mi300": (Backend.ROCM, "host", {}),
-    "standin-mi200": (Backend.ROCM, "host", {"STANDIN_ARCH": "gfx90a"}),
-    "gpu-forwarder": (Backend.ROCM, "forwarder", {}),
-    "gpu-cublas": (Backend.CUDA, None, {}),
-}
 THREE = [(0, 0), (0, 1), (1, 0)]
 
 
@@ -50,40 +35,14 @@ STATED = {
 TYPES = (np.float32, np.complex64, np.float64, np.complex128)
 
 
-def _set_variables(variables):
-    os.environ.update(variables)
-
-
-@functools.cache
-def _executor(backend, name):
-    recipe = FLOOR if name == "floor" else parse_recipe(name)
-    return Executor([recipe] if recipe else [], backend), recipe
-
-
-def _multiply(backend, name, packed, alpha, beta):
-    executor, recipe = _executor(backend, name)
-    return executor.multiply(recipe, *(x.mT if turned else x for x, turned in packed), alpha, beta)
-
-
-def _vendor_tf32(backend, a, b):
-    executor, _ = _executor(backend, "native")
+def _vendor_tf32(executor, a, b):
     with executor.vendor_tf32():
         return executor.multiply(None, a[None], b[None], np.zeros_like(a @ b)[None]).output[0]
 
 
-class Target:
-    """An executor. On a GPU it has a process of its own, as a process loads only one stand-in."""
-
-    def __init__(self, name, pool):
-        self.name, self._pool = name, pool
-        self.is_gpu = name.startswith("gpu")
-
+class Target(targets.Target):
     def lacks(self, recipe):
         return "tf32" in recipe and self.name == "standin-mi200"
-
-    def run(self, function, *arguments):
-        work = functools.partial(function, TARGETS[self.name][0], *arguments)
-        return work() if self.name == "cpu" else self._pool.submit(work).result()
 
     def product(self, recipe, a, b, c=None, alpha=1.0, beta=0.0, row_major=False):
         a, b = (x if x.ndim == 3 else x[None] for x in (a, b))
@@ -91,9 +50,8 @@ class Target:
             members, m, n = max(len(a), len(b)), a.shape[1], b.shape[2]
             c = np.full((members, m, n) if row_major else (members, n, m), np.nan, a.dtype)
             c = c if row_major else c.mT
-        # Pickling keeps the order of a 2-D array, but not that of a batch of them.
-        packed = [(x.mT.copy(), True) if x.mT.flags.c_contiguous else (x, False) for x in (a, b, c)]
-        found = self.run(_multiply, recipe, packed, alpha, beta)
+        parsed = FLOOR if recipe == "floor" else parse_recipe(recipe)
+        found = self.multiply(parsed, a, b, c, alpha, beta)
         expected = Reason.NO_FORMAT if self.lacks(recipe) else Reason.REWRITTEN
         assert found.reason == (Reason.KEPT if recipe == "native" else expected)
         return found
@@ -102,21 +60,10 @@ class Target:
         return self.product(recipe, a, b, **options).output[0]
 
 
-@pytest.fixture(
-    scope="module",
-    params=[
-        pytest.param(name, marks=[pytest.mark.gpu] * name.startswith("gpu")) for name in TARGETS
-    ],
-)
+@pytest.fixture(scope="module", params=targets.params(but=["cpu-portable", "gpu-library"]))
 def target(request):
-    _, libraries, variables = TARGETS[request.param]
-    if request.param.startswith("gpu"):
-        skip_without_gpu()
-    if libraries:
-        variables = variables | standin.environment(request.getfixturevalue(libraries))
-    spawn = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(1, spawn, _set_variables, (variables,)) as pool:
-        yield Target(request.param, pool)
+    with Target.opened(request) as target:
+        yield target
 
 
 def normal(dtype, *shape, seed=0):
@@ -159,7 +106,7 @@ def test_demote_rounds_to_nearest_over_all_of_fp32s_range(target, format):
     result = target(recipe, values[:, None], np.ones((1, 1), np.float32))[:, 0]
     if target.lacks(recipe):
         np.testing.assert_array_equal(result, values)
-    elif format == "tf32" and target.name == "gpu-cublas":  # the library casts, if it sees fit
+    elif format == "tf32" and target.name == "gpu-fused":  # the library casts, if it sees fit
         np.testing.assert_allclose(result, values, rtol=2**-11)
         a, b = oracle.operands("normal", 512, 512, 512)
         assert (
@@ -174,9 +121,9 @@ def test_the_vendors_tf32_is_on_only_while_it_is_asked_for(target):
     a, b = oracle.operands("normal", *[512 if target.is_gpu else 20] * 3)
     if target.lacks("tf32"):
         with pytest.raises(GemmtraceError, match="lacks the recipe's format"):
-            target.run(_vendor_tf32, a, b)
+            target.run(_vendor_tf32, None, a, b)
     elif target.name != "cpu":
-        assert 1e-4 < oracle.errors(target.run(_vendor_tf32, a, b), a, b)[0] < 1e-3
+        assert 1e-4 < oracle.errors(target.run(_vendor_tf32, None, a, b), a, b)[0] < 1e-3
     assert oracle.errors(target("native", a, b), a, b)[0] < 1e-6
 
 

@@ -18,7 +18,7 @@ from replay.scheduler.view import run_in_view
 from replay.undo import ViewError
 from replay.undo_recover import recover
 from tests.programs.trials import die_with_the_watchdog, rerun
-from tests.support import ROOT, need, skip_without_gpu
+from tests.support import ROOT, need, require, skip_without_gpu
 from tracer.abi import Backend
 from tracer.errors import GemmtraceError
 
@@ -78,11 +78,11 @@ def test_tasks_run_side_by_side_unless_they_need_the_same_gpu(address, monkeypat
         assert not overlap(dict(cluster.map(interval, range(6), Needs((Backend.CUDA,)))).values())
 
 
-def has_views(folder):
+def require_views(folder):
     try:
-        return run_in_view(os.getpid, str(folder), [])
-    except ViewError:
-        return False
+        run_in_view(os.getpid, str(folder), [])
+    except ViewError as error:
+        require(False, f"an overlay in a user namespace ({error})")
 
 
 @pytest.fixture
@@ -120,8 +120,7 @@ def test_a_worker_killed_midway_loses_no_trial_and_no_file(address, folder, tmp_
 
 
 def test_trials_in_private_views_write_the_same_file_at_once(address, folder, tmp_path, capsys):
-    if not has_views(folder):
-        pytest.skip("this system allows no overlay in a user namespace")
+    require_views(folder)
     os.mkfifo(meeting := tmp_path / "meeting")  # which neither passes until both have written
     scripts = [
         f"cat state; echo {n} >state; rm $(mktemp); timeout 60 {meet} {meeting}; cat state"
@@ -138,8 +137,7 @@ def test_trials_in_private_views_write_the_same_file_at_once(address, folder, tm
 
 
 def test_the_journal_of_a_view_is_never_applied_to_the_real_files(folder):
-    if not has_views(folder):
-        pytest.skip("this system allows no overlay in a user namespace")
+    require_views(folder)
     with pytest.raises(ViewError, match="status -9"):
         run_in_view(partial(die_with_the_watchdog, folder), str(folder), [])
     (folder / "state").write_text("newer")

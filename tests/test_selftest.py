@@ -7,7 +7,6 @@ import os
 import socket
 import subprocess
 import sys
-import time
 from pathlib import Path
 from unittest import mock
 
@@ -18,7 +17,7 @@ from replay.selftest import checks, privacy, system
 from replay.selftest.finding import Status
 from replay.selftest.samples import Sample
 from tests import standin
-from tests.support import skip_without_gpu
+from tests.support import skip_without_gpu, wait_until
 from tracer import launch
 from tracer.abi import Backend
 from tracer.errors import GemmtraceError
@@ -177,13 +176,6 @@ def test_a_hung_call_and_its_children_end_with_whoever_made_it(tmp_path):
         caller.kill()
     command_line = Path("/proc", (tmp_path / "pid").read_text().strip(), "cmdline")
     wait_until(lambda: not (command_line.exists() and command_line.read_bytes()))
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 100
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 @pytest.mark.gpu

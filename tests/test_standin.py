@@ -61,13 +61,12 @@ def expected_chain():
     return y @ matrix(4, 117, 206).T + 0.5 * matrix(7, 101, 117)
 
 
-def test_every_case_passes(either, tmp_path):
-    program = standin.build_client("cases", tmp_path, either)
-    check_cases(program)
+def test_every_case_passes(either, client):
+    check_cases(client("cases", either))
 
 
-def test_chain_agrees_with_numpy(either, tmp_path):
-    result = chain_result(standin.build_client("chain", tmp_path, either), tmp_path)
+def test_chain_agrees_with_numpy(either, client, tmp_path):
+    result = chain_result(client("chain", either), tmp_path)
     np.testing.assert_allclose(result, expected_chain(), atol=1e-3)
 
 

@@ -16,7 +16,8 @@ from elftools.elf.elffile import ELFFile
 
 from replay.undo import Undo
 from replay.undo_recover import recover
-from tests.support import ROOT, require, tool
+from tests.programs.trials import start
+from tests.support import ROOT, require, tool, wait_until
 from tracer.errors import GemmtraceError
 
 LONG_AGO_NS = 1_500_000_000_123_456_789
@@ -73,15 +74,6 @@ def snapshot(folder):
     return found
 
 
-def start(undo, command, cwd, **options):
-    environment = os.environ | undo.environment | {"LD_PRELOAD": str(undo.library)}
-    process = subprocess.Popen(
-        command, cwd=cwd, env=environment, start_new_session=True, text=True, **options
-    )
-    undo.watch(process.pid)
-    return process
-
-
 def python(source):
     return [sys.executable, "-B", "-c", textwrap.dedent(source)]
 
@@ -104,13 +96,6 @@ def rerun(command, work):
 
 def journals(state):
     return [path for path in (state / "undo").iterdir() if path.is_dir()]
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def is_alive(pid):
@@ -365,9 +350,9 @@ def midway(work):
     """A re-run that is half way through its checkpoint: the files before it, and its processes."""
     before = snapshot(work)
     source = f"""
-        from tests.test_undo import *
+        from tests.programs.trials import Undo, start
         with Undo() as undo:
-            start(undo, python(RESUMING_PROGRAM), {str(work)!r}).wait()
+            start(undo, {python(RESUMING_PROGRAM)!r}, {str(work)!r}).wait()
     """
     with subprocess.Popen(python(source), cwd=ROOT, stdout=subprocess.PIPE) as owner:
         program = int(owner.stdout.readline())

@@ -1,5 +1,10 @@
 // GEMM calls that tools get wrong. Each case checks its own answer.
 // Usage: cases NAME | cases --list
+
+// Inlined into every case, the helpers would make the line table, which each recording parses,
+// several times as long.
+#pragma GCC optimize("no-inline")
+
 #include <pthread.h>
 
 #include "cases_batches.h"
@@ -185,11 +190,14 @@ typedef struct {
     Matrix a[STEPS], b, c[STEPS];
 } Series;
 
+// They are views of two allocations, as the stand-in protects each one at every synchronisation.
 static void prepare(Series *series, uint64_t seed) {
+    Matrix a = random_matrix(SIDE, STEPS * SIDE, SIDE, 0, seed + 1);
+    Matrix c = constant_matrix(SIDE, STEPS * SIDE, NAN);
     series->b = random_matrix(SIDE, SIDE, SIDE, 0, seed);
     for (int i = 0; i < STEPS; i++) {
-        series->a[i] = random_matrix(SIDE, SIDE, SIDE, 0, seed + 1 + i);
-        series->c[i] = constant_matrix(SIDE, SIDE, NAN);
+        series->a[i] = columns_of(a, i * SIDE, SIDE);
+        series->c[i] = columns_of(c, i * SIDE, SIDE);
     }
 }
 

@@ -1,4 +1,4 @@
-"""Tasks for the scheduler's tests, in a module that is quick to import."""
+"""Re-runs for the tests of the scheduler and of undo, in a module that is quick to import."""
 
 import os
 import signal
@@ -8,10 +8,10 @@ import tempfile
 from replay.undo import Undo
 
 
-def _start(undo, folder, script, **options):
+def start(undo, command, cwd, **options):
     environment = os.environ | undo.environment | {"LD_PRELOAD": str(undo.library)}
     process = subprocess.Popen(
-        ["sh", "-c", script], cwd=folder, env=environment, start_new_session=True, **options
+        command, cwd=cwd, env=environment, start_new_session=True, text=True, **options
     )
     undo.watch(process.pid)
     return process
@@ -20,13 +20,13 @@ def _start(undo, folder, script, **options):
 def rerun(folder, script):
     """The words that a shell script prints, with its files put back."""
     with Undo() as undo, tempfile.TemporaryFile("w+") as out:
-        undo.status = _start(undo, folder, script, stdout=out).wait()
+        undo.status = start(undo, ["sh", "-c", script], folder, stdout=out).wait()
         out.seek(0)
         return out.read().split()
 
 
 def die_with_the_watchdog(folder):
     with Undo() as undo:
-        _start(undo, folder, "echo rewritten >state").wait()
+        start(undo, ["sh", "-c", "echo rewritten >state"], folder).wait()
         undo._watchdog.kill()
         os.kill(os.getpid(), signal.SIGKILL)
