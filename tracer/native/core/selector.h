@@ -1,4 +1,4 @@
-// A selector that needs no trace. It picks the same calls as Selector.mask in tracer/selector.py.
+// A selector that needs no trace. It picks as Selector.mask in tracer/selector/model.py does.
 #pragma once
 #include "hook.h"
 #include "reader.h"
