@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from numpy.lib.stride_tricks import as_strided
 
+from tests.support import ROOT
 from tests.synthetic import Recording
 from tracer import schema
 from tracer.abi import Backend, DType, State
@@ -315,6 +316,16 @@ def test_a_batch_of_sequences_split_into_heads_is_exact_and_consumed(program, ax
             assert carry(trace, edge, new, values := np.zeros_like(expected)) == expected.size
             assert np.array_equal(values, expected)
         assert 0 not in sinks(trace)
+
+
+def test_attention_on_a_real_gpu_has_the_edges_of_its_copied_heads():
+    """Call 0 gives Q, K and V. In the backward pass 5 gives dO, and 10 takes dV, dK and dQ."""
+    with Trace(ROOT / "traces" / "samples" / "cuda.h5") as trace:
+        edges = infer_edges(trace)
+    assert np.all(edges["evidence"] == Evidence.EXACT)
+    readers = {0: [1, 1, 2, 7, 8, 9], 5: [6, 7], 6: [10], 8: [10], 9: [10]}
+    expected = [(source, target) for source, targets in readers.items() for target in targets]
+    assert sorted(edges[["source", "target"]].tolist()) == expected
 
 
 def test_batches_at_uneven_distances_are_followed_as_copies(program):

@@ -10,6 +10,7 @@ from tracer.abi import OPERANDS, Backend
 from tracer.contents import Contents, comparable, read_bits, read_stored
 from tracer.copies import rearranged_copies, whole_copies
 from tracer.footprint import Footprint, Overlap, footprints, overlap
+from tracer.grouping import grouped
 from tracer.schema import Array, Copied, Evidence, Input
 from tracer.shadow import Shadow
 from tracer.table import Table
@@ -25,7 +26,8 @@ def infer_edges(trace: Trace) -> Array:
     """The `exact` and `address` edges of a trace, sorted by target, operand and source."""
     contents = Contents(trace)
     spaces = _address_spaces(trace.calls)
-    in_place = np.concatenate([part for ids in spaces for part in _in_place(trace, ids, contents)])
+    parts = (part for ids in spaces for part in _in_place(trace, ids, contents))
+    in_place = np.concatenate([np.empty(0, schema.EDGE), *parts])
     early = ~_ordered(trace.calls, in_place)
     # A GPU call may be queued to wait for one that has not finished, so there a hint remains.
     in_place["evidence"][early] = Evidence.ADDRESS
@@ -93,8 +95,7 @@ def carry(trace: Trace, edge: np.void, output: Array, operand_values: Array) -> 
 def _address_spaces(calls: Table) -> list[Array]:
     """The ids of the calls in each process's host memory, and in its device memory."""
     spaces = 2 * calls["process"].astype(np.int64) + (calls["backend"] != Backend.CPU)
-    order = spaces.argsort(kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(spaces[order])) + 1)
+    return grouped(np.arange(len(calls)), spaces)
 
 
 def _in_place(trace: Trace, ids: Array, contents: Contents) -> Iterator[Array]:

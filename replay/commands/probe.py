@@ -6,19 +6,11 @@ from pathlib import Path
 
 import click
 
-from replay.commands import WithProgram
+from replay.commands import WithProgram, check_timeout
 from tracer import terminal
 from tracer.commands import HELP_SETTINGS, PATH, max_size_option, trace_argument
 
 _INTERRUPTED = 130
-
-
-def _check_seconds(
-    _context: click.Context, _option: click.Parameter, value: float | None
-) -> float | None:
-    if value is not None and not 0 < value <= 1e9:
-        raise click.BadParameter("it must be a positive number of seconds")
-    return value
 
 
 @click.command(cls=WithProgram, context_settings=HELP_SETTINGS)
@@ -36,7 +28,7 @@ def _check_seconds(
     "--timeout",
     type=float,
     metavar="SECONDS",
-    callback=_check_seconds,
+    callback=check_timeout,
     help="End a run after this long. [default: 10 times the control run, and 30 s]",
 )
 @max_size_option

@@ -24,9 +24,7 @@ def probe_trace(
     selector = EVERY_CALL if select is None else parse_selector(select)
     trace = request.open_trace(stack, path, required=True)
     assert trace is not None
-    if output:
-        files.check_not_input(output, trace.path, *trace.run.command.files(*program))
-        files.check_writable(output)
+    files.check_outputs([output], trace.path, *trace.run.command.files(*program))
     if not (selected := selector.mask(trace)).any():
         problem = f"--select {selector} matches no call of" if select else "there is no call in"
         raise GemmtraceError(f"{problem} {trace.path}")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tracer.grouping import grouped
 from tracer.model import Site
 from tracer.naming import distinguish, shapes
 from tracer.pictures.implied import HIGH_GAIN, implied
@@ -77,10 +78,7 @@ def diagram(trace: Trace) -> Diagram:
 
 def _site_groups(trace: Trace) -> list[Array]:
     """The ids of each site's calls, for the sites in the order of their first calls."""
-    sites = trace.calls["site"]
-    order = sites.argsort(kind="stable")
-    groups = np.split(order, np.flatnonzero(np.diff(sites[order])) + 1)
-    return sorted((ids for ids in groups if len(ids)), key=lambda ids: int(ids[0]))
+    return sorted(grouped(trace.calls["id"], trace.calls["site"]), key=lambda ids: int(ids[0]))
 
 
 def _boxes(trace: Trace, groups: list[Array], folded: bool) -> list[Box]:
