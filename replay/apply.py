@@ -30,7 +30,7 @@ def apply(
 ) -> int:
     """Runs the command with a plan that needs no trace. Returns its status."""
     images, problems = images_under(arithmetic, (Backend.CPU, Backend.ROCM, Backend.CUDA), fused)
-    terminal.say("\n".join(staleness.hazards(plan)))
+    terminal.say("\n".join(staleness.warnings(staleness.hazards(plan))))
     plan = staleness.by_site(plan)
     layout = np.dtype(
         [
@@ -80,4 +80,4 @@ def _summary(
     yield from native_lines(reasons)
     if reasons[Reason.NO_KERNELS]:
         yield from problems.values()
-    yield from staleness.unmet(plan, tally["rules"].tolist())
+    yield from staleness.warnings(staleness.unmet(plan, tally["rules"].tolist()))

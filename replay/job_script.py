@@ -13,7 +13,7 @@ from passes.plan import Plan
 from replay.arithmetic import IEEE, emulation_lines, images_under
 from replay.images import Image, image_notes
 from replay.planfile import executor_library, write_plan
-from replay.staleness import hazards
+from replay.staleness import hazards, warnings
 from tracer import files, launch, terminal
 from tracer.abi import Backend
 from tracer.errors import GemmtraceError
@@ -50,7 +50,7 @@ def job_lines(
         "GEMMTRACE_PLAN": str(home / name),
         "GEMMTRACE_SUMMARY": "1",
     }
-    terminal.say("\n".join([*hazards(plan), *_notes(home, images, arithmetic)]))
+    terminal.say("\n".join([*warnings(hazards(plan)), *_notes(home, images, arithmetic)]))
     return list(_exports(variables, interposer))
 
 

@@ -1,6 +1,5 @@
 """Live replay: runs the program natively, with the plan and for the floor, and compares."""
 
-import shlex
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
@@ -19,8 +18,10 @@ from replay.pair import Pair
 from replay.reference import check_reference, hardware
 from replay.report import CallResult, Report
 from replay.rerun import Rerun, Rerunner
+from replay.staleness import unmet_in
 from tracer import terminal
 from tracer.abi import Capture
+from tracer.launch import describe_command
 from tracer.matching import Matching, match, needs_inputs
 from tracer.metrics import worst
 from tracer.model import Command
@@ -49,7 +50,7 @@ def replay_live(
         if quick
         else "4 times: natively, with the plan, and twice for the floor"
     )
-    terminal.say(f"running `{shlex.join(command.argv)}` {runs}. Files it changes are put back")
+    terminal.say(f"running {describe_command(command)} {runs}. Files it changes are put back")
     with tempfile.TemporaryDirectory(prefix="gemmtrace-") as folder:
         rerunner = Rerunner(command, observations, Path(folder), limit, recorded=recorded)
         with rerunner.run("reference", None, Capture.FULL, edges=not observations) as reference:
@@ -62,6 +63,9 @@ def replay_live(
             report.hardware = hardware(backends, rerunner.images, arithmetic)
             report.arithmetic = arithmetic
             report.notes[:0] = [*notes, *problems.values(), *image_notes(rerunner.images)]
+            # A recording that is up to date has already shown which rules select nothing.
+            if as_recorded is None or as_recorded.difference:
+                report.stale = unmet_in(plan, reference.trace)
             if not quick:
                 _add_floor(report, rerunner, reference, plan)
     return report

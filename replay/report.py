@@ -9,7 +9,7 @@ from replay.arithmetic import IEEE
 from replay.floor import Parts, above_floor, rounding
 from replay.observe import Comparison
 from tracer.abi import DType
-from tracer.metrics import FAILED, Metrics, worst
+from tracer.metrics import FAILED, ZERO, Metrics, worst
 from tracer.model import Site
 
 SINKS = "GEMM outputs, not the program's result"
@@ -63,6 +63,8 @@ class Report:
     partial: bool = False
     """Whether the trace is an extract that leaves out some calls of its run."""
     notes: list[str] = field(default_factory=list)
+    stale: list[str] = field(default_factory=list)
+    """Notes on the rules that met no call of a live run."""
     budget: float | None = None
     arithmetic: str = IEEE
     """Any other is an emulation of that GPU on the CPU."""
@@ -105,6 +107,22 @@ class Report:
     def near_floor(self) -> bool:
         measured = self.parts is not None and self.floor and not self.floor.failed
         return bool(measured) and not self.failures and not self.above_floor
+
+    @property
+    def unmoved(self) -> str:
+        """Says so if GEMM outputs changed and no observed result did: it may be the wrong one."""
+        moved = worst(call.total for call in self.calls if call.total).rel_fro
+        if not self.observed or self.end_to_end != ZERO or moved <= self.resolution:
+            return ""
+        return (
+            f"GEMM outputs moved by up to {moved:.1e}, and {', '.join(self.observed)} not at all: "
+            "check that it depends on them"
+        )
+
+    @property
+    def cautions(self) -> list[str]:
+        """Why a budget that is met may say less than it seems to."""
+        return [*filter(None, [self.unmoved]), *self.stale]
 
     @property
     def refusal(self) -> str:
@@ -156,7 +174,7 @@ class Report:
             "diverged_at": self.diverged_at,
             "cuts": self.cuts,
             "partial": self.partial,
-            "notes": self.notes,
+            "notes": [*self.notes, *self.cautions],
             "calls": [
                 {
                     "id": call.id,

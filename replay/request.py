@@ -12,6 +12,7 @@ from replay.arithmetic import IEEE, check_calls
 from replay.live import replay_live
 from replay.offline import replay_offline
 from replay.report import Report
+from replay.staleness import warnings
 from tracer import terminal
 from tracer.abi import Backend
 from tracer.errors import GemmtraceError
@@ -66,7 +67,7 @@ def load_for_apply(pipeline: str, path: Path | None) -> Plan:
         return plan
     with Trace(path) as trace:
         plan = load_plan(pipeline, _recorded(trace))
-        terminal.say("\n".join(f"Warning: {note}." for note in _unmatched(plan, trace)))
+        terminal.say("\n".join(warnings(_unmatched(plan, trace))))
         return lower(plan, trace)
 
 
@@ -132,7 +133,8 @@ def live_command(trace: Trace | None, program: tuple[str, ...]) -> Command | Non
             return recorded
         command = current_command(program)
     except LaunchError as error:  # here it is bad input, and not a shell's status to pass on
-        raise GemmtraceError(str(error)) from error
+        remedy = "" if program else ". If it has moved, give the command after `--`"
+        raise GemmtraceError(f"{error}{remedy}") from error
     if recorded and recorded.argv == command.argv and not command.stdin:
         return replace(command, stdin=recorded.stdin, stdin_offset=recorded.stdin_offset)
     return command

@@ -42,7 +42,7 @@ def remarks(report: Report) -> list[str]:
         *emulation_lines(report.arithmetic),
         *guard_line(sum(call.guarded for call in calls), sum(call.entries for call in calls)),
         *native_lines(Counter(call.reason for call in calls)),
-        *(f"Note: {note}." for note in report.notes),
+        *(f"Note: {note}." for note in (*report.notes, *report.stale)),
     ]
 
 
@@ -89,6 +89,8 @@ def verdict(report: Report) -> Iterator[str]:
         yield (
             "  the program differs from run to run with no plan: seed it, or make it deterministic"
         )
+    if report.unmoved:
+        yield f"  {report.unmoved}"
     if report.within_budget is not None:
         yield f"  budget {report.budget:g}: {_budget(report)}"
     if report.changed:

@@ -180,3 +180,10 @@ def test_factors_alone_scale_the_native_time_of_the_target(tmp_path):
 def test_a_bad_table_is_refused_with_its_line(tmp_path, text, cause):
     with pytest.raises(GemmtraceError, match=cause):
         table(tmp_path, text)
+
+
+def test_heads_and_types_as_other_tools_write_them(tmp_path):
+    costs = table(tmp_path, "recipe,m,n,k,Batch_Count,type,seconds\nnative,8,8,8,4,float64,2\n")
+    assert costs.seconds(Shapes(8, 8, 8, [4, 8], DType.FP64), None) == pytest.approx([2, 4])
+    with pytest.raises(GemmtraceError, match=":1: the head 'k' is given twice"):
+        table(tmp_path, "recipe,m,n,k,k,seconds\nnative,8,8,8,9,2\n")

@@ -354,3 +354,22 @@ def test_json_goes_to_stdout_from_a_folder_that_cannot_be_written(monkeypatch):
     files.check_outputs([files.STDOUT, None])
     with pytest.raises(GemmtraceError, match="permission denied"):
         files.check_outputs([Path("report.json")])
+
+
+def test_a_met_budget_says_when_the_result_is_unmoved_or_the_plan_stale(work):
+    program = work.script("np.save('in', x := normal(9, 9)); np.save('out', x @ normal(9, 9))")
+    pipeline = work.pipeline("demote", "refine: {where: {site: '0123456789ab'}}")
+    options = ("--budget", "0.1", "--quick", "--", *program)
+    unmoved, stale = work.replay(pipeline, "--observe", "in.npy", *options)["notes"][-2:]
+    assert re.match(r"GEMM outputs moved by up to \S+e-04, and in.npy not at all", unmoved)
+    assert re.match(r"pipeline.yaml:3 .* matched nothing.* make the plan again", stale)
+    text = work.replay("fp16", "--observe", "out.npy", *options)["text"]
+    assert "not at all" not in text and "matched nothing" not in text
+
+
+def test_a_copied_project_is_told_whose_program_runs(work):
+    work.write("copy/x", "")
+    path = work.trace("true", capture="meta").path
+    for folder, named in ((work.path, ""), (work.path / "copy", f"in {work.path} ")):
+        done = work.run("replay", path, "--pass", "fp16", "--quick", cwd=folder)
+        assert f"running `true` {named}2 times" in done.stderr

@@ -4,6 +4,7 @@ import errno
 import os
 import re
 import resource
+import shlex
 import shutil
 import signal
 import stat
@@ -190,6 +191,12 @@ def run_as_child(command: Command, environment: Mapping[str, str]) -> int:
             raise
         finally:
             process.kill()
+
+
+def describe_command(command: Command) -> str:
+    """With its folder if that is not ours: in a copied project, it is still the original's."""
+    here = os.path.realpath(command.cwd) == os.path.realpath(".")
+    return f"`{shlex.join(command.argv)}`" + ("" if here else f" in {command.cwd}")
 
 
 def describe_status(status: int) -> str:

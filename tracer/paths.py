@@ -1,6 +1,8 @@
 """Where gemmtrace keeps things: its native libraries, and the user's state and cache."""
 
+import filecmp
 import os
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 
@@ -13,7 +15,36 @@ def native_library(package: ModuleType, name: str) -> Path:
     for folder in package.__path__:
         if (path := Path(folder, name)).is_file():
             return path
+    checkout = Path(package.__path__[0]).parent
+    if (path := _installed_copy(checkout) / package.__name__ / name).is_file():
+        return path
     raise GemmtraceError(f"{name} is not built: install gemmtrace with `pip install .`")
+
+
+@cache
+def _installed_copy(checkout: Path) -> Path:
+    """Where the checkout's own code is installed, or else the checkout.
+
+    pytest and `python -c` put the current folder before site-packages, so in the checkout they
+    import the sources. The installed libraries serve only if they were built beside just these.
+    """
+    from importlib import metadata  # slow
+
+    for found in metadata.distributions(name="gemmtrace"):
+        root = Path(str(found.locate_file("")))
+        shared = [
+            str(x) for x in found.files or () if (checkout / x).is_file() and x.parts[0] != ".."
+        ]
+        if not shared:
+            continue
+        _, changed, _ = filecmp.cmpfiles(checkout, root, shared, shallow=False)
+        if changed:
+            raise GemmtraceError(
+                f"the sources in {checkout} hide the installed gemmtrace, and {changed[0]} differs "
+                "from it. Install them with `pip install -e .`, or work in another folder"
+            )
+        return root
+    return checkout
 
 
 def state_folder() -> Path:

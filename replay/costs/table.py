@@ -17,15 +17,16 @@ from passes.recipe import Recipe
 from replay.costs.model import NATIVE, VENDOR_TF32, Model
 from replay.costs.shapes import Shapes
 from replay.costs.sheets import Sheet
-from tracer.abi import DType
-from tracer.errors import GemmtraceError, unknown
+from tracer.errors import GemmtraceError
 from tracer.logs.lines import read_lines
 from tracer.schema import Array
+from tracer.selector.parse import parse_dtype
 from tracer.text import counted, printable, shorten
 
 MAX_LINES = 100_000
 _MAX_TITLES = 5  # lines above the heads, as a spreadsheet has
-_DTYPES = {dtype.name.lower(): dtype for dtype in DType}
+_HEADS = ("recipe", "seconds", "factor", "site", "m", "n", "k", "batch", "dtype")
+_OTHER_HEADS = {"batch_count": "batch", "type": "dtype"}  # as rocBLAS and `tracer show` have them
 
 _Shape = tuple[int, ...]
 """m, n, k, batch and type; empty for any shape."""
@@ -180,8 +181,10 @@ def _records(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
             raise GemmtraceError(f"{path}:{number}: this is not CSV: {error}") from error
         cells = [cell.strip() for cell in cells]
         if not heads:
-            names = [cell.lower() for cell in cells]
+            names = [_OTHER_HEADS.get(cell.lower(), cell.lower()) for cell in cells]
             if "recipe" in names and {"seconds", "factor"} & {*names}:
+                if twice := next((x for x in _HEADS if names.count(x) > 1), None):
+                    raise GemmtraceError(f"{path}:{number}: the head {twice!r} is given twice")
                 heads = names
                 continue
             titles.append(number)
@@ -210,10 +213,9 @@ def _shape(row: dict[str, str]) -> _Shape:
 
     if not any(map(row.get, "mnk")):
         return ()
-    if (dtype := row.get("dtype", "").lower() or "fp32") not in _DTYPES:
-        raise ValueError(unknown("dtype", dtype, _DTYPES))
+    dtype = parse_dtype(row.get("dtype") or "fp32")
     sizes = (size(name, row.get(name, "")) for name in "mnk")
-    return *sizes, size("batch", row.get("batch") or "1"), _DTYPES[dtype]
+    return *sizes, size("batch", row.get("batch") or "1"), dtype
 
 
 def _positive(name: str, text: str) -> float:

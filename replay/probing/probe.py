@@ -2,7 +2,6 @@
 
 import math
 import os
-import shlex
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -20,7 +19,7 @@ from replay.rerun import Rerunner
 from tracer import files, schema, terminal
 from tracer.abi import Capture, State
 from tracer.errors import GemmtraceError
-from tracer.launch import describe_status
+from tracer.launch import describe_command, describe_status
 from tracer.matching import first_other_output, match
 from tracer.model import Command
 from tracer.proven import with_proven
@@ -121,7 +120,7 @@ def _announce(command: Command, wanted: Array, others: int, limit: float) -> Non
         "the program leaves its path. "
     )
     terminal.say(
-        f"probing {counted(wanted.sum(), 'call')}: running `{shlex.join(command.argv)}` at most "
+        f"probing {counted(wanted.sum(), 'call')}: running {describe_command(command)} at most "
         f"{probes + others:,} times: {'once to record its values, ' * (others > _CONTROLS)}twice "
         f"as a control and up to {counted(probes, 'time')} perturbed. "
         f"{more * (probes < limit)}Files it changes are put back"

@@ -1,6 +1,5 @@
 """Runs one program again and again for a search: its reference, its floor and its trials."""
 
-import shlex
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, replace
@@ -28,6 +27,7 @@ from replay.tuning.units import Unit, unit_of_calls
 from tracer import files, terminal
 from tracer.abi import Backend, State
 from tracer.errors import GemmtraceError
+from tracer.launch import describe_command
 from tracer.matching import match
 from tracer.metrics import ZERO, Metrics, worst
 from tracer.model import Command
@@ -74,7 +74,7 @@ def open_lab(options: Options, recorded: Trace | None, *outputs: Path | None) ->
     with ExitStack() as stack:
         scheduler = stack.enter_context(open_scheduler(options.address))
         terminal.say(
-            f"running `{shlex.join(command.argv)}` at most {options.max_runs} times. Files it "
+            f"running {describe_command(command)} at most {options.max_runs} times. Files it "
             "changes are put back"
         )
         try:

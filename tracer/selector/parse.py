@@ -121,7 +121,7 @@ def _parse_source(text: str) -> Source:
     return Source(folder + slash + name, _parse_span(lines) if colon else None)
 
 
-def _parse_dtype(text: str) -> DType:
+def parse_dtype(text: str) -> DType:
     name = text.lower()
     for dtype, spellings in _DTYPE_SPELLINGS.items():
         if name == dtype.name.lower() or name in spellings:
@@ -134,5 +134,5 @@ _PARSERS: dict[str, Callable[[str], object]] = {
     "site": _parse_site,
     "source": _parse_source,
     "label": Glob,
-    "dtype": _parse_dtype,
+    "dtype": parse_dtype,
 }
