@@ -34,6 +34,9 @@ is killed, or is forked and runs no new program, reports what it had loaded when
 at a new site, or else at its start. A static or setuid program is noticed only if it is the command
 itself. Nothing is seen of a process that runs without `LD_PRELOAD`, as under `env -i` or `sudo`.
 
+A program that asks `dlsym(RTLD_DEFAULT)` whether its BLAS has one of the symbols above finds ours. If
+it then calls one that no loaded library has, it exits with status 127.
+
 `tracer doctor -- PROGRAM ARGS...` does not run the program. It reads the executable's symbols and
 the imports of a Python script in the command. With no program, it checks the installation and the
 GPUs.

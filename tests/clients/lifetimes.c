@@ -62,11 +62,15 @@ static void take_turns(bool threads) {
     for (int i = 0; i < TURNS; i++) expect_done(products[i]);
 }
 
-static hipStream_t other_stream;
+static pthread_barrier_t step;
 
-static void *queue_on_other_stream(void *product) {
-    queue_on(other_stream, product);
-    return NULL;
+static void *capture_for_a_step(void *unused) {
+    hipGraph_t graph;
+    ok(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal), "hipStreamBeginCapture");
+    pthread_barrier_wait(&step);
+    pthread_barrier_wait(&step);
+    ok(hipStreamEndCapture(stream, &graph), "hipStreamEndCapture");
+    return unused;
 }
 
 // One thread multiplies, with scalars on the device, while another captures a graph.
@@ -74,12 +78,14 @@ static void beside_a_capture(void) {
     Product p = new_product(0);
     p.alpha = upload(&one, sizeof one), p.beta = upload(&zero, sizeof zero);
     ok(rocblas_set_pointer_mode(p.handle, rocblas_pointer_mode_device), "set_pointer_mode");
-    other_stream = new_stream();
-    queue_on(other_stream, &p);  // the library may allocate in its first call
-    hipGraph_t graph;
-    ok(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal), "hipStreamBeginCapture");
-    in_a_thread(queue_on_other_stream, &p);
-    ok(hipStreamEndCapture(stream, &graph), "hipStreamEndCapture");
+    queue_on(new_stream(), &p);  // the library may allocate in its first call
+    pthread_t thread;
+    pthread_barrier_init(&step, NULL, 2);
+    ok(pthread_create(&thread, NULL, capture_for_a_step, NULL), "pthread_create");
+    pthread_barrier_wait(&step);
+    multiply(p.handle, p.alpha, p.a, p.b, p.beta, p.c);
+    pthread_barrier_wait(&step);
+    ok(pthread_join(thread, NULL), "pthread_join");
     expect_done(p);
 }
 
