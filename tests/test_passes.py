@@ -11,7 +11,7 @@ from passes.recipe import FLOOR, Accumulate, Format, Recipe, Scaling
 from tests.support import ROOT
 from tracer import yamltext
 from tracer.errors import GemmtraceError
-from tracer.selector import Selector, Source, Span
+from tracer.selector import Selector, Source, Span, parse_selector
 
 REFINED = Recipe(Format.FP16, ((0, 0), (0, 1), (1, 0)), Scaling.ROWS, True, Accumulate.CHUNKED)
 DEMOTED = Recipe(Format.FP16, ((0, 0),), Scaling.NONE, False, Accumulate.PLAIN)
@@ -238,3 +238,9 @@ def test_the_manuals_examples_load():
     assert examples
     for example in examples:
         assert load(example.split("```")[0]).rules
+
+
+def test_a_label_may_hold_a_comma(tmp_path):
+    (path := tmp_path / "p.yaml").write_text("passes:\n- demote:\n    where:\n      label: a, b")
+    (rule,) = load_plan(str(path)).rules
+    assert rule.where == parse_selector("label: 'a, b'")

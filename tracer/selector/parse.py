@@ -64,7 +64,7 @@ def _read_key(key: str, node: Node) -> Any:
     for member in yamlnodes.items(node):
         written = yamlnodes.text(member, key)
         try:
-            _check_single(member, written)
+            _check_single(member, key, written)
             values.append(_PARSERS.get(key, _parse_span)(written))
         except ValueError as error:
             raise yamlnodes.error(member, f"{key}: {error}") from error
@@ -73,12 +73,13 @@ def _read_key(key: str, node: Node) -> Any:
     return tuple(values)
 
 
-def _check_single(node: Node, written: str) -> None:
+def _check_single(node: Node, key: str, written: str) -> None:
     """Refuses a list without its brackets or dashes: as one name it would select nothing."""
     assert isinstance(node, ScalarNode)
     lines = node.end_mark.line - node.start_mark.line + 1
     is_list = re.fullmatch(r"[^\s,]+(, [^\s,]+)+", written) or 1 < lines == len(written.split())
-    if is_list and node.style is None:
+    # A label may well hold commas and spaces, so there only dashes that lack their space tell.
+    if is_list and node.style is None and (key != "label" or written.startswith("-")):
         raise ValueError(
             f"{written!r} reads as one value. Put several in brackets, as in [a, b], and one in "
             "quotes"
