@@ -1,5 +1,6 @@
 """Finds a pipeline, reads it and runs its passes."""
 
+import difflib
 import math
 import traceback
 from collections import deque
@@ -93,7 +94,9 @@ def _find(name: str) -> Path:
     if found := stock_pipeline(name):
         return found
     problem = "is a folder" if name and path.is_dir() else "is not a file"
-    choices = unknown("pipeline", name, stock_pipelines())
+    beside = [str(each) for each in path.parent.glob("*.yaml") if each.is_file()]
+    near = difflib.get_close_matches(name, beside, n=1, cutoff=0.8)
+    choices = unknown("pipeline", name, dict.fromkeys([*near, *stock_pipelines()]))
     raise GemmtraceError(f"{choices}, or a file. {name!r} {problem}")
 
 

@@ -13,6 +13,10 @@ from tracer.model import Operand
 from tracer.text import printable
 from tracer.trace import Trace
 
+# Only a call with no product lacks these.
+# With `| None`, a type checker would refuse `call.a @ call.b`.
+_RarelyNone = NDArray[Any] | Any
+
 
 class Call:
     """One recorded GEMM: `d = alpha * a @ b + beta * c + bias`, and then any epilogue.
@@ -56,11 +60,11 @@ class Call:
         return printable(f"<call {self.id} at {self.source}: {self._call.shape} {self.dtype}>")
 
     @property
-    def a(self) -> NDArray[Any] | None:
+    def a(self) -> _RarelyNone:
         return self._array("a", self._call.a)
 
     @property
-    def b(self) -> NDArray[Any] | None:
+    def b(self) -> _RarelyNone:
         return self._array("b", self._call.b)
 
     @property
@@ -74,7 +78,7 @@ class Call:
         return self._array("bias", self._call.bias)
 
     @property
-    def d(self) -> NDArray[Any] | None:
+    def d(self) -> _RarelyNone:
         """The output that the program got."""
         return self._array("d", self._call.d)
 

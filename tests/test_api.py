@@ -472,6 +472,10 @@ def test_an_interrupt_ends_the_program_and_reaches_the_caller(here):
         (lambda t: gemmtrace.record("true", capture="all"), "capture: 'all' is not one of 'full'"),
         (lambda t: gemmtrace.record("true", max_size="much"), "max_size: 'much' is not a size"),
         (lambda t: gemmtrace.Trace("prog.py"), "is not a trace"),
+        (
+            lambda t: (Pipeline().save("plan.yaml"), gemmtrace.job_env("paln.yaml")),
+            "mean 'plan.yaml'",
+        ),
         (lambda t: t.select({"k": 1}), "a selector is text"),
         (lambda t: t.select("kk: 1"), "Did you mean 'k'"),
         (lambda t: gemmtrace.replay(t, "refine", budget=math.nan), "budget: it must be a positive"),

@@ -160,7 +160,7 @@ def test_a_budget_is_not_kept_by_checking_nothing(gemms, work):
 
 def test_a_plan_that_is_wholly_stale_is_called_so(gemms):
     stale = gemmtrace.Pipeline({"refine": {"where": {"site": "0123456789ab"}}})
-    with failing("rewrites no call", "names 1 site where the program made no call"):
+    with failing("rewrites no call", "make the plan again"):
         gemms.assert_result_within_budget("echo 1.2345678", stale, 1e-3, observe="stdout")
 
 

@@ -78,21 +78,11 @@ def check_result(command: tuple[str, ...], options: request.Options) -> None:
         problem = [*verdict(report), *_culprits(report, plan.budget)]
     elif not report.rewritten:
         problem = [f"{pipeline} rewrites no call of the program, so nothing was checked."]
-        problem += [f"{text}." for text in _staleness(plan, report, pipeline)]
     else:
-        for text in _staleness(plan, report, pipeline):
+        for text in report.cautions:
             warnings.warn(text, stacklevel=3)
         return
     raise _failure(problem, report, pipeline)
-
-
-def _staleness(plan: Plan, report: Report, pipeline: str) -> Iterator[str]:
-    named = {site for rule in plan.rules if rule.recipe for site in rule.where.site}
-    if gone := named - {call.site.id for call in report.calls}:
-        yield (
-            f"{pipeline} names {counted(len(gone), 'site')} where the program made no call. "
-            "If it has changed, those calls ran natively: make the plan again"
-        )
 
 
 def _failure(problem: list[str], report: Report, pipeline: str) -> GemmtraceError:
