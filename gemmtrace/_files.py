@@ -12,11 +12,11 @@ from gemmtrace._turns import NAMING
 from tracer import diff as diffing
 from tracer import export as exporting
 from tracer import recovery
+from tracer.caveats import announce
 from tracer.commands.export import command as export_command
 from tracer.errors import GemmtraceError
 from tracer.extract import extract_and_tell
 from tracer.logs.importer import trace_from_logs
-from tracer.recorder import announce
 from tracer.selector import parse_selector
 
 

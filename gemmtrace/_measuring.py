@@ -159,7 +159,7 @@ def blame(
     with measuring() as stack:
         found = find_blame(stack, path_of(trace), chosen, source, site, quick)
         name, document = Path(source).name, blame_report.to_json(found)
-        return Report(partial(blame_report.summary, found, name), lambda: document)
+        return Report(partial(blame_report.summarise, found, name), lambda: document)
 
 
 def tune(
@@ -211,6 +211,6 @@ def tune(
         if path:
             files.write_text(path, tune_report.plan_text(tuning))
         return TuneReport(
-            lambda every: [*ceiling, *tune_report.summary(tuning, every, path)],
+            lambda every: [*ceiling, *tune_report.summarise(tuning, every, path)],
             tune_report.to_json(tuning),
         )

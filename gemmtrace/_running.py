@@ -13,6 +13,7 @@ from replay.commands.apply import command as apply_command
 from replay.job_script import job_lines
 from tracer import launch, recorder
 from tracer.abi import Capture
+from tracer.caveats import announce
 from tracer.commands.run import command as run_command
 from tracer.errors import GemmtraceError
 from tracer.model import Command
@@ -37,13 +38,15 @@ def record(
     started, level = _command(command), Capture[given["capture"].upper()]
     with ExitStack() as stack:
         with NAMING:
-            job = stack.enter_context(recorder.recording(started, level, given["output"], True))
-        status = job.run(given["max_size"], given["select"], launch.run_as_child)
-        job.save()
-    recorder.announce(job.path)
+            recorded = stack.enter_context(
+                recorder.recording(started, level, given["output"], True)
+            )
+        status = recorded.run(given["max_size"], given["select"], launch.run_as_child)
+        recorded.save()
+    announce(recorded.path)
     if check and status:
-        raise GemmtraceError(f"{_ending(started, status)}. Its trace is {job.path}")
-    return Trace(job.path)
+        raise GemmtraceError(f"{_ending(started, status)}. Its trace is {recorded.path}")
+    return Trace(recorded.path)
 
 
 def apply(

@@ -20,6 +20,7 @@ from tracer.errors import GemmtraceError
 from tracer.schema import Array
 from tracer.selector import parse_selector
 from tracer.text import printable
+from tracer.trace_files import newest_trace
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -34,7 +35,7 @@ class Trace(Sequence[Call]):
     """
 
     def __init__(self, path: File | None = None) -> None:
-        self._held: trace.Trace | None = trace.Trace(Path(path or trace.newest_trace()))
+        self._held: trace.Trace | None = trace.Trace(Path(path or newest_trace()))
         self.path: Path = self._held.path.absolute()
         self.command: tuple[str, ...] = self._held.run.command.argv
         """The recorded program and its arguments. In a stranger's trace they may be anything."""
@@ -135,7 +136,7 @@ def path_of(given: Trace | File | None) -> Path | None:
 
 def opened(given: Trace | File | None) -> trace.Trace:
     """The file, or else the newest in ./traces, opened anew for the caller to close."""
-    return trace.Trace(path_of(given) or trace.newest_trace())
+    return trace.Trace(path_of(given) or newest_trace())
 
 
 def refresh(given: Trace | File | None) -> None:

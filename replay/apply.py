@@ -15,8 +15,8 @@ from replay.planfile import write_plan
 from replay.summary import guard_line, native_lines
 from tracer import launch, schema, terminal
 from tracer.abi import Backend
+from tracer.caveats import no_gemm_note
 from tracer.model import Command
-from tracer.show import no_gemm_note
 from tracer.text import counted
 
 

@@ -21,12 +21,12 @@ from replay.rerun import Rerun, Rerunner
 from replay.staleness import unmet_in
 from tracer import terminal
 from tracer.abi import Capture
+from tracer.caveats import caveats
 from tracer.launch import describe_command
 from tracer.matching import Matching, match, needs_inputs
 from tracer.metrics import worst
 from tracer.model import Command
 from tracer.progress import track
-from tracer.show import caveats
 from tracer.text import counted
 from tracer.trace import Trace
 
@@ -40,7 +40,7 @@ def replay_live(
     *,
     quick: bool = False,
     fused: bool = True,
-    limit: int | None = None,
+    max_size: int | None = None,
     arithmetic: str = IEEE,
 ) -> Report:
     """Measures a plan that needs no trace. `quick` skips the two runs for the floor."""
@@ -52,7 +52,7 @@ def replay_live(
     )
     terminal.say(f"running {describe_command(command)} {runs}. Files it changes are put back")
     with tempfile.TemporaryDirectory(prefix="gemmtrace-") as folder:
-        rerunner = Rerunner(command, observations, Path(folder), limit, recorded=recorded)
+        rerunner = Rerunner(command, observations, Path(folder), max_size, recorded=recorded)
         with rerunner.run("reference", None, Capture.FULL, edges=not observations) as reference:
             as_recorded = None if recorded is None else match(reference.trace, recorded)
             notes = [*check_reference(reference, recorded, as_recorded), *caveats(reference.trace)]

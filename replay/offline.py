@@ -15,6 +15,7 @@ from replay.executor import Executor, Product
 from replay.floor import Parts, worst_by_name
 from replay.report import CallResult, Report, sink_name
 from tracer.abi import Backend, DType, Epilogue, State
+from tracer.caveats import caveats
 from tracer.chains import leaks, sinks
 from tracer.edges import carry
 from tracer.errors import GemmtraceError
@@ -22,7 +23,6 @@ from tracer.metrics import ZERO, compare
 from tracer.model import Call
 from tracer.progress import track
 from tracer.schema import Array, Evidence, Input, element_type
-from tracer.show import caveats
 from tracer.text import counted
 from tracer.trace import Trace, as_matrix
 

@@ -19,7 +19,8 @@ from tracer.errors import GemmtraceError
 from tracer.launch import LaunchError, check_program, current_command
 from tracer.model import Command, Run
 from tracer.signature import is_ours
-from tracer.trace import Trace, newest_trace
+from tracer.trace import Trace
+from tracer.trace_files import newest_trace
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ def measure(options: Options, plan: Plan, trace: Trace | None) -> Report:
             trace,
             quick=options.quick,
             fused=fused,
-            limit=options.max_size,
+            max_size=options.max_size,
             arithmetic=options.arithmetic,
         )
     else:

@@ -20,9 +20,10 @@ from replay.planfile import write_plan
 from replay.undo import Undo
 from tracer import launch, terminal
 from tracer.abi import Capture
+from tracer.assembly import add_edges
 from tracer.errors import GemmtraceError
 from tracer.model import Command
-from tracer.recorder import add_edges, new_run
+from tracer.recorder import new_run
 from tracer.schema import Array
 from tracer.spool import Spool
 from tracer.trace import Trace
@@ -53,7 +54,7 @@ class Rerunner:
     command: Command
     observations: Sequence[Observation]
     folder: Path
-    limit: int | None
+    max_size: int | None
     images: list[Image] = field(default_factory=list)
     timeout: float | None = None
     """In seconds, for each run."""
@@ -74,7 +75,7 @@ class Rerunner:
         home = self.folder / name
         spool, path = Spool(home / "spool"), home / "trace.h5"
         spool.folder.mkdir(parents=True)
-        settings = spool.environment(capture, self.limit) | selection_environment(select)
+        settings = spool.environment(capture, self.max_size) | selection_environment(select)
         settings |= variables or {}
         if plan:
             settings |= write_plan(home / "plan", plan, self.images)

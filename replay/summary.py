@@ -20,11 +20,11 @@ _ROWS_SHOWN = 10
 _NAMES_SHOWN = 5
 
 
-def summarise(report: Report, pipeline: str, every_site: bool = False) -> list[str]:
+def summarise(report: Report, pipeline: str, every_row: bool = False) -> list[str]:
     """End-to-end error first, then the sites, then what was not rewritten and why."""
     parts = (
         list(verdict(report)),
-        [heading(report, pipeline), *_sites(report, every_site)],
+        [heading(report, pipeline), *_sites(report, every_row)],
         remarks(report),
     )
     return "\n\n".join("\n".join(part) for part in parts if part).split("\n")
@@ -149,7 +149,7 @@ def _budget(report: Report) -> str:
     )
 
 
-def _sites(report: Report, every_site: bool) -> Iterator[str]:
+def _sites(report: Report, every_row: bool) -> Iterator[str]:
     groups: dict[tuple[str, str], list[CallResult]] = defaultdict(list)
     sites: dict[str, Site] = {}
     for call in report.calls:
@@ -164,7 +164,7 @@ def _sites(report: Report, every_site: bool) -> Iterator[str]:
             c.local.rel_fro if c.local else 0 for c in groups[key]
         )
 
-    shown = set(sorted(groups, key=concern)[None if every_site else -_ROWS_SHOWN :])
+    shown = set(sorted(groups, key=concern)[None if every_row else -_ROWS_SHOWN :])
     heads = ("recipe", ">calls", ">local", ">natively", ">total", ">time", ">natively", "source")
     rows = [
         (

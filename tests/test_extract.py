@@ -17,13 +17,14 @@ from tests.support import ROOT
 from tests.synthetic import Recording
 from tracer import schema
 from tracer.abi import OPERANDS
+from tracer.caveats import caveats
 from tracer.diff import diff
 from tracer.edges import infer_edges
 from tracer.errors import GemmtraceError
 from tracer.extract import extract
 from tracer.model import Command, Frame, Process, Run, Site
 from tracer.selector import parse_selector
-from tracer.show import caveats, to_json
+from tracer.show import to_json
 from tracer.signature import is_ours, sign
 from tracer.trace import Trace
 from tracer.writer import write_edges, write_run, write_trace

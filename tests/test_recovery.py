@@ -127,7 +127,7 @@ def test_a_trace_too_large_to_write_leaves_its_spool(work, limit):
 
 
 def test_a_fault_in_edge_inference_does_not_cost_the_trace(work):
-    faulty = "import tracer.cli, tracer.recorder as r; r.infer_edges = None; tracer.cli.main()"
+    faulty = "import tracer.cli, tracer.assembly as r; r.infer_edges = None; tracer.cli.main()"
     program = c_program(work, TEN_THEN_FIVE)
     work.run(sys.executable, "-c", faulty, "run", "-o", "t.h5", program)
     assert len(Trace(work.path / "t.h5")) == 15

@@ -9,8 +9,8 @@ import pytest
 from tests.support import ROOT
 from tests.test_extract import everything_in
 from tracer.abi import Backend
+from tracer.caveats import caveats
 from tracer.schema import Evidence
-from tracer.show import caveats
 from tracer.trace import Trace
 
 FOLDER = ROOT / "traces" / "samples"

@@ -257,7 +257,7 @@ def test_a_sweep_that_makes_no_sense_is_refused(trace, options, cause):
 
 
 def test_a_cluster_gives_the_serial_results(trace, report, address):  # noqa: F811
-    assert swept(trace, address=address, backend="cpu")["total"] == report["total"]
+    assert swept(trace, scheduler=address, backend="cpu")["total"] == report["total"]
 
 
 def test_the_command_writes_each_form_and_spares_its_inputs(work, trace):

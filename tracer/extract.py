@@ -8,14 +8,15 @@ from typing import TypeVar
 import numpy as np
 
 from tracer import abi, files, terminal
+from tracer.caveats import announce
 from tracer.errors import GemmtraceError
 from tracer.model import Run
 from tracer.privacy import Anonymiser, anonymise_calls, anonymous_processes
-from tracer.recorder import announce
 from tracer.schema import Array
 from tracer.selector import ancestors, parse_selector
 from tracer.text import counted
-from tracer.trace import Trace, check_replaceable
+from tracer.trace import Trace
+from tracer.trace_files import check_replaceable
 from tracer.writer import write_edges, write_trace
 
 _Name = TypeVar("_Name", bound=Hashable)

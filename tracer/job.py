@@ -13,7 +13,9 @@ from itertools import chain, count
 from pathlib import Path
 from typing import NamedTuple
 
-from tracer.manifest import Manifest
+from tracer import terminal
+from tracer.errors import GemmtraceError
+from tracer.manifest import Manifest, read_manifests
 from tracer.model import Run
 from tracer.text import counted
 
@@ -81,6 +83,32 @@ class Job:
                     return own
         raise AssertionError
 
+    def finish(self, folder: Path, own: Manifest, recover: str) -> list[Manifest]:
+        """Closes this rank's folder. Returns all ranks' manifests if it is to write the trace.
+
+        `recover` is the command to suggest while ranks are missing.
+        """
+        for path in folder.iterdir():  # another host sees only what has reached the file server
+            with path.open("rb") as file:
+                os.fsync(file.fileno())
+        own.write(folder)
+        try:
+            manifests = read_manifests(folder.parent)
+        except (GemmtraceError, OSError):
+            if folder.exists():
+                raise
+            return []  # another rank has already made the trace
+        if not all(manifest.finished for manifest in manifests):
+            return []
+        if len(manifests) < self.size and folder.exists():
+            terminal.say(
+                f"only {len(manifests)} of {self.size} ranks have recorded here so far, and the "
+                f"last writes the trace. If no more come, run `{recover}`. --alone traces one rank"
+            )
+        if len(manifests) < self.size or not _claim(folder.parent):
+            return []
+        return manifests
+
 
 def current_job() -> Job | None:
     """None unless a launcher has started several ranks."""
@@ -94,7 +122,7 @@ def current_job() -> Job | None:
     return None
 
 
-def claim(spool: Path) -> bool:
+def _claim(spool: Path) -> bool:
     """True for exactly one of the recorders that found themselves last."""
     with suppress(FileExistsError, FileNotFoundError):
         (spool / _CLAIM).mkdir()

@@ -2,15 +2,14 @@
 
 import glob
 from dataclasses import replace
-from itertools import count
 from pathlib import Path
 
-from tracer import blindspots, files
+from tracer import blindspots
+from tracer.assembly import make_trace
 from tracer.errors import GemmtraceError
 from tracer.manifest import NAME, Manifest, is_alive, leftover_spools, read_manifests, this_host
-from tracer.recorder import make_trace
 from tracer.spool import Spool
-from tracer.trace import TRACE_FOLDER, check_replaceable
+from tracer.trace_files import TRACE_FOLDER, check_regular, check_replaceable, numbered
 
 
 def recover(folder: Path | None, output: Path | None, force: bool) -> Path:
@@ -30,8 +29,7 @@ def recover(folder: Path | None, output: Path | None, force: bool) -> Path:
     output = output or _unused_path(folder.parent, Path(name).stem.lstrip(".") or "recovered")
     if output.resolve().is_relative_to(folder):
         raise GemmtraceError(f"cannot write {output}: it is inside the spool")
-    if output == files.STDOUT or (output.exists() and not output.is_file()):
-        raise GemmtraceError(f"cannot write {output}: a trace must be a regular file")
+    check_regular(output)
     check_replaceable(output)
     manifests = [_with_blind_spots(each, folder) for each in manifests]
     # Only a folder that a recorder named is ours to remove.
@@ -63,7 +61,7 @@ def _newest() -> Path:
 
 
 def _unused_path(folder: Path, stem: str) -> Path:
-    paths = (folder / (f"{stem}-{n}.h5" if n > 1 else f"{stem}.h5") for n in count(1))
+    paths = numbered(folder, stem)
     return next(path for path in paths if not path.exists() and not path.is_symlink())
 
 

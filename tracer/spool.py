@@ -15,7 +15,7 @@ from tracer.schema import Array
 from tracer.streams import NOTE, TIMING, Streams
 from tracer.writer import write_trace
 
-DEFAULT_LIMIT = 4 << 30
+DEFAULT_MAX_SIZE = 4 << 30
 SYMBOLS = tuple(entry.symbol for entry in ENTRY_POINTS)
 """What the calls in a spool of this build index."""
 _COLUMN_BYTES = 64
@@ -25,18 +25,18 @@ _COLUMN_BYTES = 64
 class Spool:
     folder: Path
 
-    def default_limit(self) -> int:
+    def default_max_size(self) -> int:
         """The spool and the trace are on the disk together for a moment."""
-        return min(DEFAULT_LIMIT, shutil.disk_usage(self.folder).free // 3)
+        return min(DEFAULT_MAX_SIZE, shutil.disk_usage(self.folder).free // 3)
 
-    def environment(self, capture: Capture, limit: int | None = None) -> dict[str, str]:
-        """What makes the interposer record here. All processes share `limit` bytes of values."""
-        if limit is None:
-            limit = self.default_limit()
+    def environment(self, capture: Capture, max_size: int | None = None) -> dict[str, str]:
+        """What makes the interposer record here. All processes share `max_size` bytes of values."""
+        if max_size is None:
+            max_size = self.default_max_size()
         return {
             "GEMMTRACE_SPOOL": str(self.folder.absolute()),
             "GEMMTRACE_CAPTURE": str(capture.value),
-            "GEMMTRACE_LIMIT": str(limit),
+            "GEMMTRACE_LIMIT": str(max_size),
         }
 
     def processes(self) -> list[Streams]:

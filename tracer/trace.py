@@ -13,41 +13,14 @@ import h5py
 import numpy as np
 import xxhash
 
-from tracer import abi, files, schema, terminal
+from tracer import abi, schema
 from tracer.datasets import open_member, open_table
 from tracer.errors import GemmtraceError
-from tracer.manifest import leftover_spools
 from tracer.model import Call, Frame, Operand, Process, Site, run_from_json
 from tracer.schema import Array
 from tracer.table import Table
 
-TRACE_FOLDER = Path("traces")
 _BLOCK_BYTES = 1 << 20
-
-
-def newest_trace() -> Path:
-    """The most recently written trace in ./traces. Says so if a later run left only a spool."""
-    found = [path for path in TRACE_FOLDER.glob("*.h5") if path.is_file()]
-    newest_ns = max((path.stat().st_mtime_ns for path in found), default=0)
-    for spool in leftover_spools(TRACE_FOLDER, newest_ns)[-1:]:
-        terminal.say(f"the latest run left no trace, but `tracer recover` can make one of {spool}")
-    if not found:
-        raise GemmtraceError("no trace in ./traces: name one, or record one with `tracer run`")
-    return max(found, key=lambda path: path.stat().st_mtime_ns)
-
-
-def check_replaceable(path: Path) -> None:
-    """Refuses a path that cannot be written, or that holds anything but a trace."""
-    files.check_writable(path)
-    if not path.is_file() or not path.stat().st_size:
-        return
-    try:
-        with h5py.File(path, "r", locking=False) as file:
-            if file.attrs.get("format") == schema.FORMAT.encode():
-                return
-    except (OSError, KeyError, ValueError, RuntimeError):
-        pass
-    raise GemmtraceError(f"{path} exists and is not a trace: remove it, or choose another name")
 
 
 class Trace:

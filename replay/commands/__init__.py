@@ -98,7 +98,6 @@ costs_option = click.option(
 )
 scheduler_option = click.option(
     "--scheduler",
-    "address",
     metavar="ADDRESS",
     help="Run on the workers of this Dask scheduler. [default: here, one after another]",
 )

@@ -40,4 +40,4 @@ def command(
         if json_path:
             files.write_json(json_path, blame_report.to_json(found))
         if json_path != files.STDOUT:
-            terminal.show(blame_report.summary(found, Path(pipeline).name, every_row))
+            terminal.show(blame_report.summarise(found, Path(pipeline).name, every_row))

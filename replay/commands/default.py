@@ -41,7 +41,7 @@ from tracer.errors import GemmtraceError
 @click.option("--quick", is_flag=True, help="Skip the floor, and the two runs that it takes.")
 @max_size_option
 @click.option("--dump-plan", is_flag=True, help="First print the plan after each pass.")
-@click.option("--all", "every_site", is_flag=True, help="List every site.")
+@click.option("--all", "every_row", is_flag=True, help="List every site.")
 @json_option
 @click.option(
     "--html",
@@ -61,7 +61,7 @@ from tracer.errors import GemmtraceError
 def command(
     path: Path | None,
     dump_plan: bool,
-    every_site: bool,
+    every_row: bool,
     json_path: Path | None,
     html_path: Path | None,
     output: Path | None,
@@ -111,7 +111,7 @@ def command(
                 files.write_text(output, lower(plan, trace).to_yaml(trace))
         finally:
             if files.STDOUT not in outputs:
-                terminal.show(summarise(report, name, every_site))
+                terminal.show(summarise(report, name, every_row))
     if report.refusal:
         raise GemmtraceError(report.refusal)
     sys.exit(1 if report.failures or report.within_budget is False else 0)

@@ -74,7 +74,8 @@ def command(
     from replay.sweep import output
     from replay.sweep.request import Options, sweep
     from tracer import files
-    from tracer.trace import Trace, newest_trace
+    from tracer.trace import Trace
+    from tracer.trace_files import newest_trace
 
     chosen = Options(**options)
     with Trace(path or newest_trace()) as trace:

@@ -73,4 +73,4 @@ def command(
         if output:
             files.write_text(output, tune_report.plan_text(tuning))
         if files.STDOUT not in outputs:
-            terminal.show(tune_report.summary(tuning, every_row, output))
+            terminal.show(tune_report.summarise(tuning, every_row, output))

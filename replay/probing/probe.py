@@ -25,7 +25,8 @@ from tracer.model import Command
 from tracer.proven import with_proven
 from tracer.schema import Array, Evidence, Input
 from tracer.text import counted
-from tracer.trace import Trace, check_replaceable
+from tracer.trace import Trace
+from tracer.trace_files import check_replaceable
 from tracer.writer import write_edges
 
 MAX_SOURCES = 20_000

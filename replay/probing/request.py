@@ -8,7 +8,7 @@ from replay.probing.outcome import Outcome
 from replay.probing.probe import Limits, probe
 from tracer import files
 from tracer.errors import GemmtraceError
-from tracer.selector import EVERY_CALL, parse_selector
+from tracer.selector import parse_selector
 from tracer.trace import Trace
 
 
@@ -21,7 +21,7 @@ def probe_trace(
     output: Path | None = None,
 ) -> tuple[Outcome, Trace]:
     """What was found, and the trace that now holds it. `output` is checked before any run."""
-    selector = EVERY_CALL if select is None else parse_selector(select)
+    selector = parse_selector(select)
     trace = request.open_trace(stack, path, required=True)
     assert trace is not None
     files.check_outputs([output], trace.path, *trace.run.command.files(*program))

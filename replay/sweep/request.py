@@ -20,7 +20,7 @@ from replay.sweep.run import run_sweep
 from tracer.abi import Backend
 from tracer.errors import GemmtraceError
 from tracer.extract import extract_caveats
-from tracer.selector import EVERY_CALL, parse_selector
+from tracer.selector import parse_selector
 from tracer.text import counted
 from tracer.trace import Trace
 
@@ -38,11 +38,12 @@ class Options:
     costs_path: Path | None = None
     shapes: int = 8
     samples: int = 3
-    address: str | None = None
+    scheduler: str | None = None
+    """The address of a Dask scheduler."""
 
 
 def sweep(trace: Trace, options: Options) -> Sweep:
-    selector = EVERY_CALL if options.select is None else parse_selector(options.select)
+    selector = parse_selector(options.select)
     candidates = parse_candidates(options.recipes)
     target, fused = options.target or default_target(options.arithmetic), options.kernel == "auto"
     costs = load_costs(target, options.costs_path, fused)
@@ -51,7 +52,7 @@ def sweep(trace: Trace, options: Options) -> Sweep:
         among = f"none of the {counted(len(trace), 'call')} of {trace.path} can be swept"
         raise GemmtraceError("\n".join([among, *(notes or ["none is selected"])]))
     cases = choose_cases(trace, ids, options.shapes, options.samples)
-    with open_scheduler(options.address) as scheduler:
+    with open_scheduler(options.scheduler) as scheduler:
         backend = _backend(options, np.unique(trace.calls["backend"][ids]).tolist(), scheduler)
         setting = Setting(candidates, backend, fused, options.arithmetic)
         found = run_sweep(

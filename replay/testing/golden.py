@@ -15,13 +15,14 @@ from replay.testing.comparison import differences
 from replay.unapplied import check_unapplied
 from tracer import files, terminal
 from tracer.abi import Capture
+from tracer.caveats import NO_GEMM
 from tracer.errors import GemmtraceError
 from tracer.extract import extract
 from tracer.launch import current_command, describe_status
 from tracer.selector import parse_selector
-from tracer.show import NO_GEMM
 from tracer.text import counted, printable
-from tracer.trace import Trace, check_replaceable
+from tracer.trace import Trace
+from tracer.trace_files import check_replaceable
 
 _UPDATE = "run pytest with --update-gemms"
 

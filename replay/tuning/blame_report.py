@@ -23,7 +23,7 @@ _ROWS_SHOWN = 10
 _ADDITIVE = 1.5  # a factor between the whole error and what its parts add up to
 
 
-def summary(found: Blame, pipeline: str, every_row: bool) -> list[str]:
+def summarise(found: Blame, pipeline: str, every_row: bool) -> list[str]:
     lab, whole = found.lab, found.whole
     assert whole
     error = f"{worst(whole.parts.values()).rel_fro:.1e} relative"

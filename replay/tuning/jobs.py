@@ -51,7 +51,7 @@ class Setup:
     """With none, runs are compared by the graph's sinks."""
     fused: bool
     arithmetic: str
-    limit: int | None
+    max_size: int | None
     folder: Path
     recorded: Path | None
     """The user's trace, if it has probed edges for the reference to inherit."""
@@ -162,7 +162,7 @@ def _rerunner(setup: Setup) -> Iterator[Rerunner]:
     observations = [parse_observation(text) for text in setup.observe]
     with tempfile.TemporaryDirectory(prefix="gemmtrace-") as folder:
         yield Rerunner(
-            setup.command, observations, Path(folder), setup.limit, timeout=setup.timeout
+            setup.command, observations, Path(folder), setup.max_size, timeout=setup.timeout
         )
 
 

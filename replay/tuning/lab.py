@@ -26,13 +26,13 @@ from replay.tuning.ledger import Trial
 from replay.tuning.units import Unit, unit_of_calls
 from tracer import files, terminal
 from tracer.abi import Backend, State
+from tracer.caveats import caveats
 from tracer.errors import GemmtraceError
 from tracer.launch import describe_command
 from tracer.matching import match
 from tracer.metrics import ZERO, Metrics, worst
 from tracer.model import Command
 from tracer.schema import Array
-from tracer.show import caveats
 from tracer.text import counted
 from tracer.trace import Trace
 
@@ -55,7 +55,8 @@ class Options:
     timeout: float | None = None
     kernel: str = "auto"
     arithmetic: str = IEEE
-    address: str | None = None
+    scheduler: str | None = None
+    """The address of a Dask scheduler."""
     max_size: int | None = None
     fresh: bool = False
 
@@ -72,7 +73,7 @@ def open_lab(options: Options, recorded: Trace | None, *outputs: Path | None) ->
         )
     files.check_outputs(outputs, *own_files(command, options.observe))
     with ExitStack() as stack:
-        scheduler = stack.enter_context(open_scheduler(options.address))
+        scheduler = stack.enter_context(open_scheduler(options.scheduler))
         terminal.say(
             f"running {describe_command(command)} at most {options.max_runs} times. Files it "
             "changes are put back"

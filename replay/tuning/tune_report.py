@@ -44,7 +44,7 @@ def ceiling(tuning: Tuning) -> list[str]:
     ]
 
 
-def summary(tuning: Tuning, every_row: bool, output: Path | None) -> list[str]:
+def summarise(tuning: Tuning, every_row: bool, output: Path | None) -> list[str]:
     rows = plan_rows(tuning)
     # Those that fall short of the fastest recipe are what a reader looks for.
     weighty = sorted(rows, key=lambda row: (not (row.recipe and row.reason), -row.seconds))

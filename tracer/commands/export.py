@@ -26,7 +26,8 @@ def command(
     """Write a trace's calls as rocblas-bench commands or CSV."""
     from tracer.export import export
     from tracer.selector import parse_selector
-    from tracer.trace import Trace, newest_trace
+    from tracer.trace import Trace
+    from tracer.trace_files import newest_trace
 
     selector = parse_selector(select)
     with Trace(path or newest_trace()) as trace:

@@ -21,7 +21,8 @@ def command(
 ) -> None:
     """Cut some calls into a small trace, to commit or to share."""
     from tracer.extract import extract_and_tell
-    from tracer.trace import Trace, newest_trace
+    from tracer.trace import Trace
+    from tracer.trace_files import newest_trace
 
     with Trace(path or newest_trace()) as trace:
         extract_and_tell(trace, select, output, upstream=upstream, anonymous=anonymous, note=note)

@@ -22,7 +22,8 @@ from tracer.commands import PATH, trace_argument
 def command(path: Path | None, output: Path) -> None:
     """Draw or export which GEMM feeds which."""
     from tracer.graph import summary, write_graph
-    from tracer.trace import Trace, newest_trace
+    from tracer.trace import Trace
+    from tracer.trace_files import newest_trace
 
     with Trace(path or newest_trace()) as trace:
         write_graph(trace, output)

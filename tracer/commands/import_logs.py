@@ -18,8 +18,8 @@ def command(logs: tuple[Path, ...], output: Path | None) -> None:
 
     The logs are those of one run, of any layers, and may hold other output. A LOG of - is stdin.
     """
+    from tracer.caveats import caveats
     from tracer.logs.importer import trace_from_logs
-    from tracer.show import caveats
     from tracer.text import counted
     from tracer.trace import Trace
 

@@ -36,14 +36,15 @@ def command(
     """Run a program and record its GEMMs."""
     from tracer import launch
     from tracer.abi import Capture
+    from tracer.caveats import announce
     from tracer.errors import GemmtraceError
-    from tracer.recorder import announce, recording
+    from tracer.recorder import recording
 
     level = Capture[capture.upper()]
-    with recording(launch.current_command(program), level, output, alone) as job:
-        status = job.run(max_size, select)
+    with recording(launch.current_command(program), level, output, alone) as recorded:
+        status = recorded.run(max_size, select)
         try:
-            if path := job.save():
+            if path := recorded.save():
                 announce(path)
         except GemmtraceError as error:  # the status stays the program's own
             terminal.say(f"error: {error}")

@@ -14,7 +14,7 @@ SITES_SHOWN = 20
 @trace_argument
 @click.option("--select", metavar="SEL", help="Only these calls, as in 'source: mlp.py, k: 512..'.")
 @click.option(
-    "--all", "every_site", is_flag=True, help=f"Every site and label, not the top {SITES_SHOWN}."
+    "--all", "every_row", is_flag=True, help=f"Every site and label, not the top {SITES_SHOWN}."
 )
 @click.option(
     "--depth", type=click.IntRange(min=1), metavar="N", help="Group labels by their first N names."
@@ -23,7 +23,7 @@ SITES_SHOWN = 20
 def command(
     path: Path | None,
     select: str | None,
-    every_site: bool,
+    every_row: bool,
     depth: int | None,
     json_path: Path | None,
 ) -> None:
@@ -31,7 +31,8 @@ def command(
     from tracer import files
     from tracer.selector import parse_selector
     from tracer.show import describe, to_json
-    from tracer.trace import Trace, newest_trace
+    from tracer.trace import Trace
+    from tracer.trace_files import newest_trace
 
     selector = parse_selector(select)
     with Trace(path or newest_trace()) as trace:
@@ -40,4 +41,4 @@ def command(
             files.check_not_input(json_path, trace.path)
             files.write_json(json_path, to_json(trace, selected, depth))
         if json_path != files.STDOUT:
-            terminal.show(describe(trace, selected, None if every_site else SITES_SHOWN, depth))
+            terminal.show(describe(trace, selected, None if every_row else SITES_SHOWN, depth))

@@ -20,10 +20,10 @@ from tracer.logs.ranks import with_ranks
 from tracer.logs.records import Layer, Record, find_records
 from tracer.model import Command, Frame, Run, Site
 from tracer.progress import track
-from tracer.recorder import new_trace_path
 from tracer.schema import Array
 from tracer.text import counted
-from tracer.trace import Trace, check_replaceable
+from tracer.trace import Trace
+from tracer.trace_files import check_regular, check_replaceable, new_trace_path
 from tracer.writer import write_edges, write_trace
 
 MAX_CALLS = 5_000_000
@@ -117,8 +117,8 @@ def _remarks(
 
 def trace_from_logs(logs: Sequence[Path], output: Path | None) -> Path:
     """Imports into `output`, or a new file in ./traces. Says on stderr which lines gave nothing."""
-    if output and (output == files.STDOUT or (output.exists() and not output.is_file())):
-        raise GemmtraceError(f"cannot write {output}: a trace must be a regular file")
+    if output:
+        check_regular(output)
     output = output or new_trace_path(logs[0].name.strip("-") or "stdin")
     terminal.say("\n".join(import_logs(logs, output)))
     return output

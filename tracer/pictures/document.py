@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tracer import abi
+from tracer.caveats import caveats
 from tracer.chains import sinks
 from tracer.model import Frame, Site
 from tracer.naming import distinguish
@@ -17,7 +18,6 @@ from tracer.pictures.overlay import Overlay
 from tracer.pictures.packing import rounded
 from tracer.pictures.ranges import value_ranges
 from tracer.schema import Array, Evidence, Input
-from tracer.show import caveats
 from tracer.text import printable
 from tracer.trace import Trace
 
