@@ -2,8 +2,13 @@
 
 from fractions import Fraction
 
-import ml_dtypes
 import numpy as np
+
+
+def _to_bf16(x):
+    import ml_dtypes  # which takes two seconds, in every process that imports a test
+
+    return x.astype(ml_dtypes.bfloat16)
 
 
 def _to_tf32(x):
@@ -13,7 +18,7 @@ def _to_tf32(x):
 
 ROUND = {
     "fp16": lambda x: x.astype(np.float16),
-    "bf16": lambda x: x.astype(ml_dtypes.bfloat16),
+    "bf16": _to_bf16,
     "tf32": _to_tf32,
 }
 

@@ -135,8 +135,9 @@ class Workspace:
 
 
 # Looking for garbage among what it has imported is a fifth of a short program's time.
-_PRELUDE = """\
-import atexit, gc, os, sys; gc.set_threshold(10**6); atexit.register(gc.freeze); import numpy as np
+QUICK_START = "import atexit, gc; gc.set_threshold(10**6); atexit.register(gc.freeze)"
+_PRELUDE = f"""\
+{QUICK_START}; import os, sys, numpy as np
 rng = np.random.default_rng(0)
 normal = lambda *shape: rng.standard_normal(shape, np.float32)
 """

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import pickle
 from fractions import Fraction
 from pathlib import Path
 
@@ -135,13 +136,12 @@ def test_amds_leading_product_is_cut_into_chunks(unit):
 
 
 _DIGEST = """
-    import hashlib
+    import hashlib, pickle
     from tests import oracle, test_arithmetic as t
     digest = hashlib.sha256()
-    for unit, format in t.mmasim_models.INSTRUCTIONS:
-        for family in t.mmasim_models.FAMILIES:
-            d = t.multiply(unit, f"demote({format})", *t.mmasim_models.operands(format, family))
-            digest.update(np.where(np.isnan(d), 1, d).tobytes())
+    for case in pickle.load(open("cases.pickle", "rb")):
+        d = t.multiply(*case)
+        digest.update(np.where(np.isnan(d), 1, d).tobytes())
     for family, size in (("normal", 170), ("opposed scales", 20)):
         a, b = oracle.operands(family, size, size, size)
         digest.update(t.multiply("hopper", t.REFINE, a, b).tobytes())
@@ -150,6 +150,12 @@ _DIGEST = """
 
 
 def test_the_bits_depend_on_neither_threads_nor_instructions(work):
+    cases = [
+        (unit, f"demote({format})", *mmasim_models.operands(format, family))
+        for unit, format in mmasim_models.INSTRUCTIONS
+        for family in mmasim_models.FAMILIES
+    ]
+    (work.path / "cases.pickle").write_bytes(pickle.dumps(cases))
     digests = set()
     for threads, instructions in [("1", "portable"), ("2", "avx2"), ("5", "")]:
         work.variables |= {

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.support import need, system_blas
+from tests.support import QUICK_START, need, system_blas
 from tracer.blindspots import applying
 
 CALL = """
@@ -73,7 +73,7 @@ def test_the_cure_for_pytorch_works(work):
     (cure,) = [spot.cure.strip("`") for spot in applying(["script torch"]) if spot.cure]
     layers = "torch.nn.Conv2d(16, 16, 3)(torch.ones(32, 16, 32, 32))\n"
     layers += "torch.nn.LSTM(32, 32)(torch.ones(5, 4, 32))\n"
-    program = work.write("prog.py", f"import torch\n{layers}{cure}\n{layers}")
+    program = work.write("prog.py", f"{QUICK_START}; import torch\n{layers}{cure}\n{layers}")
     trace = work.trace(sys.executable, program, capture="meta")
     assert {site.source for site in trace.sites} >= {"prog.py:5", "prog.py:6"}
     assert any(cure in spot for spot in trace.run.blind_spots)

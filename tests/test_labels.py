@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import ROOT, need, require, skip_without_gpu, system_blas, tool
+from tests.support import QUICK_START, ROOT, need, require, skip_without_gpu, system_blas, tool
 from tests.test_selector import naive_glob
 from tracer.globs import Glob
 from tracer.trace import Trace
@@ -32,8 +32,8 @@ for i in range(12):
             with tracer.region(part):
                 print(hash((x @ w).sum().item()))
 """
-MODEL = """
-import sys, torch
+MODEL = f"""
+{QUICK_START}; import sys, torch
 model = torch.nn.Sequential(*(torch.nn.Linear(64, 64) for _ in range(2))).to(sys.argv[1])
 x = torch.ones(64, 64, device=sys.argv[1])
 """

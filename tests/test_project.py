@@ -56,7 +56,7 @@ def test_ci_fails_when_any_of_its_commands_does(work):
         (work.path / "bin" / name).symlink_to(tool(name))
     (work.path / "examples").mkdir()
     run, log = (tool("bash"), shutil.copy(ROOT / ".ci/run", work.path / ".ci")), work.path / "log"
-    work.variables = {"PATH": work.path / "bin", "LOG": log}
+    work.variables = {"PATH": work.path / "bin", "PYTHON": "python3", "LOG": log}
 
     work.run(*run)
     commands = set(log.read_text().splitlines())

@@ -1,6 +1,7 @@
 """The kept unwind steps and lines give the same sites as backtrace() and Python's own frames."""
 
 import json
+import os
 import platform
 import shutil
 import subprocess
@@ -105,7 +106,11 @@ def test_a_pytorch_stack(work):
 
 def interpreters():
     """This Python, and the others from 3.9 on that the machine has."""
-    found = filter(None, (shutil.which(f"python3.{minor}") for minor in range(9, 16)))
+    names = [f"python3.{minor}" for minor in range(9, 16)]
+    listed = (shutil.which(name, path=folder) for folder in os.get_exec_path() for name in names)
+    distinct = {os.path.realpath(path): path for path in filter(None, listed)}
+    distinct.pop(os.path.realpath(sys.executable), None)
+    found = distinct.values()
     working = [p for p in found if not subprocess.run([p, "-V"], capture_output=True).returncode]
     return [sys.executable, *working]
 

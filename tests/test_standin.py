@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from tests import standin
-from tests.support import ROOT, skip_without_gpu
+from tests.support import QUICK_START, skip_without_gpu
 
 
 @pytest.fixture(params=["host", pytest.param("forwarder", marks=pytest.mark.gpu)])
@@ -20,12 +20,18 @@ def either(request):
 
 def run(*command, **variables):
     return subprocess.run(
-        command, env=os.environ | variables, cwd=ROOT, capture_output=True, text=True, timeout=120
+        command,
+        env=os.environ | variables,
+        cwd=standin.SOURCES,
+        capture_output=True,
+        text=True,
+        timeout=120,
     )
 
 
 def run_script(libdir, script, **variables):
-    source = "from tests.standin.probe import *\n" + textwrap.dedent(script)
+    # Not as a part of its package, which would import pytest and h5py each time.
+    source = f"{QUICK_START}\nfrom probe import *\n" + textwrap.dedent(script)
     return run(sys.executable, "-c", source, **standin.environment(libdir), **variables)
 
 

@@ -4,8 +4,14 @@ Each takes its GEMM as an argument. Run as a program, that is the BLAS. `true_ed
 multiplies nothing and returns NaNs from one call, and sees at which operands they arrive.
 """
 
+import atexit
 import ctypes
+import gc
 import sys
+
+if __name__ == "__main__":  # as QUICK_START in support.py: probes run it a few hundred times
+    gc.set_threshold(10**6)
+    atexit.register(gc.freeze)
 
 import numpy as np
 

@@ -84,7 +84,7 @@ def arguments(entry, addresses, place, handle):
 
 
 def main(library, *symbols):
-    handle, gpu, kept = ctypes.c_void_p(), None, []
+    handle, gpu, kept, allocated = ctypes.c_void_p(), None, [], []
     if library in Backend.__members__:
         devices(Backend[library])
         gpu = bindings(Backend[library])
@@ -96,7 +96,7 @@ def main(library, *symbols):
         kept.append(array)
         if not gpu:
             return array.ctypes.data
-        address = int(gpu("allocate", array.nbytes))
+        allocated.append(address := int(gpu("allocate", array.nbytes)))
         gpu("upload", address, array.ctypes.data, array.nbytes)
         return address
 
@@ -107,6 +107,8 @@ def main(library, *symbols):
         if gpu:
             assert status == 0, (entry.symbol, status)
             gpu("download", arrays["c"].ctypes.data, addresses["c"], arrays["c"].nbytes)
+        while allocated:  # each slows every synchronisation of the stand-in
+            gpu("release", allocated.pop())
         *_, c, d = matrices(entry)
         expected = np.triu(d) + np.tril(c, -1) if "fill" in entry.roles else d
         np.testing.assert_array_equal(logical(entry, arrays["c"]), expected, entry.symbol)

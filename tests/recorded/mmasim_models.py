@@ -5,8 +5,9 @@ It is no test dependency, as importing it compiles a PyTorch extension.
 
 from pathlib import Path
 
-import ml_dtypes
 import numpy as np
+
+from tests import oracle
 
 INSTRUCTIONS = {
     ("hopper", "fp16"): ("Hopper", "m16n8k16.f32.f16.f16.f32"),
@@ -27,7 +28,7 @@ def representable(x, format):
     with np.errstate(over="ignore"):
         if format == "tf32":
             return (np.float32(x).view(np.uint32) & 0xFFFFE000).view(np.float32)
-        return np.float32(x.astype(np.float16 if format == "fp16" else ml_dtypes.bfloat16))
+        return np.float32(oracle.ROUND[format](x))
 
 
 def operands(format, family, lines=12, k=48, seed=0):
