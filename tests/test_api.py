@@ -407,7 +407,8 @@ def test_a_selftest_is_true_only_if_it_passes(monkeypatch):
 @pytest.mark.parametrize("own", ["replay.py", "passes/__init__.py"])
 def test_a_users_module_that_hides_ours_is_named_and_not_run(work, own):
     path = work.write(own, "open('ran', 'w')")
-    said = work.run(sys.executable, "-c", "from gemmtrace import Trace", status=1).stderr
+    work.variables["PYTHONPATH"] = ROOT  # with -S, as an editable install's finder would come first
+    said = work.run(sys.executable, "-S", "-c", "from gemmtrace import Trace", status=1).stderr
     assert f"ImportError: {path} hides" in said
     assert not (work.path / "ran").exists()
 

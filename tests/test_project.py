@@ -44,7 +44,7 @@ _FAKE = """
 
 def test_ci_fails_when_any_of_its_commands_does(work):
     """Its PATH has fakes, and of real programs only those that install nothing."""
-    on_path = ["apt-get", "clang-format-19", "git", "make", "python3"]
+    on_path = ["apt-get", "clang-format-19", "git", "make"]
     in_venv = ["pip", "python", "uv"]
     for name in (
         ".ci/install",
@@ -56,7 +56,7 @@ def test_ci_fails_when_any_of_its_commands_does(work):
         (work.path / "bin" / name).symlink_to(tool(name))
     (work.path / "examples").mkdir()
     run, log = (tool("bash"), shutil.copy(ROOT / ".ci/run", work.path / ".ci")), work.path / "log"
-    work.variables = {"PATH": work.path / "bin", "PYTHON": "python3", "LOG": log}
+    work.variables = {"PATH": work.path / "bin", "LOG": log}
 
     work.run(*run)
     commands = set(log.read_text().splitlines())
