@@ -101,15 +101,21 @@ static void finish(const Product *product, int64_t batch, int64_t row, int64_t c
 
 static void multiply_wide(const Product *product, int64_t batch) {
     const Gemm *g = &product->gemm;
+    Wide *a = allocate(g->m * g->k * sizeof *a), *b = allocate(g->k * sizeof *b);
+    for (int64_t i = 0; i < g->m; i++) {
+        for (int64_t l = 0; l < g->k; l++)
+            a[i * g->k + l] = element(&g->a, g->trans_a, batch, i, l);
+    }
     for (int64_t j = 0; j < g->n; j++) {
+        for (int64_t l = 0; l < g->k; l++) b[l] = element(&g->b, g->trans_b, batch, l, j);
         for (int64_t i = 0; i < g->m; i++) {
             Wide sum = 0;
-            for (int64_t l = 0; l < g->k; l++)
-                sum += times(element(&g->a, g->trans_a, batch, i, l),
-                             element(&g->b, g->trans_b, batch, l, j), g->compute_type);
+            for (int64_t l = 0; l < g->k; l++) sum += times(a[i * g->k + l], b[l], g->compute_type);
             finish(product, batch, i, j, sum);
         }
     }
+    free(a);
+    free(b);
 }
 
 // Writes op(matrix) column by column, as the matrix cores would see its values.
