@@ -32,7 +32,9 @@ def applied(pipeline, command):
 
 def in_turns(commands, rounds):
     """The medians of each command's figures. A change in the machine's load falls on them all."""
-    return np.median([[measure(command) for command in commands] for _ in range(rounds)], axis=0)
+    figures = [[measure(command) for command in commands] for _ in range(rounds)]
+    # Never the mean of two: a figure is 0 in the rounds that did not take it.
+    return np.quantile(figures, 0.5, axis=0, method="lower")
 
 
 def main():

@@ -5,7 +5,6 @@ import re
 import shutil
 import signal
 import sys
-import time
 from pathlib import Path
 
 import h5py
@@ -13,7 +12,7 @@ import numpy as np
 import pytest
 
 from tests import oracle
-from tests.support import ROOT
+from tests.support import ROOT, wait_until
 from tracer import files
 from tracer.errors import GemmtraceError
 
@@ -305,12 +304,6 @@ def test_a_killed_replay_leaves_the_checkpoint_as_it_was(work):
     work.trace(*program)
     checkpoint = work.path / "state.npy"
     before = checkpoint.read_bytes()
-
-    def wait_until(condition):
-        deadline = time.monotonic() + 60
-        while not condition():
-            assert time.monotonic() < deadline
-            time.sleep(0.02)
 
     work.variables |= {"NAP": "100", "TMPDIR": str(work.path)}
     with work.start("replay", "--pass", "fp16.yaml") as process:
