@@ -66,12 +66,14 @@ _HOMES = {
 
 
 def _check_not_hidden() -> None:
-    """A user's `replay.py` or `replay/` comes first on the path, and importing would run it."""
+    """A user's `replay.py` or `replay/` comes first on the path, and importing would run it.
+
+    So may the packages of our own checkout, as when pytest runs there, and those will do.
+    """
     home = _pathlib.Path(__file__).parent.parent
     for package in ("tracer", "passes", "replay"):
-        spec = _util.find_spec(package)
-        ours = (home / package / "__init__.py").resolve()
-        if spec and spec.origin and _pathlib.Path(spec.origin).resolve() != ours:
+        spec, ours = _util.find_spec(package), home / package / "__init__.py"
+        if spec and spec.origin and _pathlib.Path(spec.origin).read_bytes() != ours.read_bytes():
             raise ImportError(
                 f"{spec.origin} hides gemmtrace's own package `{package}`: rename it, or "
                 "use the commands, which it does not disturb"

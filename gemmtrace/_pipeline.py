@@ -49,6 +49,10 @@ class Pipeline:
 
 def source_of(pipeline: Pipeline | File) -> str:
     """What `passes` loads. Anything but a Pipeline names a file or a stock pipeline."""
+    if not isinstance(pipeline, Pipeline | str | os.PathLike):
+        raise GemmtraceError(
+            f"a pipeline is a Pipeline, a path or a stock name, and not a {type(pipeline).__name__}"
+        )
     return Written(str(pipeline)) if isinstance(pipeline, Pipeline) else os.fspath(pipeline)
 
 

@@ -72,7 +72,7 @@ class ReplayReport(Report):
         from replay.picture import error_page  # networkx is slow to import
 
         trace = self._recorded()
-        files.check_not_input(Path(path), trace.path)
+        files.check_outputs([Path(path)], *trace.own_files())
         files.write_text(Path(path), error_page(self._found, trace, self._name))
 
     def _recorded(self) -> Trace:

@@ -13,10 +13,11 @@ from typing import Self
 from yaml import MappingNode, Node
 
 from passes.options import read_options
-from passes.plan import Plan
+from passes.plan import Plan, Rule
 from passes.registry import PASSES, find_pass, pass_names
 from tracer import yamlnodes, yamltext
 from tracer.errors import GemmtraceError, unknown
+from tracer.selector import parse_selector
 from tracer.trace import Trace
 
 _EXAMPLE = "a pipeline starts with `passes:` and a list, such as `passes: [refine]`"
@@ -118,6 +119,8 @@ def run_pass(entry: Node, file: str, plan: Plan, trace: Trace | None) -> tuple[s
     try:
         cls = find_pass(name)
         plan = _checked(cls(**read_options(cls, options) if options else {}).apply(plan, trace))
+        if name not in PASSES:
+            plan = replace(plan, rules=tuple(map(_as_written, plan.rules)))
     except yamltext.YamlError:
         raise
     except GemmtraceError as error:
@@ -141,6 +144,11 @@ def _checked(plan: object) -> Plan:
         except ValueError as error:
             raise GemmtraceError(f"{error}: take a recipe from one of the stock passes") from error
     return plan
+
+
+def _as_written(rule: Rule) -> Rule:
+    """A user's new rule as a pipeline would give it, so that `k=(64,)` works or fails here."""
+    return rule if rule.origin else replace(rule, where=parse_selector(str(rule.where)))
 
 
 def _name_and_options(entry: Node) -> tuple[str, Node | None]:

@@ -73,6 +73,12 @@ class Recipe:
     accumulate: Accumulate
     integers: Integers = Integers.NONE
 
+    def __post_init__(self) -> None:
+        """A user's pass may give these as the strings that a pipeline has."""
+        for kind in (Format, Scaling, Accumulate, Integers):
+            name = kind.__name__.lower()
+            object.__setattr__(self, name, kind(getattr(self, name)))
+
     @classmethod
     def cast(cls, format: Format) -> Recipe:
         """One plain cast and one product."""

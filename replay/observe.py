@@ -13,6 +13,7 @@ import numpy as np
 
 from replay import observe_text
 from replay.observe_files import read_arrays
+from replay.observe_scales import small_error
 from replay.observe_text import Printed
 from tracer.errors import GemmtraceError
 from tracer.metrics import FAILED, Metrics, compare, worst
@@ -21,6 +22,7 @@ from tracer.schema import Array
 
 _LARGEST_IN_MEMORY = 16 << 20
 _NAMES_SHOWN = 8
+_HIDDEN = 10  # times the error that is reported
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +47,10 @@ class Comparison:
     """The member or printed quantity with the largest error, if it has an error and a name."""
     parts: Mapping[str, Metrics] = field(default_factory=dict)
     """The error of each member or printed quantity."""
+    coarsest: str = ""
+    """The printed quantity that sets the resolution, if it has a name."""
+    hidden: float = 0.0
+    """The error of some printed numbers, if far larger ones keep it out of `metrics`."""
 
 
 @dataclass(frozen=True)
@@ -182,6 +188,16 @@ def compare_results(result: Result, reference: Result) -> Comparison:
     return _compare((name, result.arrays[name], array) for name, array in reference.arrays.items())
 
 
+def hidden_note(error: float, budget: float | None) -> str:
+    """For a `Comparison.hidden`, unless there is none or it is within the budget."""
+    if error <= (budget or 0):
+        return ""
+    return (
+        f"the smallest printed numbers err by {error:.1e}, which far larger ones beside them hide. "
+        "If they matter, observe them apart"
+    )
+
+
 def _mismatch(result: Result, reference: Result) -> str:
     if missing := sorted(reference.arrays.keys() - result.arrays.keys()):
         return f"it lacks the reference's {_some([repr(name) for name in missing])}"
@@ -210,13 +226,16 @@ def _compare_printed(result: Printed, reference: Printed) -> Comparison:
     steps = np.minimum(result.steps, reference.steps)
     # Counters and sizes would swell the norm of the reference, and so hide the error.
     counter = (x == ref) & (ref == np.round(ref))
-    pairs, resolutions = [], []
+    pairs, resolutions = [], {}
     for name, positions in reference.series.items():
         compared = positions[~counter[positions]]
         pairs.append((name, x[compared], ref[compared]))
         # "loss 0.000" is no counter: its digits are too few.
         measured = compared if compared.size else positions[steps[positions] != 1]
         if measured.size:
-            resolutions.append(observe_text.resolution(ref[measured], steps[measured]))
-    resolution = max(resolutions) if resolutions else observe_text.resolution(ref, steps)
-    return replace(_compare(pairs), resolution=resolution)
+            resolutions[name] = observe_text.resolution(ref[measured], steps[measured])
+    resolutions = resolutions or {"": observe_text.resolution(ref, steps)}
+    found, coarsest = _compare(pairs), max(resolutions, key=resolutions.__getitem__)
+    small = max((small_error(*values) for _, *values in pairs), default=0.0)
+    hidden = small if small > _HIDDEN * found.metrics.rel_fro else 0.0
+    return replace(found, resolution=resolutions[coarsest], coarsest=coarsest, hidden=hidden)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from replay.observe_scales import Places
 from replay.observe_tables import Tables
 from tracer.decoding import marked_encoding, without_colours
 from tracer.errors import GemmtraceError
@@ -31,8 +32,8 @@ _CONTROL_CHARACTER = re.compile(r"[\x00-\x06\x0e-\x1a\x1c-\x1f]")
 
 _Number = tuple[float, float]
 """A value, and one unit of its last printed digit."""
-_Named = tuple[tuple[str, ...], _Number]
-"""The names of the quantities that a number counts towards, and the number."""
+_Named = tuple[tuple[str, ...], _Number, int]
+"""The names of the quantities that a number counts towards, the number, and its place."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,62 +62,75 @@ def is_text(decoded: str) -> bool:
 
 
 def all_numbers(text: str) -> Printed:
-    return _gather(_labelled(text))
+    places = Places()
+    return _gather(_labelled(text, places), places)
 
 
 def matched_numbers(text: str, pattern: re.Pattern[str]) -> Printed:
     """The numbers in each group of each match, or in the whole match if there are no groups."""
-    return _gather(_captured(text, pattern))
+    places = Places()
+    return _gather(_captured(text, pattern, places), places)
 
 
-def _labelled(text: str) -> Iterator[_Named]:
+def _labelled(text: str, places: Places) -> Iterator[_Named]:
     earlier_word, tables = "", Tables(_count_numbers)
-    for line in text.split("\n"):
-        words, numbers, last_word = _scan(tables.with_decimal_points(line))
+    for line_number, line in enumerate(text.split("\n"), 1):
+        words, gaps, numbers, last_word = _scan(tables.with_decimal_points(line))
         # In `loss 0.1 energy 9` each number has its own name, whatever line came before.
         is_named = all(words) and len(set(words)) == len(words)
-        if heads := [] if is_named else tables.heads_over(line, len(numbers)):
+        heads = [] if is_named else tables.heads_over(line, len(numbers))
+        row = zip(words, numbers, places.along(gaps, line_number, bool(heads)), strict=True)
+        if heads:
             # The words may have begun another block of numbers that is merely as wide.
             block = (f"after {earlier_word}",) * tables.is_interrupted
-            for head, word, number in zip(heads, words, numbers, strict=True):
-                yield (head, *((f"row {word or last_word}",) if last_word else block)), number
+            for head, (word, number, place) in zip(heads, row, strict=True):
+                yield (
+                    (head, *((f"row {word or last_word}",) if last_word else block)),
+                    number,
+                    place,
+                )
         else:
-            for word, number in zip(words, numbers, strict=True):
-                yield (word or earlier_word,), number
+            for word, number, place in row:
+                yield (word or earlier_word,), number, place
         if last_word:  # a blank line or a rule does not end a table
             earlier_word = last_word
             tables.note_heads(line, bool(numbers))
 
 
-def _scan(line: str) -> tuple[list[str], list[_Number], str]:
-    """For each number the last word before it or "", the numbers, and the line's last word."""
-    word, words, numbers = "", [], []
+def _scan(line: str) -> tuple[list[str], list[str], list[_Number], str]:
+    """For each number the last word before it or "", and the text since the number before it.
+
+    Then the numbers, and the line's last word.
+    """
+    word, end, words, gaps, numbers = "", 0, [], [], []
     for token in _TOKEN.finditer(line):
         if token["word"]:
             word = token["word"]
         else:
             words.append(word)
+            gaps.append(line[end : token.start()])
             numbers.append(_number(token))
-    return words, numbers, word
+            end = token.end()
+    return words, gaps, numbers, word
 
 
 def _count_numbers(text: str) -> int:
     return sum(not token["word"] for token in _TOKEN.finditer(text))
 
 
-def _captured(text: str, pattern: re.Pattern[str]) -> Iterator[_Named]:
+def _captured(text: str, pattern: re.Pattern[str], places: Places) -> Iterator[_Named]:
     names = {index: name for name, index in pattern.groupindex.items()}
     for match in pattern.finditer(text):
         if not pattern.groups:
-            yield from _labelled(match[0])
+            yield from _labelled(match[0], places)
         for index, part in enumerate(match.groups(), 1):
-            numbers = [number for _, number in _labelled(part or "")]
+            _, _, numbers, _ = _scan(part or "")
             if part and not numbers:
                 raise GemmtraceError(
                     f"group {index} matched {part[:40]!r}, which is not a number. "
                     "Write (?:...) for a group that is not to be compared"
                 )
-            yield from (((names.get(index, f"group {index}"),), number) for number in numbers)
+            yield from (((names.get(index, f"group {index}"),), each, 0) for each in numbers)
 
 
 def _number(token: re.Match[str]) -> _Number:
@@ -130,16 +144,18 @@ def _number(token: re.Match[str]) -> _Number:
     return float(f"{token['mantissa']}e{exponent}"), float(f"1e{exponent - decimals}")
 
 
-def _gather(numbers: Iterable[_Named]) -> Printed:
-    values, steps = [], []
+def _gather(numbers: Iterable[_Named], places: Places) -> Printed:
+    values, steps, where = [], [], []
     series: dict[str, list[int]] = {}
-    for position, (labels, (value, step)) in enumerate(numbers):
+    for position, (labels, (value, step), place) in enumerate(numbers):
         values.append(value)
         steps.append(step)
+        where.append(place)
         for label in labels:
             series.setdefault(label, []).append(position)
-    positions = {label: np.array(members) for label, members in series.items()}
-    return Printed(np.array(values), np.array(steps), positions)
+    array, positions = np.array(values), {name: np.array(each) for name, each in series.items()}
+    dwarfed = places.dwarfed(array, np.array(where, int), positions.values())
+    return Printed(array, np.array(steps), positions | dwarfed)
 
 
 def resolution(values: Array, steps: Array) -> float:

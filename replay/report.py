@@ -7,7 +7,7 @@ from passes.recipe import Recipe
 from replay.abi import Reason
 from replay.arithmetic import IEEE
 from replay.floor import Parts, above_floor, rounding
-from replay.observe import Comparison
+from replay.observe import Comparison, hidden_note
 from tracer.abi import DType
 from tracer.metrics import FAILED, ZERO, Metrics, worst
 from tracer.model import Site
@@ -109,7 +109,7 @@ class Report:
         return bool(measured) and not self.failures and not self.above_floor
 
     @property
-    def unmoved(self) -> str:
+    def _unmoved(self) -> str:
         """Says so if GEMM outputs changed and no observed result did: it may be the wrong one."""
         moved = worst(call.total for call in self.calls if call.total).rel_fro
         if not self.observed or self.end_to_end != ZERO or moved <= self.resolution:
@@ -120,9 +120,14 @@ class Report:
         )
 
     @property
+    def doubts(self) -> list[str]:
+        """Why the end-to-end error may say less than it seems to."""
+        hidden = max((each.hidden for each in self.observed.values()), default=0.0)
+        return [*filter(None, (self._unmoved, hidden_note(hidden, self.budget)))]
+
+    @property
     def cautions(self) -> list[str]:
-        """Why a budget that is met may say less than it seems to."""
-        return [*filter(None, [self.unmoved]), *self.stale]
+        return [*self.doubts, *self.stale]
 
     @property
     def refusal(self) -> str:
@@ -137,7 +142,11 @@ class Report:
         if self.floor and self.budget < self.floor.rel_fro:
             return f"{refused}: it is under the floor, {self.floor.rel_fro:.1e}"
         if self.end_to_end.rel_fro <= self.budget < self.resolution:
-            return f"{refused}: the printed digits show no error under {self.resolution:.0e}"
+            name = max(self.observed.values(), key=lambda each: each.resolution).coarsest
+            return (
+                f"{refused}: the printed digits show no error under {self.resolution:.0e}"
+                f"{f' in {name}' * bool(name)}. Print more, or choose numbers with stdout:REGEX"
+            )
         if self.end_to_end.rel_fro <= self.budget and self.partial:
             return f"{refused}: an extract lacks the error of the calls that it leaves out"
         if self.end_to_end.rel_fro <= self.budget and self.cuts:

@@ -89,8 +89,7 @@ def verdict(report: Report) -> Iterator[str]:
         yield (
             "  the program differs from run to run with no plan: seed it, or make it deterministic"
         )
-    if report.unmoved:
-        yield f"  {report.unmoved}"
+    yield from (f"  {doubt}" for doubt in report.doubts)
     if report.within_budget is not None:
         yield f"  budget {report.budget:g}: {_budget(report)}"
     if report.changed:

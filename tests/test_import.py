@@ -284,3 +284,13 @@ def test_readers_show_no_figure_that_a_log_lacks(work):
     assert "addresses alone" in work.run("tracer", "graph").stdout
     assert "0.0%" not in (work.path / "graph.html").read_text()
     assert "was imported from a rocBLAS trace log" in work.refuse("replay", "--pass", "refine.yaml")
+
+
+def test_ascii_that_was_appended_to_utf_16_is_not_lost_in_silence(load):
+    with pytest.raises(GemmtraceError, match=r"0\.log:2: the file starts as UTF-16"):
+        load(TRACE[0].encode("utf-16") + TRACE[1].encode())
+    assert len(load(("计算矩阵乘法" * 9 + "\n" + TRACE[1]).encode("utf-16"))[0]) == 1
+
+
+def test_a_line_that_ends_within_its_last_word_is_called_cut(load):
+    assert "cut short, at 'atomics_'" in load([TRACE[1], TRACE[1][:-8]])[1]

@@ -12,6 +12,8 @@ import numpy as np
 import pytest
 
 from replay.observe import compare_results, parse_observation
+from replay.report import Report
+from replay.summary import verdict
 from tracer.errors import GemmtraceError
 from tracer.metrics import ZERO
 
@@ -297,3 +299,44 @@ def test_equal_text_says_what_its_digits_could_hide(compare_text, text, resoluti
     comparison = compare_text(text, text)
     assert comparison.metrics == ZERO
     assert comparison.resolution == pytest.approx(resolution, rel=0.01)
+
+
+def rows(head, row):
+    return head + "".join(row.format(i, f"123456{i}.5", "{0}") + "\n" for i in range(3))
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        rows("", "{} {} {}"),
+        rows("iter energy |r|/|b|\n", "{} {} {}"),
+        rows("Step Total energy Residual norm\n", "[0] {} {} {}"),
+        rows(",0,1\n", "{},{},{}"),
+        "energy norm = 1234567.5\nresidual norm = {0}",
+        "energy (eV): 1234567.5\nresidual (eV): {0}",
+        "E = 1234567.5 +/- {0}",
+    ],
+)
+def test_a_far_smaller_quantity_is_told_apart_without_its_name(compare_text, template):
+    comparison = compare_text(template.format("0.0011"), template.format("0.0010"))
+    assert comparison.metrics.rel_fro == pytest.approx(0.1)
+    assert not comparison.hidden
+
+
+@pytest.mark.parametrize("shape", [(1, 2000), (2, 500), (3, 300), (500, 1)])
+def test_a_printed_matrix_errs_as_its_array_does(compare_text, shape):
+    reference, noise = np.random.default_rng(0).standard_normal((2, *shape))
+    arrays = reference + 1e-4 * noise, reference
+    comparison = compare_text(*("\n".join(map(str, x.tolist())) for x in arrays))
+    expected = 1e-4 * np.linalg.norm(noise) / np.linalg.norm(reference)
+    assert (comparison.metrics.rel_fro, comparison.hidden) == (pytest.approx(expected), 0)
+
+
+def test_the_error_that_a_historys_first_steps_hide_is_told(compare_text):
+    comparison = compare_text("res 1.25\nres 3.3e-6\nlr 0.1", "res 1.25\nres 3.0e-6\nlr 0.1")
+    assert comparison.metrics.rel_fro == pytest.approx(3e-7 / 1.25)
+    assert (comparison.hidden, comparison.coarsest) == (pytest.approx(0.1), "lr")
+    report = Report("live", "observed", "", [], comparison.parts, observed={"stdout": comparison})
+    assert "smallest printed numbers err by 1.0e-01" in "".join(verdict(report))
+    report.budget = 0.2
+    assert report.cautions == []

@@ -28,6 +28,9 @@ class Odd:
     def apply(self, plan, trace):
         if self.does == "divide":
             return 1 / self.share
+        if self.does == "spell":
+            from tracer.selector import Selector
+            return Refine(format="bf16", where=Selector(k=(64, "512.."))).apply(plan, trace)
         if self.does == "invent":
             return plan.with_rule(Rule(Refine().where, replace(Refine().recipe, pairs=((0, 99),))))
 """
@@ -124,3 +127,9 @@ def test_the_floor_rounds_the_precisions_that_the_plan_rewrites():
     assert rounded("keep-native") == rounded("refine") == {"FP32", "COMPLEX64"}
     assert rounded(wide) == {"FP64", "COMPLEX128"}
     assert rounded("refine", wide) == rounded("refine") | rounded(wide)
+
+
+def test_a_pass_may_give_values_as_a_pipeline_spells_them():
+    spelt = load_plan(pipeline("odd: {does: spell}"))
+    assert spelt == load_plan(pipeline("refine: {format: bf16, where: {k: [64, 512..]}}"))
+    assert spelt.rules[0].recipe.format.name == "BF16"

@@ -11,6 +11,7 @@ import pytest
 
 from tests.support import require, tool
 from tests.test_recording import c_program
+from tracer.show import to_json
 from tracer.trace import Trace
 
 TEN_THEN_FIVE = """
@@ -55,6 +56,10 @@ def test_the_program_outlives_its_recorder_and_the_spool_is_recovered(work):
     (path,) = spool.parent.iterdir()
     trace = Trace(path)
     assert trace.matrix(trace.call(14).d).tolist() == [[[202, 36], [54, 22]]]
+    assert "How long the run took is not known" in work.run("tracer", "show").stdout
+    assert to_json(trace, trace.calls["id"] >= 0)["gemm_share"] is None
+    for writing in (("show", "--json"), ("export", "-o")):
+        assert "it is an input" in work.refuse("tracer", *writing, "prog")
     assert work.replay("refine.yaml", "--quick")["mode"] == "live"
     assert "no spool" in work.refuse("tracer", "recover")
 

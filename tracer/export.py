@@ -37,8 +37,7 @@ def export(trace: Trace, selected: Array, form: str | None, each: bool, output: 
 
     With no `form` it is `csv` for an output that ends in .csv, and else `bench`.
     """
-    if output:
-        files.check_not_input(output, trace.path)
+    files.check_outputs([output], *trace.own_files())
     notes = [] if selected.any() else [f"no call of {trace.path} is selected"]
     if form == "csv" or (form is None and output and output.suffix.lower() == ".csv"):
         text = csv_text(trace, selected)

@@ -74,7 +74,7 @@ def write_graph(trace: Trace, path: Path) -> None:
     suffix = path.suffix.lower()
     if suffix not in _FORMATS:
         raise GemmtraceError(f"cannot write {path}: {unknown('graph format', suffix, _FORMATS)}")
-    files.check_outputs([path], trace.path)
+    files.check_outputs([path], *trace.own_files())
     files.write_text(path, _FORMATS[suffix](trace))
 
 

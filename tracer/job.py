@@ -16,7 +16,7 @@ from typing import NamedTuple
 from tracer import terminal
 from tracer.errors import GemmtraceError
 from tracer.manifest import Manifest, read_manifests
-from tracer.model import Run
+from tracer.model import RECORDER_STOPPED, Run
 from tracer.text import counted
 
 
@@ -135,7 +135,7 @@ def whole_run(manifests: list[Manifest]) -> Run:
     runs = [manifest.run for manifest in manifests]
     caveats = list(dict.fromkeys(text for run in runs for text in run.caveats))
     if not all(manifest.finished for manifest in manifests):
-        caveats.append("the recorder was stopped, so it is not known how the program ended")
+        caveats.append(RECORDER_STOPPED)
     if (absent := runs[0].ranks - len(runs)) > 0:
         caveats.append(f"this trace lacks {counted(absent, 'rank')} of the job's {runs[0].ranks}")
     return replace(

@@ -9,6 +9,9 @@ from typing import Any
 
 from tracer.abi import Backend, DType, Epilogue, Fill, Op, State
 
+RECORDER_STOPPED = "the recorder was stopped, so it is not known how the program ended"
+"""A caveat that traces hold in these words. Their `wall_ns` may span only their calls."""
+
 
 @dataclass(frozen=True)
 class Command:

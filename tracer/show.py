@@ -11,6 +11,7 @@ from tracer.abi import OPERANDS, DType, Op, State
 from tracer.caveats import caveats
 from tracer.launch import describe_status
 from tracer.logs.table import site_counts
+from tracer.model import RECORDER_STOPPED
 from tracer.naming import shapes, site_labels
 from tracer.schema import Array
 from tracer.share import run_share
@@ -95,7 +96,9 @@ def to_json(trace: Trace, selected: Array, depth: int | None = None) -> dict[str
     if trace.run.imported_from:
         columns |= {name: [None] * len(calls) for name in ("status", "thread", "stream")}
     counts, times = _by_site(trace, calls)
-    is_timed_whole = not (trace.run.imported_from or trace.is_partial)
+    is_timed_whole = not (
+        trace.run.imported_from or trace.is_partial or RECORDER_STOPPED in trace.run.caveats
+    )
     return {
         "command": trace.run.command.argv,
         "exit_status": None if trace.run.imported_from else trace.run.exit_status,
@@ -182,6 +185,8 @@ def _totals(trace: Trace, calls: Table) -> str:
     took = f"{counted(len(calls), 'GEMM call')} at {where} took {terminal.duration(times.sum())}"
     if trace.is_partial:  # the tracer's time in the other calls is not known
         return f"{took}. Shares are of this extract, and not of the run."
+    if RECORDER_STOPPED in trace.run.caveats:
+        return f"{took}. How long the run took is not known."
     share = terminal.percent(run_share(trace, calls))
     share = share.replace("<", "under ") if share.startswith("<") else f"about {share}"
     return f"{took}: {share} of {whose} run, without the tracer's own time."

@@ -61,6 +61,10 @@ class Trace:
         site, label = self.sites[row["site"]], self.labels[row["label"]]
         return Call.from_row(row, site, label, self.symbols[row["symbol"]])
 
+    def own_files(self) -> list[Path]:
+        """Itself, and the files that its command names. No report may replace them."""
+        return [self.path, *self.run.command.files()]
+
     @property
     def backends(self) -> list[abi.Backend]:
         """Those that its calls went to."""

@@ -124,6 +124,9 @@ def compose(document: str, name: str) -> Node | None:
         return loader.get_single_node()
     except yaml.MarkedYAMLError as problem:
         line = (problem.problem_mark or loader.get_mark()).line + 1
+        if problem.context_mark and "simple key" in (problem.context or ""):  # found a line late
+            cause = "invalid YAML: a key needs a colon and then a space, as in `budget: 1e-5`"
+            raise YamlError(name, problem.context_mark.line + 1, cause) from problem
         raise YamlError(name, line, _syntax_cause(problem, line)) from problem
     except (ValueError, OverflowError) as problem:  # PyYAML does not check a \U escape
         raise YamlError(name, loader.line + 1, f"invalid YAML: {problem}") from problem
@@ -137,6 +140,8 @@ def _syntax_cause(problem: yaml.MarkedYAMLError, line: int) -> str:
         cause = f"invalid YAML: {problem.context}{since}, {problem.problem}"
     if "escape" in cause:
         cause += ". Put text that has backslashes in single quotes"
+    elif "block scalar" in cause or "'>'" in cause:
+        cause += ". For a lower bound, write a range such as 16.."
     elif "alias" in cause:
         cause += ". Put text that starts with * in quotes"
     elif "'`'" in cause:

@@ -79,8 +79,7 @@ def command(
 
     chosen = Options(**options)
     with Trace(path or newest_trace()) as trace:
-        inputs = (trace.path, chosen.costs_path, *trace.run.command.files())
-        files.check_outputs((csv_path, json_path), *inputs)
+        files.check_outputs((csv_path, json_path), chosen.costs_path, *trace.own_files())
         found = sweep(trace, chosen)
     if csv_path:
         files.write_text(csv_path, output.to_csv(found))

@@ -84,7 +84,8 @@ def speed(backend: Backend) -> Finding:
     heads = (">n", ">native", ">TFLOP/s", *(f">{name}" for name in paths))
     last = " and ".join(f"{ratio} ({name})" for name, ratio in zip(paths, ratios, strict=True))
     summary = f"at n = {n}, refine runs at {last} the speed of the native sgemm"
-    return Finding(summary, details=terminal.table(heads, rows))
+    small = ["Under n = 1024 the time is mostly that of launching, which differs in a program."]
+    return Finding(summary, details=terminal.table(heads, rows) + small * (backend != Backend.CPU))
 
 
 def _times(n: int, executors: Sequence[Executor]) -> list[int]:

@@ -80,6 +80,8 @@ class Measurement:
     """False if the machine may have caused it: the run was killed, or lacked memory or a GPU."""
     other_path: str = ""
     resolution: float = 0.0
+    hidden: float = 0.0
+    """As in a `Comparison`."""
     seconds: list[float] = field(default_factory=list)
     """For each unit, the warm time of its calls on a GPU, or NaN."""
     rewritten: list[int] = field(default_factory=list)
@@ -205,6 +207,7 @@ def _measurement(setup: Setup, pair: Pair, units: Array) -> Measurement:
         lasting=not np.isin(refused, _MISHAPS).any(),
         other_path=other_path,
         resolution=resolution,
+        hidden=max((each.hidden for each in outcome.observed.values()), default=0.0),
         seconds=seconds.tolist(),
         rewritten=np.bincount(own[rewritten], minlength=count).tolist(),
         obstacle=obstacle,

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from replay.arithmetic import IEEE, emulation_lines, marked
+from replay.observe import hidden_note
 from replay.tuning.lab import first_line
 from replay.tuning.search import Findings
 from replay.tuning.tune import Tuning
@@ -85,6 +86,8 @@ def cautions(tuning: Tuning) -> Iterator[str]:
         yield f"the printed digits may hide an error under {tuning.lab.resolution:.0e}"
     elif not error:
         yield "the result did not change at all: check that it depends on the GEMMs"
+    if note := hidden_note(run.hidden, tuning.budget):
+        yield note
     if tuning.seconds(choice) < tuning.times.best * (1 - 1e-9):
         yield (
             f"the plan's calls ran faster in the program than alone, which is why it beats the "

@@ -22,7 +22,7 @@ def command(first: Path, second: Path, json_path: Path | None) -> None:
     from tracer.trace import Trace
 
     with Trace(first) as a, Trace(second) as b:
-        files.check_outputs([json_path], first, second)
+        files.check_outputs([json_path], *a.own_files(), *b.own_files())
         found = diff(a, b)
         if json_path:
             files.write_json(json_path, found.to_json())

@@ -38,7 +38,7 @@ def command(
     with Trace(path or newest_trace()) as trace:
         selected = selector.mask(trace)
         if json_path:
-            files.check_not_input(json_path, trace.path)
+            files.check_outputs([json_path], *trace.own_files())
             files.write_json(json_path, to_json(trace, selected, depth))
         if json_path != files.STDOUT:
             terminal.show(describe(trace, selected, None if every_row else SITES_SHOWN, depth))

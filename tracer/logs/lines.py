@@ -37,6 +37,11 @@ def read_lines(path: Path, expected: str = "a rocBLAS log") -> Iterator[tuple[in
                     raise GemmtraceError(f"{path} is not {expected}: it is {what}")
             text = io.TextIOWrapper(raw, encoding_of(head), "replace", newline="\n")
             for number, line in enumerate(text, 1):
+                if not line.isascii() and _is_misread_ascii(line, text.encoding):
+                    raise GemmtraceError(
+                        f"{path}:{number}: the file starts as UTF-16, and goes on here as ASCII or "
+                        "UTF-8. Save each part as a file of its own"
+                    )
                 # Zeros are the holes that a crash leaves, or UTF-16 that was appended to UTF-8.
                 plain = without_colours(line.replace("\0", ""))
                 # A progress bar ends its lines with a bare CR.
@@ -45,3 +50,9 @@ def read_lines(path: Path, expected: str = "a rocBLAS log") -> Iterator[tuple[in
     except (OSError, EOFError, zlib.error, UnicodeError) as error:
         reason = getattr(error, "strerror", None) or error
         raise GemmtraceError(f"cannot read {path}: {reason}") from error
+
+
+def _is_misread_ascii(line: str, encoding: str) -> bool:
+    """Read as UTF-16, each two letters make one ideograph, and no line ends."""
+    is_wide = encoding.startswith("utf-16")
+    return is_wide and bool(re.search(rb"[ -~]{40}", line.encode("utf-16-le", "replace")))

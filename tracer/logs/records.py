@@ -122,6 +122,8 @@ def _trace(text: str) -> Record:
         values.pop()
     if names[-1] == "flags" and len(values) == len(names) + 2 and not closed:
         names += ("workspace_size", "workspace")  # until ROCm 3
+    if len(values) == len(names) + 1 and any(x.startswith(values[-1]) for x in _ATOMICS):
+        raise Unreadable(f"it is cut short, at {values[-1]!r}")
     if len(values) != len(names):
         raise Unreadable(f"{symbol} has {len(names)} arguments, and it gives {len(values)}")
     fields = dict(zip(names, values, strict=True))
