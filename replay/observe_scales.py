@@ -34,9 +34,8 @@ class Places:
         found, place = [], 0
         for index, gap in enumerate(gaps, 1):
             text = _LAYOUT.sub("", gap)
-            if (place := self._known.setdefault((place, text), len(self._firsts))) == len(
-                self._firsts
-            ):
+            place = self._known.setdefault((place, text), len(self._firsts))
+            if place == len(self._firsts):
                 self._firsts.append((line_number, index))
                 self._named.append(bool(text) and not in_table)
             found.append(place)
