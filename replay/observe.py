@@ -208,9 +208,14 @@ def _mismatch(result: Result, reference: Result) -> str:
             if reference.printed:
                 return f"it has {array.size} numbers, and the reference {expected.size}"
             return f"{name or 'it'} has shape {array.shape}, and the reference {expected.shape}"
-    if not any(np.isfinite(array).any() for array in reference.arrays.values()):
-        return "the reference is all NaN or Inf, so no error could show"
-    return ""
+    return unfit(reference)
+
+
+def unfit(reference: Result) -> str:
+    """Why nothing can be compared with this result, if so."""
+    if any(np.isfinite(array).any() for array in reference.arrays.values()):
+        return ""
+    return "the reference is all NaN or Inf, so no error could show"
 
 
 def _compare(pairs: Iterable[tuple[str, Array, Array]]) -> Comparison:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 
 from replay.arithmetic import cpu_name
 from replay.images import Image
-from replay.observe import compare_results
+from replay.observe import unfit
 from replay.rerun import Rerun
 from tracer.abi import Backend
 from tracer.errors import GemmtraceError
@@ -48,7 +48,7 @@ def check_reference(
             )
         if isinstance(result, GemmtraceError):
             raise result
-        if problem := compare_results(result, result).problem:
+        if problem := unfit(result):
             raise GemmtraceError(f"{name} cannot be observed: {problem}")
         if result.untracked:
             yield f"{name} was written in a way that cannot be undone, and holds a re-run's numbers"

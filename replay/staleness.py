@@ -61,7 +61,7 @@ def unmet(plan: Plan, counts: Sequence[int]) -> Iterator[str]:
     told = {site for rule in idle for site in rule.where.site}
     if missing := [site for site in named if site not in met and site not in told]:
         ids = ", ".join(missing[:_SHOWN]) + ", …" * (len(missing) > _SHOWN)
-        yield (f"the plan matched nothing at {counted(len(missing), 'site')}: {ids}. {advice}")
+        yield f"the plan matched nothing at {counted(len(missing), 'site')}: {ids}. {advice}"
 
 
 def unmet_in(plan: Plan, trace: Trace) -> list[str]:
