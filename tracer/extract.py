@@ -59,7 +59,7 @@ def extract(
     They are numbered from 0 again, and keep their sites' ids and their occurrences. `upstream`
     adds every call that feeds them. `note` joins what each command says of the trace.
     """
-    files.check_not_input(path, trace.path, is_trace=True)
+    files.check_not_input(path, trace.path)
     check_replaceable(path)
     kept = selected | ancestors(trace, selected) if upstream else selected
     if not len(ids := np.flatnonzero(kept)):

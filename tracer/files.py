@@ -23,21 +23,22 @@ def check_outputs(outputs: Iterable[Path | None], *inputs: Path | None) -> None:
     for path, target in zip(paths, targets, strict=True):
         if targets.count(target) > 1 and not path.is_char_device():
             raise GemmtraceError(f"two outputs cannot both write to {path}: give each its own file")
-        if path != STDOUT:
-            check_not_input(path, *filter(None, inputs))
-            check_writable(path)
+        if path == STDOUT:
+            continue
+        check_not_input(path, *filter(None, inputs))
+        # In `--json run.h5` the option was taken for a flag, and the trace meant as the input.
+        if _is_hdf5(path):
+            raise GemmtraceError(
+                f"cannot write {path}: it is a trace or other HDF5 data. The option before it "
+                "takes the file to write"
+            )
+        check_writable(path)
 
 
-def check_not_input(output: Path, *inputs: Path, is_trace: bool = False) -> None:
-    """Refuses to write over a file that the command reads, or to put text in place of a trace."""
+def check_not_input(output: Path, *inputs: Path) -> None:
+    """Refuses to write over a file that the command reads."""
     if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
         raise GemmtraceError(f"cannot write {output}: it is an input of this command")
-    # In `--json run.h5` the option was taken for a flag, and the trace meant as the input.
-    if not is_trace and _is_hdf5(output):
-        raise GemmtraceError(
-            f"cannot write {output}: it is a trace or other HDF5 data. The option before it takes "
-            "the file to write"
-        )
 
 
 def _is_hdf5(path: Path) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 from tracer.abi import DType
 from tracer.diff.pairs import Pairs, Parting
 from tracer.errors import GemmtraceError
+from tracer.grouping import number_rows
 from tracer.logs.limits import is_ordered, log_caveats
 from tracer.matching import match
 from tracer.metrics import Metrics
@@ -144,8 +145,9 @@ def _lacks(trace: Trace) -> list[str]:
 
 
 def _is_threaded(trace: Trace) -> bool:
-    processes = trace.calls["process"].astype(np.int64)
-    return len(np.unique(processes << 32 | trace.calls["thread"])) > len(np.unique(processes))
+    processes = trace.calls["process"]
+    threads = number_rows(processes, trace.calls["thread"])
+    return len(np.unique(threads)) > len(np.unique(processes))
 
 
 def _unequal_counts(a: Trace, b: Trace) -> dict[str, tuple[int, int]]:

@@ -126,7 +126,7 @@ def trace_from_logs(logs: Sequence[Path], output: Path | None) -> Path:
 
 def import_logs(logs: Sequence[Path], output: Path) -> list[str]:
     """Writes the trace. Returns what the user should hear of the logs' lines."""
-    files.check_not_input(output, *logs, is_trace=True)
+    files.check_not_input(output, *logs)
     check_replaceable(output)
     reader = _Reader()
     for index, path in enumerate(logs):
