@@ -17,8 +17,8 @@ and code objects of version 6, which its hipRTC makes by default. A second copy 
 It has two devices, which share one null stream and are reset together. A GEMM or a kernel must run
 on the device that owns its stream and its operands or module.
 
-The forwarder does the work on one NVIDIA GPU. It lacks hipBLASLt, gemmt and syrk, and its
-pointer-array batches take no offsets and no separate D.
+The forwarder does the work on one NVIDIA GPU. It lacks hipBLASLt and gemmt. Its pointer-array
+batches are those of GEMM alone, and take no offsets and no separate D.
 """
 
 import multiprocessing
@@ -41,7 +41,7 @@ HIP, HIPRTC, ROCBLAS = "libamdhip64.so.6", "libhiprtc.so.6", "librocblas.so.4"
 HIPBLASLT = "libhipblaslt.so.0"
 ROCBLAS_FRONT = [
     f"common/rocblas_{name}"
-    for name in ("checks", "entries", "ex3", "grouped", "handle", "templates")
+    for name in ("checks", "entries", "ex3", "grouped", "handle", "level3", "templates")
 ]
 HOST_RUNTIME = [
     "common/hip",
@@ -70,7 +70,7 @@ def build_host(folder):
     )
     _library(
         libdir / ROCBLAS,
-        [*ROCBLAS_FRONT, "host/gemm", "host/multiply", "host/triangles"],
+        [*ROCBLAS_FRONT, "host/gemm", "host/level3", "host/multiply", "host/triangles"],
         *ARITHMETIC,
         libdir / HIP,
     )

@@ -63,6 +63,20 @@ typedef struct {
     int solution;   // The kernel that was asked for, or 0.
 } Gemm;
 
+enum { NON_UNIT = 131, UNIT = 132, LEFT = 141, RIGHT = 142 };
+
+// One of the other routines of BLAS-3. Each has a triangle: of C where it has no side, else of A.
+typedef struct {
+    const char *name;  // Such as "trsm".
+    int side, fill, trans, diagonal;
+    int64_t m, n, k, batch;  // m and n are those of C, which for trsm is B.
+    Matrix a, b, c;
+} Routine;
+
+static inline bool is_named(const Routine *routine, const char *part) {
+    return strstr(routine->name, part);
+}
+
 // A value of the compute type.
 typedef struct {
     _Alignas(16) unsigned char bytes[16];
@@ -70,6 +84,10 @@ typedef struct {
 
 size_t type_size(int type);
 bool is_zero(const Scalar *scalar, int type);
+bool is_one(const Scalar *scalar, int type);
+
+// Reads a scalar from the host or the device, as the handle says. A null one is left alone.
+bool fetch(const Handle *handle, Scalar *to, const void *from, int type);
 
 // Validates a call in rocBLAS's order and, unless it is a quick return, submits it.
 int checked_gemm(Handle *handle, Gemm gemm, const void *alpha, const void *beta);
@@ -87,3 +105,4 @@ int open_backend(Handle *handle);
 void close_backend(Handle *handle);
 bool has_xf32(void);
 int submit_gemm(Handle *handle, const Gemm *gemm, const Scalar *alpha, const Scalar *beta);
+int submit_routine(Handle *handle, const Routine *routine, const Scalar *alpha, const Scalar *beta);

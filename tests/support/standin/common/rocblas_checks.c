@@ -45,9 +45,9 @@ static bool equals(const Scalar *scalar, int type, bool one) {
 
 bool is_zero(const Scalar *scalar, int type) { return equals(scalar, type, false); }
 
-static bool is_one(const Scalar *scalar, int type) { return equals(scalar, type, true); }
+bool is_one(const Scalar *scalar, int type) { return equals(scalar, type, true); }
 
-static bool fetch(const Handle *handle, Scalar *to, const void *from, int type) {
+bool fetch(const Handle *handle, Scalar *to, const void *from, int type) {
     if (!from) return true;
     if (!handle->device_scalars) {
         memcpy(to, from, type_size(type));

@@ -10,6 +10,7 @@ enum { CUBLAS_DEFAULT_ALGORITHM = -1, CUBLAS_NO_REDUCED_PRECISION_REDUCTION = 16
 enum { COMPUTE_16F = 64, COMPUTE_32F = 68, COMPUTE_64F = 70, COMPUTE_32I = 72, COMPUTE_TF32 = 77 };
 
 static struct {
+    void *library;
     int (*create)(void **handle);
     int (*destroy)(void *handle);
     int (*set_stream)(void *handle, Stream *stream);
@@ -30,7 +31,7 @@ static struct {
 } cublas;
 
 static void load_cublas(void) {
-    void *library = open_library(CUBLAS_PATH);
+    void *library = cublas.library = open_library(CUBLAS_PATH);
     cublas.create = find(library, "cublasCreate_v2");
     cublas.destroy = find(library, "cublasDestroy_v2");
     cublas.set_stream = find(library, "cublasSetStream_v2");
@@ -140,5 +141,34 @@ int submit_gemm(Handle *handle, const Gemm *g, const Scalar *alpha, const Scalar
                                      beta, (void *)d.data, output, d.ld, d.stride, g->batch,
                                      compute, CUBLAS_DEFAULT_ALGORITHM);
     }
+    return rocblas_status(status);
+}
+
+static int run_member(Handle *handle, const Routine *r, const Scalar *alpha, const Scalar *beta,
+                      int64_t member) {
+    typedef intptr_t I;
+    static const char letters[] = {[F32] = 'S', [F64] = 'D', [C32] = 'C', [C64] = 'Z'};
+    char name[32];
+    snprintf(name, sizeof name, "cublas%c%s_v2_64", letters[r->c.type], r->name);
+    int (*f)() = find(cublas.library, name);
+    void *h = handle->backend;
+    const void *a = copy_side(&r->a, member).device, *b = copy_side(&r->b, member).device,
+               *c = copy_side(&r->c, member).device;
+    I side = r->side == RIGHT, fill = r->fill == UPPER, trans = r->trans - PLAIN;
+    I unit = r->diagonal == UNIT, lda = r->a.ld, ldb = r->b.ld, ldc = r->c.ld;
+    if (is_named(r, "tr"))  // trsm ignores the last two
+        return f(h, side, fill, trans, unit, r->m, r->n, alpha, a, lda, b, ldb, c, ldc);
+    if (is_named(r, "mm")) return f(h, side, fill, r->m, r->n, alpha, a, lda, b, ldb, beta, c, ldc);
+    if (is_named(r, "2k"))
+        return f(h, fill, trans, r->n, r->k, alpha, a, lda, b, ldb, beta, c, ldc);
+    return f(h, fill, trans, r->n, r->k, alpha, a, lda, beta, c, ldc);
+}
+
+int submit_routine(Handle *handle, const Routine *r, const Scalar *alpha, const Scalar *beta) {
+    if (r->c.listed) return BLAS_NOT_IMPLEMENTED;
+    standin_driver();
+    int status = cublas.set_stream(handle->backend, handle->stream);
+    for (int64_t member = 0; !status && member < r->batch; member++)
+        status = run_member(handle, r, alpha, beta, member);
     return rocblas_status(status);
 }

@@ -1,5 +1,6 @@
 // Checks a GEMM's operands against device memory and puts it on the handle's stream.
 #include "multiply.h"
+#include "operands.h"
 #include "runtime.h"
 
 enum { XF32_DROPPED_BITS = 13, BF16_DROPPED_BITS = 16 };
@@ -10,21 +11,6 @@ int open_backend(Handle *handle) {
 }
 
 void close_backend(Handle *handle) { (void)handle; }
-
-static void require_operand(const Matrix *matrix, int trans, int64_t rows, int64_t columns,
-                            int64_t batch, const char *what) {
-    if (matrix->listed) {
-        standin_require_device_range(matrix->data, batch * sizeof(void *), what);
-        return;
-    }
-    int64_t size = type_size(matrix->type);
-    if ((uintptr_t)matrix->data % (size < 8 ? size : size / 2)) die("%s is misaligned", what);
-    int64_t extent =
-        trans == PLAIN ? rows + (columns - 1) * matrix->ld : columns + (rows - 1) * matrix->ld;
-    int64_t last = (batch - 1) * matrix->stride;
-    const char *lowest = (const char *)matrix->data + (last < 0 ? last : 0) * size;
-    standin_require_device_range(lowest, (llabs(last) + extent) * size, what);
-}
 
 static void require_operands(const Gemm *g, const Scalar *beta) {
     if (g->k) {
@@ -41,11 +27,6 @@ static bool is_architecture(const char *prefix) {
 }
 
 bool has_xf32(void) { return is_architecture("gfx94"); }
-
-static Matrix member(Matrix x, int64_t at) {
-    const char *start = ((const char *const *)x.data)[at];
-    return strided(start + x.offset * (int64_t)type_size(x.type), x.type, x.ld, 0);
-}
 
 static void run_product(void *payload) { multiply(payload); }
 

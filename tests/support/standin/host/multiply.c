@@ -1,10 +1,6 @@
 #include "multiply.h"
 
-#include <complex.h>
 #include <math.h>
-
-// Holds a value of any element type exactly.
-typedef double complex Wide;
 
 enum { GROUP = 4 };
 
@@ -25,7 +21,7 @@ static uint16_t to_bf16(float value) {
     return isnan(value) ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
-static inline Wide load(const void *data, int type, int64_t at) {
+inline Wide load_element(const void *data, int type, int64_t at) {
     switch (type) {
         case I8:
             return ((const int8_t *)data)[at];
@@ -46,7 +42,7 @@ static inline Wide load(const void *data, int type, int64_t at) {
     }
 }
 
-static void store(void *data, int type, int64_t at, Wide value) {
+void store_element(void *data, int type, int64_t at, Wide value) {
     switch (type) {
         case I32:
             ((int32_t *)data)[at] = (int64_t)creal(value);
@@ -74,13 +70,8 @@ static void store(void *data, int type, int64_t at, Wide value) {
 static inline Wide element(const Matrix *matrix, int trans, int64_t batch, int64_t row,
                            int64_t column) {
     int64_t at = trans == PLAIN ? row + column * matrix->ld : column + row * matrix->ld;
-    Wide value = load(matrix->data, matrix->type, batch * matrix->stride + at);
+    Wide value = load_element(matrix->data, matrix->type, batch * matrix->stride + at);
     return trans == CONJUGATE_TRANSPOSE ? conj(value) : value;
-}
-
-// A complex product would turn a real infinity into NaN.
-static Wide times(Wide x, Wide y, int type) {
-    return type == C32 || type == C64 ? x * y : creal(x) * creal(y);
 }
 
 static bool accumulates_in_f32(const Gemm *g) {
@@ -90,13 +81,14 @@ static bool accumulates_in_f32(const Gemm *g) {
 static void finish(const Product *product, int64_t batch, int64_t row, int64_t column, Wide sum) {
     const Gemm *g = &product->gemm;
     if ((g->fill == UPPER && row > column) || (g->fill == LOWER && row < column)) return;
-    Wide alpha = load(&product->alpha, g->compute_type, 0);
-    Wide beta = load(&product->beta, g->compute_type, 0);
+    Wide alpha = load_element(&product->alpha, g->compute_type, 0);
+    Wide beta = load_element(&product->beta, g->compute_type, 0);
     Wide result = g->k ? times(alpha, sum, g->compute_type) : 0;
     if (accumulates_in_f32(g)) result = (float)result;
     if (beta != 0)
         result += times(beta, element(&g->c, PLAIN, batch, row, column), g->compute_type);
-    store((void *)g->d.data, g->d.type, batch * g->d.stride + row + column * g->d.ld, result);
+    store_element((void *)g->d.data, g->d.type, batch * g->d.stride + row + column * g->d.ld,
+                  result);
 }
 
 static void multiply_wide(const Product *product, int64_t batch) {

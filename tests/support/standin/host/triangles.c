@@ -1,4 +1,4 @@
-// gemmt and syrk, which write one triangle of C.
+// gemmt, which writes one triangle of C.
 #include "../common/rocblas.h"
 
 static int gemmt(Handle *handle, int fill, int trans_a, int trans_b, int64_t n, int64_t k,
@@ -8,14 +8,6 @@ static int gemmt(Handle *handle, int fill, int trans_a, int trans_b, int64_t n, 
                  b,       c,       c, c.type, 0, false, fill == FULL ? -1 : fill,
                  0};
     return checked_gemm(handle, gemm, alpha, beta);
-}
-
-static int syrk(Handle *handle, int fill, int trans, int64_t n, int64_t k, const void *alpha,
-                Matrix a, const void *beta, Matrix c) {
-    if (handle && trans == CONJUGATE_TRANSPOSE && (a.type == C32 || a.type == C64))
-        return BLAS_INVALID_VALUE;
-    return gemmt(handle, fill, trans, trans == PLAIN ? TRANSPOSE : PLAIN, n, k, alpha, a, a, beta,
-                 c, 1);
 }
 
 #define TRIANGLES(letter, type, suffix, Int)                                                       \
@@ -39,12 +31,6 @@ static int syrk(Handle *handle, int fill, int trans, int64_t n, int64_t k, const
         return gemmt(handle, fill, trans_a, trans_b, n, k, alpha, strided(a, type, lda, stride_a), \
                      strided(b, type, ldb, stride_b), beta, strided(c, type, ldc, stride_c),       \
                      batch);                                                                       \
-    }                                                                                              \
-    EXPORT int rocblas_##letter##syrk##suffix(Handle *handle, int fill, int trans, Int n, Int k,   \
-                                              const void *alpha, const void *a, Int lda,           \
-                                              const void *beta, void *c, Int ldc) {                \
-        return syrk(handle, fill, trans, n, k, alpha, strided(a, type, lda, 0), beta,              \
-                    strided(c, type, ldc, 0));                                                     \
     }
 
 TRIANGLES(s, F32, , int32_t)
