@@ -9,7 +9,7 @@ BUILT_FROM := pyproject.toml CMakeLists.txt $(wildcard tracer/specs/*.py) replay
 SCRIPTS := $(filter-out %.min.js,$(wildcard tracer/pictures/web/*.js))
 # What the scripts may take from the page, besides the globals that Deno has too.
 PAGE_GLOBALS := dagre, devicePixelRatio, document, getComputedStyle, history, innerHeight, \
-	innerWidth, ResizeObserver
+	innerWidth, matchMedia, ResizeObserver
 
 .PHONY: demo test test-rocm lint lint-js
 

@@ -18,7 +18,7 @@ class Viewer:
     """One tab. `complaints` gathers console messages, errors and requests for anything else."""
 
     def __init__(self, browser):
-        self.tab = browser.new_page(viewport={"width": 1280, "height": 800}, offline=True)
+        self.tab = browser.new_page(offline=True)
         self.url, self.complaints = "", []
         self.tab.on("console", lambda message: self.complaints.append(message.text))
         self.tab.on("pageerror", lambda error: self.complaints.append(error.stack))
@@ -27,6 +27,19 @@ class Viewer:
     def _request(self, request):
         if request.url != self.url:
             self.complaints.append(f"requested {request.url}")
+
+    def reset(self):
+        self.complaints.clear()
+        self.resize(1280, 800)
+        self.tab.emulate_media(color_scheme="light")
+
+    def resize(self, width, height):
+        self.tab.set_viewport_size({"width": width, "height": height})
+        self.settle()
+
+    def settle(self):
+        """Waits until the page has handled what happened, and drawn it."""
+        self.tab.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
 
     def open(self, path):
         self.url = path.as_uri()

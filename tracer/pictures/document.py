@@ -110,6 +110,7 @@ def _sites(trace: Trace) -> dict[str, Any]:
             "location": printable(str(frame)),
             "function": printable(frame.function_name) if frame.file else "",
             "path": printable(frame.file or frame.module),
+            "line": frame.line,
             "own": frame.own,
             "native": not frame.file and not frame.is_backward,
             "code": source.at(frame) if frame in quoted else "",

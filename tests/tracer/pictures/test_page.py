@@ -9,10 +9,8 @@ import pytest
 
 from replay.report.page import error_page
 from tests.replay.report.test_error_page import chain, report_of
-from tests.support.browser import Viewer, chromium
 from tests.support.synthetic import Recording
 from tests.tracer.graph.test_edges import Program, blocked_lu
-from tracer.tools.graph import write_graph
 from tracer.trace import schema
 from tracer.trace.model import Command, Frame, Run, Site
 from tracer.trace.reader import Trace
@@ -22,30 +20,7 @@ from tracer.trace.writer import write_edges, write_trace
 MARKUP = '</script><img src=x onerror="document.title=1"><!--$title&amp;'
 
 
-@pytest.fixture(scope="module")
-def one_tab():
-    with chromium() as browser:
-        yield Viewer(browser)
-
-
-@pytest.fixture
-def viewer(one_tab):
-    one_tab.complaints.clear()
-    yield one_tab
-    assert one_tab.complaints == []
-
-
-@pytest.fixture
-def show(viewer, tmp_path):
-    def show(trace):
-        with trace:
-            write_graph(trace, tmp_path / "graph.html")
-        viewer.open(tmp_path / "graph.html")
-
-    return show
-
-
-def bare_trace(path, site, edges=(), files=None, argv=("prog",), labels=("",)):
+def bare_trace(path, site, edges=(), files=None, argv=("prog",), labels=("",), stacks=None):
     """A trace with no values or times, whose calls come from the sites in the array `site`."""
     calls = np.zeros(len(site), schema.CALL)
     calls["id"], calls["site"], calls["duration_ns"] = np.arange(len(site)), site, -1
@@ -54,12 +29,13 @@ def bare_trace(path, site, edges=(), files=None, argv=("prog",), labels=("",)):
     for name in ("a", "b", "c", "d", "bias"):
         calls[f"{name}_value"] = -1
     files = files or ["prog.py"] * (max(site, default=-1) + 1)
+    stacks = stacks or [(Frame("f", file, line, own=True),) for line, file in enumerate(files)]
     write_trace(
         path,
         run=Run(Command(argv, "/"), "", "meta", "2026-01-01T00:00:00", 10**9, 0),
         symbols=["sgemm"],
         labels=list(labels),
-        sites=[Site(f"{i:012x}", (Frame("f", file, i, own=True),)) for i, file in enumerate(files)],
+        sites=[Site(f"{i:012x}", stack) for i, stack in enumerate(stacks)],
         calls=calls,
         values=np.array([], schema.VALUE),
         heap=[],
@@ -186,7 +162,7 @@ def test_a_huge_site_opens_by_pages_and_any_of_many_sites_is_found(viewer, show,
     assert "prog.py:1777" in viewer.boxes(".selected")[0]
     assert viewer.box("prog.py:1776 ").count() == 1
 
-    viewer.find("#31234")
+    viewer.find("#31,234")
     viewer.press("o")
     assert numbers(viewer.boxes(".call")) == set(range(31204, 31264))
     assert viewer.boxes(".earlier")[0].startswith("31,204 earlier calls")

@@ -24,21 +24,29 @@ function captionSites(sites) {
   }
 }
 
-/** Gives a box its `rows`, each a left and a right text, and its `width` and `height`. */
-function measureBox(run, box, paint) {
-  box.rows = boxRows(run, box, paint);
-  const widths = box.rows.map(
-    ([left, right], row) =>
-      textWidth(left, row ? 11 : 12) + (right ? 10 + textWidth(right, 11) : 0),
-  );
-  box.width = 2 * PAD + Math.max(...widths);
-  box.height = ROW * box.rows.length + (box.kind === "site" ? 14 : 8) + stackDepth(box);
+/**
+ * Gives each box its `rows`, each a left and a right text, and its `width` and `height`.
+ * Boxes of a kind are equally wide. In a list all are, and a call takes one row.
+ */
+function measureBoxes(run, boxes, paint, listed) {
+  const widths = {};
+  const widthClass = (box) => (listed ? "listed" : box.kind);
+  for (const box of boxes) {
+    box.rows = boxRows(run, box, paint, listed);
+    box.height = ROW * box.rows.length + (box.kind === "site" ? 14 : 8) + stackDepth(box);
+    const needed = box.rows.map(
+      ([left, right], row) =>
+        textWidth(left, row ? 11 : 12) + (right ? 10 + textWidth(right, 11) : 0),
+    );
+    widths[widthClass(box)] = Math.max(widths[widthClass(box)] ?? 0, ...needed);
+  }
+  for (const box of boxes) box.width = 2 * PAD + widths[widthClass(box)];
 }
 
 /** A box of several calls is drawn as a stack of cards. */
 const stackDepth = (box) => (box.calls.length > 1 ? 4 : 0);
 
-function boxRows(run, { kind, site, calls }, paint) {
+function boxRows(run, { kind, site, calls }, paint, listed) {
   if (!site) return [[`${whole(calls.length)} ${kind} ${calls.length > 1 ? "calls" : "call"}`, ""]];
   const error = (name) => `${name} ${errorText(worst(run.calls[name], calls))}`;
   const errors = run.errors && { local: error("local"), total: error("total") };
@@ -46,8 +54,10 @@ function boxRows(run, { kind, site, calls }, paint) {
     const label = run.names.label[run.calls.label[calls[0]]];
     // Code says more than a long file name, in the same room.
     const quoted = site.code && site.name.length > 15;
-    const name = quoted && !label ? codeText(site.code, 22) : shorten(label || site.name, 22);
+    const limit = listed ? TITLE_LIMIT : 22;
+    const name = quoted && !label ? codeText(site.code, limit) : shorten(label || site.name, limit);
     const figure = errors ? errors[paint] : shapeOf(run, calls[0]);
+    if (listed) return [[`#${calls[0]} ${name}`, figure]];
     return [
       [`#${calls[0]}`, name],
       [figure, ""],
@@ -58,7 +68,7 @@ function boxRows(run, { kind, site, calls }, paint) {
   return [
     [title, ""],
     [subtitle, calls.length > 1 ? `${counted(calls.length, "call")} ⊞` : `#${calls[0]}`],
-    errors ? [errors.local, errors.total] : [listed(shapesOf(run, site)), share],
+    errors ? [errors.local, errors.total] : [firstOf(shapesOf(run, site)), share],
   ];
 }
 

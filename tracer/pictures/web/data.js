@@ -90,11 +90,8 @@ function distinct(calls, of) {
   return [...counts].sort((a, b) => b[1] - a[1]).map(([value]) => value);
 }
 
-/** The commonest `most` of some texts, and how many others there are. */
-function listed(texts, most = 1) {
-  const more = texts.length - most;
-  return texts.slice(0, most).join(", ") + (more > 0 ? ` +${whole(more)} more` : "");
-}
+/** The first of some texts, and how many others there are. */
+const firstOf = (texts) => texts[0] + (texts.length > 1 ? ` +${whole(texts.length - 1)} more` : "");
 
 function shapeOf(run, call) {
   const { m, n, k, batch } = run.calls;

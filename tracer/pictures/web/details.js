@@ -8,8 +8,9 @@ function drawDetails(run, { selection, lit, open }, actions) {
   if (!selection) return;
   const { site, calls } = selection;
   const [call, many] = [selection.call, site.calls.length > 1];
-  const button = (text, onclick, off) =>
-    html("button", { onclick, disabled: Boolean(off) && "" }, text);
+  // A button that is truly disabled would lose the focus.
+  const button = (name, text, onclick, off = false) =>
+    html("button", { name, onclick, "aria-disabled": off }, text);
   const place = lowerBound(site.calls, call);
   put(
     panel,
@@ -36,11 +37,11 @@ function drawDetails(run, { selection, lit, open }, actions) {
         { class: "buttons" },
         many &&
           call !== undefined && [
-            button("‹", () => actions.stepCall(-1), !place),
-            button("›", () => actions.stepCall(1), place === site.calls.length - 1),
+            button("previous", "‹", () => actions.stepCall(-1), !place),
+            button("next", "›", () => actions.stepCall(1), place === site.calls.length - 1),
           ],
-        many && button(open.has(site.index) ? "Fold" : "Open", () => actions.toggle(site)),
-        button("Close", actions.clear),
+        many && button("open", open.has(site.index) ? "Fold" : "Open", () => actions.toggle(site)),
+        button("close", "Close", actions.clear),
       ),
     ),
     html("p", { class: "code" }, site.code || site.source),
@@ -69,8 +70,12 @@ function facts(run, site, calls, lit) {
     const parts = (part) => distinct(calls, (call) => column[`${name}_${part}`][call]);
     const [real, imaginary] = [parts("re"), parts("im")];
     const figure = (x) => numberText(x, 5);
-    const text = (values) => listed(values.map(figure), 2);
-    return text(real) + (imaginary.some(Boolean) ? `, imaginary part ${text(imaginary)}` : "");
+    const text = (values) => longList(values.map(figure), 2);
+    return [
+      `${name} `,
+      text(real),
+      imaginary.some(Boolean) && [", imaginary part ", text(imaginary)],
+    ];
   };
   const reached = (levels) => {
     const { proven, hinted } = tally(levels, levels.keys());
@@ -94,18 +99,22 @@ function facts(run, site, calls, lit) {
   const epilogues = named("epilogue", run.names.Epilogue).filter((name) => name !== "none");
   return [
     ["source", `${site.source} ${site.via} · site ${site.id}`],
-    labels.length && ["label", listed(labels, 3)],
+    labels.length && ["label", longList(labels, 3)],
     ...(run.errors ? errorFacts(run, calls, named) : []),
-    ["m×n×k", listed(calls.length > 1 ? shapesOf(run, site) : [shapeOf(run, calls[0])], 3)],
+    ["m×n×k", longList(calls.length > 1 ? shapesOf(run, site) : [shapeOf(run, calls[0])], 3)],
     [
       "call",
-      [
-        `${listed(named("symbol", run.names.symbol))} on ${listed(named("backend", run.names.Backend))}`,
-        listed(named("row_major", ["column-major", "row-major"]), 2),
-        `alpha ${scalar("alpha")}`,
-        `beta ${scalar("beta")}`,
+      dotted(
+        [
+          longList(named("symbol", run.names.symbol)),
+          " on ",
+          named("backend", run.names.Backend).join(", "),
+        ],
+        named("row_major", ["column-major", "row-major"]).join(", "),
+        scalar("alpha"),
+        scalar("beta"),
         ...epilogues,
-      ].join(" · "),
+      ),
     ],
     [run.errors ? "time as traced" : "time", timeText(run, calls)],
     calls.length === 1 &&
@@ -127,7 +136,7 @@ function errorFacts(run, calls, named) {
   const unknown =
     calls.length > 1 && countWhere(calls, (call) => Number.isNaN(run.calls.total[call]));
   return [
-    ["recipe", listed(named("recipe", run.errors.recipes), 3)],
+    ["recipe", longList(named("recipe", run.errors.recipes), 3)],
     [
       calls.length > 1 ? "worst error" : "error",
       [
@@ -151,14 +160,12 @@ function timeText(run, calls) {
   const time = knownSum(run.time, calls);
   if (Number.isNaN(time)) return UNKNOWN;
   const timed = countWhere(calls, (call) => run.time[call] >= 0);
-  return [
+  return dotted(
     durationText(time),
     run.totalTime && `${percentText(time / run.totalTime)} of GEMM time`,
     timed > 1 && `mean ${durationText(time / timed)}`,
     timed < calls.length && `unknown for ${counted(calls.length - timed, "call")}`,
-  ]
-    .filter(Boolean)
-    .join(" · ");
+  );
 }
 
 /** The edges whose `near` end is selected, by the call at their `far` end, or for a site by its site. */
@@ -176,7 +183,7 @@ function neighbourTable(run, lit, calls, heading, near, far, actions) {
   for (const group of all) group.gain = worst(edges.gain, group.edges);
   const hint = (group) => group.evidence === run.evidence.address;
   all.sort((a, b) => hint(a) - hint(b) || (b.gain || 0) - (a.gain || 0));
-  const rows = all.slice(0, MAX_NEIGHBOURS).map((group) => {
+  const row = (group) => {
     const site = siteOf(run, group.call);
     const copied = group.edges.every((edge) => edges.copied[edge]) ? ", a copy" : "";
     return [
@@ -191,17 +198,9 @@ function neighbourTable(run, lit, calls, heading, near, far, actions) {
       whole(group.edges.length),
       numberText(group.gain),
     ];
-  });
-  const more = all.length - rows.length;
-  return (
-    rows.length > 0 && [
-      table(
-        [heading, "into", "evidence", ">edges", calls.length > 1 ? ">most gain" : ">gain"],
-        rows,
-      ),
-      more > 0 && html("p", { class: "more" }, `and ${whole(more)} more, of less or unknown gain`),
-    ]
-  );
+  };
+  const heads = [heading, "into", "evidence", ">edges", calls.length > 1 ? ">most gain" : ">gain"];
+  return all.length > 0 && longTable(heads, all, MAX_NEIGHBOURS, row);
 }
 
 /** Innermost first. Runs of native frames are folded, if there are others to read. */

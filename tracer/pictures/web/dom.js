@@ -51,4 +51,42 @@ function link(text, onclick) {
   return html("button", { class: "link", onclick }, text);
 }
 
+/** Shows the first few of some items, and a link to more. `draw` is given both. */
+function gradually(tag, items, most, draw) {
+  const element = html(tag);
+  const show = (count) => {
+    const more = () => keepingFocus(() => show(Math.max(8 * count, 50)));
+    const rest = items.length - count;
+    const label = `and ${whole(rest)} more`;
+    return put(element, draw(items.slice(0, count), rest > 0 && link(label, more)));
+  };
+  return show(most);
+}
+
+/** A table with a row for each item, which begins with the first `most`. */
+function longTable(heads, items, most, row) {
+  return gradually("div", items, most, (shown, more) => [
+    table(heads, shown.map(row)),
+    more && html("p", { class: "more" }, more),
+  ]);
+}
+
+/** Texts between commas, which begin with the first `most`. */
+function longList(texts, most = 1) {
+  return gradually("span", texts, most, (shown, more) => [shown.join(", "), more && [" ", more]]);
+}
+
+/** Some parts of a line, between dots. Empty ones are skipped. */
+const dotted = (...parts) => parts.filter(Boolean).map((part, i) => [i > 0 && " · ", part]);
+
+/** Redraws the side panel. If that removes the focused button, its like or the panel gets the focus. */
+function keepingFocus(redraw) {
+  const [side, before] = [byId("side"), document.activeElement];
+  const wasInside = side.contains(before);
+  redraw();
+  if (!wasInside || before.offsetParent) return;
+  const like = (button) => button.offsetParent && button.name && button.name === before.name;
+  ([...side.querySelectorAll("button")].find(like) ?? side).focus({ preventScroll: true });
+}
+
 const clamp = (x, low, high) => Math.max(low, Math.min(high, x));

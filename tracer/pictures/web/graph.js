@@ -6,12 +6,6 @@ const WAY_SIGNS = { down: "↓", up: "↑" };
 
 /** Lays a view out in the room given, and returns its bounds. */
 function placeView(run, view, room, paint) {
-  view.boxes.forEach((box) => measureBox(run, box, paint));
-  for (const kind of ["site", "call"]) {
-    const alike = view.boxes.filter((box) => box.kind === kind);
-    const width = Math.max(...alike.map((box) => box.width));
-    alike.forEach((box) => (box.width = width));
-  }
   const few = view.arrows.filter((arrow) => !arrow.implied).length <= MAX_LABELS;
   for (const arrow of view.arrows) {
     // A gain near 1 is the usual case, and would only crowd out the ones that matter.
@@ -21,7 +15,7 @@ function placeView(run, view, room, paint) {
     arrow.hasLabel = !arrow.implied && (few || arrow.gain >= run.highGain);
     arrow.labelWidth = textWidth(arrow.label, 10.5) + 6;
   }
-  const bounds = layOut(view, room);
+  const bounds = layOut(view, room, (listed) => measureBoxes(run, view.boxes, paint, listed));
   separateLabels(view.arrows.filter((arrow) => arrow.hasLabel));
   return bounds;
 }
@@ -101,7 +95,7 @@ function lightView(run, view, lit, found) {
     setBadges(box, badges);
     element.classList.toggle("selected", chosen > 0 && Boolean(box.site));
     element.classList.toggle("found", Boolean(matches));
-    element.classList.toggle("dim", found ? !matches : Boolean(lit) && !reached);
+    element.classList.toggle("dim", lit ? !reached : Boolean(found) && !matches);
   }
   const [up, down] = [lit?.upEdges, lit?.downEdges].map((used) => {
     const arrows = new Set();

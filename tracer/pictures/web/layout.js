@@ -1,26 +1,41 @@
-// Places boxes. dagre lays out each connected part, and the parts are then shelved.
+// Places boxes. dagre lays out each connected part in layers, and the parts are then shelved.
 // All is worked out flowing down the page, and turned at the end if it fits better across.
+// Where layers would leave few boxes in sight, the boxes are listed in order, with arcs beside them.
 
 const GAP = 18;
+const LIST_GAP = 20;
 /** dagre's time grows with the rows that arrows cross. Past this many, arrows are plain arcs. */
 const MAX_CROSSINGS = 900;
+/** Layers that branch say more than a list, so they are kept while this share of them is in sight. */
+const ENOUGH_IN_SIGHT = 0.6;
 
-/** Gives boxes `x` and `y` (their centres), and arrows `path`, `head` and `at`. Returns bounds. */
-function layOut({ boxes, arrows }, room) {
-  const routed = worthRouting(boxes, arrows);
-  const scale = ({ width, height }) => Math.min(room.width / width, room.height / height);
-  let plan = arrange(boxes, routed, room, false);
-  if (scale(plan) < 0.8 && plan.width / room.width > plan.height / room.height) {
-    const across = arrange(boxes, routed, room, true);
-    if (scale(across) > 1.15 * scale(plan)) plan = across;
-  }
+/**
+ * Gives boxes `x` and `y` (their centres), and arrows `path`, `head` and `at`. Returns bounds.
+ * `measure(listed)` sizes the boxes for a list or for layers, and `view.listed` says which it is.
+ */
+function layOut(view, room, measure) {
+  const { boxes, arrows } = view;
+  const inSight = ({ width, height }) =>
+    Math.min(room.width / width / READABLE, 1) * Math.min(room.height / height / READABLE, 1);
+  measure(true);
+  const list = inList(boxes, arrows);
+  measure(false);
+  const layers = inLayers(boxes, arrows, room);
+  const branches = new Set(layers.places.map(({ y }) => y)).size < boxes.length;
+  // Unconnected boxes are shelved so densely that a list would only be longer.
+  view.listed = inSight(layers) < Math.min(branches ? ENOUGH_IN_SIGHT : 1, 2 * inSight(list));
+  measure(view.listed);
+  const plan = view.listed ? list : layers;
   const { places, routes, turn } = plan;
   const bounds = { left: 0, top: 0, right: plan.width, bottom: plan.height };
   boxes.forEach((box, index) => ([box.x, box.y] = turn([places[index].x, places[index].y])));
   const curves = curvesThrough(places, routes);
   for (const arrow of arrows) {
-    const { curve, at, side } =
-      curves.get(arrow) ?? arc(places[arrow.from], places[arrow.to], arrow);
+    const {
+      curve,
+      at,
+      side = view.listed ? 1 : 0,
+    } = curves.get(arrow) ?? arc(places[arrow.from], places[arrow.to], arrow);
     const [start, ...rest] = curve.map(turn);
     arrow.path = `M${start}C${rest.join(" ")}`;
     arrow.head = arrowHead(...rest.slice(-2));
@@ -37,6 +52,26 @@ function layOut({ boxes, arrows }, room) {
     });
   }
   return bounds;
+}
+
+function inList(boxes, arrows) {
+  let bottom = -LIST_GAP;
+  const places = boxes.map(({ width, height }) => {
+    bottom += LIST_GAP + height;
+    return { x: width / 2, y: bottom - height / 2, width, height };
+  });
+  const straight = arrows.filter(({ from, to }) => to === from + 1);
+  const routes = new Map(straight.map((arrow) => [arrow, { points: [] }]));
+  return { places, routes, turn: (point) => point, width: boxes[0]?.width, height: bottom };
+}
+
+function inLayers(boxes, arrows, room) {
+  const routed = worthRouting(boxes, arrows);
+  const scale = ({ width, height }) => Math.min(room.width / width, room.height / height);
+  const down = arrange(boxes, routed, room, false);
+  if (scale(down) >= READABLE || down.width / room.width <= down.height / room.height) return down;
+  const across = arrange(boxes, routed, room, true);
+  return scale(across) > 1.15 * scale(down) ? across : down;
 }
 
 /** The arrows that shape the layout: not loops or implied ones, and the shortest first. */

@@ -24,8 +24,20 @@ class Page {
     this.followAddress();
   }
 
-  /** Lays the graph out anew. */
+  /** Lays the graph out anew, and shows it from the selection or the start. */
   refold() {
+    this.redraw();
+    this.frame();
+  }
+
+  frame() {
+    const { viewport, view } = this;
+    viewport.fit(this.bounds, READABLE);
+    if (view.boxes.length) viewport.reveal(this.selectedBox() ?? view.boxes[0]);
+    viewport.moved = false;
+  }
+
+  redraw() {
     const { run, state, viewport } = this;
     const view = (this.view = fold(run, state));
     this.bounds = placeView(run, view, viewport.room, state.paint);
@@ -34,21 +46,29 @@ class Page {
     const last = Math.min(state.first + view.pageSize, count);
     byId("pager").hidden = count <= view.pageSize;
     put(byId("page"), `${whole(state.first + 1)}–${whole(last)} of ${whole(count)} open calls`);
-    byId("earlier").disabled = !state.first;
-    byId("later").disabled = last === count;
+    byId("earlier").ariaDisabled = !state.first;
+    byId("later").ariaDisabled = last === count;
     byId("fold-all").ariaPressed = !count;
     byId("open-all").ariaPressed = count > 0 && count === run.count;
     this.relight();
-    viewport.fit(this.bounds, READABLE);
-    if (view.boxes.length) viewport.reveal(this.selectedBox() ?? view.boxes[0]);
+  }
+
+  /** Colours the boxes anew, where they stand. */
+  repaint() {
+    const { run, state, view } = this;
+    for (const box of view.boxes) box.rows = boxRows(run, box, state.paint, view.listed);
+    drawView(run, view, state.paint);
+    this.relight();
   }
 
   relight() {
     const { run, state, view } = this;
     lightView(run, view, state.lit, state.found);
     drawLegend(run, view, state);
-    drawDetails(run, state, this);
-    drawSites(run, state, this);
+    keepingFocus(() => {
+      drawDetails(run, state, this);
+      drawSites(run, state, this);
+    });
     this.plot.light(state.lit?.chosen, state.found, state.selection?.call);
     for (const button of byId("paint").children)
       button.ariaPressed = button.dataset.paint === state.paint;
@@ -174,7 +194,7 @@ class Page {
 
   listen() {
     const { run, state, viewport } = this;
-    const [graph, query] = [byId("graph"), byId("search")];
+    const [graph, query, side] = ["graph", "search", "side"].map(byId);
     const openAll = () => this.setOpen(run.sites.keys());
     const buttons = {
       "fold-all": () => this.setOpen([]),
@@ -188,7 +208,7 @@ class Page {
     for (const [id, action] of Object.entries(buttons)) byId(id).addEventListener("click", action);
     byId("paint").addEventListener("click", ({ target }) => {
       state.paint = target.dataset.paint ?? state.paint;
-      this.refold();
+      this.repaint();
     });
     graph.addEventListener("click", ({ target, detail }) => {
       const box = this.view.boxes[target.closest(".box")?.dataset.box];
@@ -201,7 +221,7 @@ class Page {
     });
     query.addEventListener("input", () => this.find(query.value));
     addEventListener("hashchange", () => this.followAddress());
-    addEventListener("resize", () => viewport.fit(this.bounds, READABLE));
+    addEventListener("resize", () => viewport.moved || this.frame());
 
     const keys = {
       "/": () => query.select(),
@@ -225,11 +245,19 @@ class Page {
     };
     addEventListener("keydown", (event) => {
       const key = event.key.toLowerCase();
+      const inPanel = side.contains(event.target);
       if (key === "escape") {
-        query.blur();
-        this.find((query.value = ""));
+        // Each press undoes one thing. The browser closes the help.
+        if (byId("help").matches(":popover-open")) return;
+        event.preventDefault();
+        if (event.target === query) query.blur();
+        else this.find((query.value = ""));
+      } else if (key === "pagedown" || key === "pageup") {
+        if (!inPanel) side.scrollBy(0, (key === "pageup" ? -0.85 : 0.85) * side.clientHeight);
       } else if (event.target === query) {
         if (key === "enter") this.findNext();
+      } else if (inPanel && key.startsWith("arrow")) {
+        // The browser scrolls the panel.
       } else if (Object.hasOwn(keys, key) && !event.ctrlKey && !event.metaKey && !event.altKey) {
         event.preventDefault();
         keys[key]();

@@ -3,11 +3,7 @@
 const OPERANDS = { a: "mk", b: "kn", c: "mn", bias: "m", d: "mn" };
 const NOT_CAPTURED = -1;
 
-/** The commonest of some texts, and how many others there are. */
-const commonest = ([first, ...others]) =>
-  first + (others.length ? ` +${whole(others.length)}` : "");
-
-const secondLine = (text) => html("small", {}, text);
+const secondLine = (...parts) => html("small", {}, parts);
 
 function operandTable(run, selected) {
   const rows = Object.entries(OPERANDS)
@@ -15,27 +11,27 @@ function operandTable(run, selected) {
       const of = (column) => run.calls[`${name}_${column}`];
       const calls = selected.filter((call) => of("used")[call]);
       if (!calls.length) return null;
-      const kinds = (column, text) => commonest(distinct(calls, (call) => column[call]).map(text));
-      const turned =
-        "ab".includes(name) &&
-        kinds(run.calls[`trans_${name}`], (op) => ["N", "T", "H"][op] ?? "?");
+      const kinds = (column, text) => longList(distinct(calls, (call) => column[call]).map(text));
+      const ops = "ab".includes(name) && run.calls[`trans_${name}`];
+      const turned = ops && calls.some((call) => ops[call]);
       const size = (call) => [...sizes].map((x) => run.calls[x][call]).join("×");
       return [
         html("b", {}, { d: "out", bias: "bias" }[name] ?? name.toUpperCase()),
         [
-          commonest(distinct(calls, size)),
+          longList(distinct(calls, size)),
           secondLine(
-            kinds(of("type"), (code) => run.names.DType[code]) +
-              (turned && turned !== "N" ? `, op ${turned}` : ""),
+            kinds(of("type"), (code) => run.names.DType[code]),
+            turned && [", op ", kinds(ops, (op) => ["N", "T", "H"][op] ?? "?")],
           ),
         ],
         [
           kinds(of("address"), (address) => (address ? `0x${address.toString(16)}` : UNKNOWN)),
           secondLine(
-            `ld ${kinds(of("ld"), String)}` +
-              (calls.some((call) => run.calls.batch[call] > 1)
-                ? `, stride ${kinds(of("stride"), String)}`
-                : ""),
+            ["ld ", kinds(of("ld"), String)],
+            calls.some((call) => run.calls.batch[call] > 1) && [
+              ", stride ",
+              kinds(of("stride"), String),
+            ],
           ),
         ],
         rangeCell(run, of("range"), calls),

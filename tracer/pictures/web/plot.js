@@ -46,6 +46,7 @@ class Plot {
     });
     canvas.addEventListener("dblclick", () => this.show(0, run.count));
     new ResizeObserver(() => this.draw()).observe(canvas);
+    matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.draw());
   }
 
   /** Whole decades that hold every figure, and whether 0 and failures need bands of their own. */
@@ -70,7 +71,7 @@ class Plot {
 
   /** `chosen` and `found` are masks of calls, or nothing. `call` is the one that is selected. */
   light(chosen, found, call) {
-    Object.assign(this, { mask: found ?? (call === undefined ? chosen : null), call });
+    Object.assign(this, { mask: call === undefined ? (chosen ?? found) : null, call });
     if (call !== undefined && (call < this.from || call >= this.to)) this.show(0, this.run.count);
     else this.draw();
   }

@@ -2,7 +2,7 @@
 
 const SITES_AT_ONCE = 50;
 
-function drawSites(run, { found, selection }, actions, most = SITES_AT_ONCE) {
+function drawSites(run, { found, selection }, actions) {
   const panel = byId("sites");
   panel.hidden = Boolean(selection);
   if (selection) return;
@@ -27,16 +27,5 @@ function drawSites(run, { found, selection }, actions, most = SITES_AT_ONCE) {
     ">calls",
     ...(run.errors ? [">worst local", ">worst total"] : [">time", ">share"]),
   ];
-  put(
-    panel,
-    table(heads, sites.slice(0, most).map(row)),
-    sites.length > most &&
-      html(
-        "p",
-        { class: "more" },
-        link(`Show more, of ${whole(sites.length - most)}`, () =>
-          drawSites(run, { found }, actions, 4 * most),
-        ),
-      ),
-  );
+  put(panel, longTable(heads, sites, SITES_AT_ONCE, row));
 }

@@ -1,8 +1,8 @@
 // Pans and zooms the scene, by mouse, touch or command.
 
 const MARGIN = 22;
-/** The scales between which a new picture is first shown. */
-const READABLE = 0.55;
+/** The scales between which a new picture is first shown. At the least, its text is 9 px high. */
+const READABLE = 0.82;
 const MAX_FIT = 1.15;
 
 class Viewport {
@@ -51,7 +51,9 @@ class Viewport {
     else this.pan(dx, dy);
   }
 
+  /** Every change of the view passes here, and sets `moved`. */
   pan(dx, dy) {
+    this.moved = true;
     this.x += dx;
     this.y += dy;
     this.scene.setAttribute("transform", `translate(${this.x} ${this.y}) scale(${this.scale})`);
@@ -72,7 +74,7 @@ class Viewport {
   fit({ left, top, right, bottom }, least = 0.02) {
     const { width, height } = this.room;
     const [tight, loose] = [width / (right - left), height / (bottom - top)].sort((a, b) => a - b);
-    this.scale = tight >= least ? Math.min(tight, MAX_FIT) : clamp(loose, least, 0.9);
+    this.scale = tight >= least ? Math.min(tight, MAX_FIT) : clamp(loose, least, 1);
     this.x = MARGIN + (width - (right + left) * this.scale) / 2;
     this.y = MARGIN + Math.max(0, (height - (bottom - top) * this.scale) / 2) - top * this.scale;
     this.pan(0, 0);
@@ -84,9 +86,8 @@ class Viewport {
       const away = MARGIN + room / 2 - centre;
       return Math.abs(away) + (size * this.scale) / 2 > room / 2 + MARGIN ? away : 0;
     };
-    this.pan(
-      shift(this.x + box.x * this.scale, box.width, this.room.width),
-      shift(this.y + box.y * this.scale, box.height, this.room.height),
-    );
+    const dx = shift(this.x + box.x * this.scale, box.width, this.room.width);
+    const dy = shift(this.y + box.y * this.scale, box.height, this.room.height);
+    if (dx || dy) this.pan(dx, dy);
   }
 }
