@@ -67,12 +67,18 @@ def _lower_rule(
         return [rule]
     # The keys that place a call in the program become sites and occurrences. That includes
     # Python sources, as a site's id outlives a move of the checkout and its path does not.
-    place = replace(where, label=(), occurrence=(), dtype=(), m=(), n=(), k=(), batch=())
+    place = replace(where, label=(), module=(), occurrence=(), dtype=(), m=(), n=(), k=(), batch=())
     placed = place.ids(trace)
     if not (rule.recipe or where.needs_trace or len(placed)):
         return [rule]
     conditions = Selector(
-        label=where.label, dtype=where.dtype, m=where.m, n=where.n, k=where.k, batch=where.batch
+        label=where.label,
+        module=where.module,
+        dtype=where.dtype,
+        m=where.m,
+        n=where.n,
+        k=where.k,
+        batch=where.batch,
     )
     by_occurrence = Selector(occurrence=where.occurrence)
 

@@ -35,6 +35,8 @@ class Call:
         """The innermost line of the user's own, such as `mlp.py:42`."""
         self.occurrence: int = call.occurrence
         self.label: str = call.label
+        self.module: str = call.module
+        """The name of its PyTorch module, such as `encoder.layer.3.output.dense`, or empty."""
         self.symbol: str = call.symbol
         self.dtype: str = call.a.dtype.name.lower()
         """Of `a`, as a selector names it: `fp32`."""

@@ -60,7 +60,7 @@ class Spool:
         notes["call"] = -1
         sites: dict[str, Site] = {}
         site_rows: dict[str, int] = {}
-        label_rows = {"": 0}
+        label_rows, module_rows = {"": 0}, {"": 0}
         shifts, end, missing, overwritten = _clock_shifts(processes), 0, 0, 0
         for number, (process, count) in enumerate(zip(processes, counts, strict=True)):
             part = slice(end, end := end + count)
@@ -72,7 +72,12 @@ class Spool:
             own["site"] = _renumber(
                 site_rows, {at: s.id for at, s in own_sites.items()}, own["site"]
             )
-            own["label"] = _renumber(label_rows, process.labels(), own["label"]).clip(min=0)
+            texts = process.labels()  # the names of modules are in the same stream
+            for column, known in (("label", label_rows), ("module", module_rows)):
+                used_texts = {
+                    at: texts[at] for at in np.unique(own[column]).tolist() if at in texts
+                }
+                own[column] = _renumber(known, used_texts, own[column]).clip(min=0)
             for name in abi.OPERANDS:
                 # -1 picks the -1 at the end.
                 numbers = own[f"{name}_value"].clip(-1, len(stored[number][1]) - 1)
@@ -104,6 +109,7 @@ class Spool:
             symbols=[symbols[entry] for entry in used],
             sites=with_source_lines([sites[site_id] for site_id in site_rows]),
             labels=list(label_rows),
+            modules=list(module_rows),
             processes=[each.process for each in processes],
             calls=calls,
             values=index,

@@ -1,8 +1,10 @@
-"""Patterns for labels. native/core/globs.c matches them inside the traced process."""
+"""Patterns for labels and modules. native/core/globs.c matches them inside the traced process."""
 
 import re
 from dataclasses import dataclass
 from functools import cached_property
+
+from tracer.trace.model import UNKNOWN_MODULE
 
 
 @dataclass(frozen=True)
@@ -19,9 +21,7 @@ class Glob:
             raise ValueError(
                 f"{self.text!r} has an empty name. Valid: attention, 'layer*/mlp', /train"
             )
-        # A trace has U+FFFD where the running program has bytes that are not UTF-8.
-        if re.search("[\0\ud800-\udfff\ufffd]", self.text):
-            raise ValueError(f"{self.text!r} has a character that is not text: put * in its place")
+        _check_characters(self.text)
 
     @property
     def anchored(self) -> str:
@@ -48,8 +48,52 @@ class Glob:
         return self.text
 
 
-def _component(name: str) -> str:
+@dataclass(frozen=True)
+class ModuleGlob:
+    """A PyTorch module by its whole name, with the modules inside it unless it ends with `$`.
+
+    `*` stands for any text, dots included. `$` alone is for calls that no named module makes, and
+    `?` for those whose module is unknown. No other pattern matches either kind.
+    """
+
+    text: str
+
+    def __post_init__(self) -> None:
+        if self.text != "$" and not all(self.text.removesuffix("$").split(".")):
+            raise ValueError(
+                f"{self.text!r} has an empty name. Valid: lm_head, encoder.layer.3, '*.mlp'"
+            )
+        _check_characters(self.text)
+
+    @property
+    def expanded(self) -> str:
+        """The same pattern with `*` as its only sign, for a name to which a dot is added."""
+        if self.text.endswith("$"):
+            return f"{self.text[:-1]}."
+        return self.text if self.text.endswith("*") else f"{self.text}.*"
+
+    def matches(self, name: str) -> bool:
+        if name in ("", UNKNOWN_MODULE):
+            return self.text == (name or "$")
+        return bool(self._expression.fullmatch(f"{name}."))
+
+    @cached_property
+    def _expression(self) -> re.Pattern[str]:
+        return re.compile(_component(self.expanded, "."), re.DOTALL)
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def _check_characters(text: str) -> None:
+    # A trace has U+FFFD where the running program has bytes that are not UTF-8.
+    if re.search("[\0\ud800-\udfff\ufffd]", text):
+        raise ValueError(f"{text!r} has a character that is not text: put * in its place")
+
+
+def _component(name: str, wild: str = "[^/]") -> str:
+    """A regular expression in which each `*` of the name is a run of `wild`."""
     first, *rest = map(re.escape, name.split("*"))
     if not rest:
         return first
-    return first + "".join(f"(?>[^/]*?{part})" for part in rest[:-1]) + f"[^/]*{rest[-1]}"
+    return first + "".join(f"(?>{wild}*?{part})" for part in rest[:-1]) + f"{wild}*{rest[-1]}"

@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from tracer.graph.chains import chain_ids
-from tracer.selector.globs import Glob
+from tracer.selector.globs import Glob, ModuleGlob
 from tracer.selector.site_index import site_index
 from tracer.specs.abi import DType
 from tracer.support import yaml_text
@@ -76,6 +76,7 @@ class Selector:
     site: tuple[str, ...] = ()
     source: tuple[Source, ...] = ()
     label: tuple[Glob, ...] = ()
+    module: tuple[ModuleGlob, ...] = ()
     occurrence: tuple[Span, ...] = ()
     dtype: tuple[DType, ...] = ()
     """Of operand A."""
@@ -116,10 +117,11 @@ class Selector:
     def among(self, trace: Trace, ids: Array) -> Array:
         """Those of some calls for which every key holds, leaving aside `site` and `source`."""
         calls = trace.calls
-        if self.label:
-            labels, rows = np.unique(calls["label"][ids], return_inverse=True)
-            hits = [any(glob.matches(trace.labels[x]) for glob in self.label) for x in labels]
-            ids = ids[np.array(hits, bool)[rows]]
+        for key, names in (("label", trace.labels), ("module", trace.modules)):
+            if globs := getattr(self, key):
+                found, rows = np.unique(calls[key][ids], return_inverse=True)
+                hits = [any(glob.matches(names[x]) for glob in globs) for x in found]
+                ids = ids[np.array(hits, bool)[rows]]
         if self.dtype:
             ids = ids[np.isin(calls["a_type"][ids], self.dtype)]
         for key in ("call", "occurrence", "m", "n", "k", "batch"):
@@ -194,6 +196,6 @@ def _write(value: object) -> str:
             return "[" + ", ".join(map(_write, value)) + "]"
         case DType():
             return value.name.lower()
-        case str() | Source() | Glob():
+        case str() | Source() | Glob() | ModuleGlob():
             return yaml_text.quote(str(value))
     return str(value)

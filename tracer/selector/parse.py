@@ -8,7 +8,7 @@ from typing import Any
 from yaml import Node, ScalarNode
 
 from tracer.errors import GemmtraceError, unknown
-from tracer.selector.globs import Glob
+from tracer.selector.globs import Glob, ModuleGlob
 from tracer.selector.model import EVERY_CALL, MAX_NUMBER, Selector, Source, Span
 from tracer.specs.abi import DType
 from tracer.support import yaml_nodes, yaml_text
@@ -136,5 +136,6 @@ _PARSERS: dict[str, Callable[[str], object]] = {
     "site": _parse_site,
     "source": _parse_source,
     "label": Glob,
+    "module": ModuleGlob,
     "dtype": parse_dtype,
 }

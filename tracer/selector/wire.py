@@ -35,6 +35,9 @@ def selector_items(where: Selector) -> Iterator[Item]:
     yield len(where.label)
     for glob in where.label:
         yield glob.anchored.encode()
+    yield len(where.module)
+    for module in where.module:
+        yield module.expanded.encode()
 
 
 def selection_environment(text: str | None) -> dict[str, str]:
@@ -45,8 +48,8 @@ def selection_environment(text: str | None) -> dict[str, str]:
     if keys := where.keys_needing_trace:
         raise GemmtraceError(
             f"a running program cannot tell which calls {' and '.join(keys)} would select. Use "
-            "label, site, occurrence, dtype, m, n, k, batch or a source that is a .py file. "
-            "`tracer show` prints the sites of a run with --capture meta"
+            "module, label, site, occurrence, dtype, m, n, k, batch or a source that is a .py "
+            "file. `tracer show` prints the sites of a run with --capture meta"
         )
     value = encode(selector_items(where)).hex()
     if len(value) > _MAX_VARIABLE:

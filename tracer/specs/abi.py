@@ -85,6 +85,7 @@ LATER_CALL_FIELDS: Fields = (
     ("algorithm", "i4"),
     ("solution", "i4"),
     ("flags", "i4"),
+    ("module", "i4"),
 )
 """The columns that older traces lack, and in which they read as zeros."""
 

@@ -145,6 +145,7 @@ def csv_text(trace: Trace, selected: Array) -> str:
         "duration_ns": [time if time >= 0 else "" for time in calls["duration_ns"].tolist()],
         **numbers("algorithm", "solution"),
         "flags": ["" if x == UNKNOWN_FLAGS else x % 2**32 for x in calls["flags"].tolist()],
+        "module": named("module", trace.modules),
     }
     out = io.StringIO()
     writer = csv.writer(out)

@@ -40,7 +40,7 @@ def extract_and_tell(
     if path.is_file():
         announce(path)
     terminal.say(
-        "it still has any operands' values, and the names of files, functions and labels"
+        "it still has any operands' values, and the names of files, functions, labels and modules"
         if anonymous
         else "any folders, host names and command line are still in it: --anonymous removes them"
     )
@@ -78,6 +78,7 @@ def extract(
         anonymise_calls(calls)
     sites = _renumber(calls["site"], trace.sites, anonymiser.site if anonymiser else None)
     labels = _renumber(calls["label"], trace.labels, anonymiser.text if anonymiser else None, "")
+    modules = _renumber(calls["module"], trace.modules, anonymiser.text if anonymiser else None, "")
     symbols = _renumber(calls["symbol"], trace.symbols)
     with files.replacing(path) as partial:
         write_trace(
@@ -86,6 +87,7 @@ def extract(
             symbols=symbols,
             sites=sites,
             labels=labels,
+            modules=modules,
             processes=processes,
             calls=calls,
             values=values,

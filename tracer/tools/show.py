@@ -92,6 +92,7 @@ def to_json(trace: Trace, selected: Array, depth: int | None = None) -> dict[str
         "original_id": trace.original_ids[selected].tolist(),
         "site": calls.named("site", [site.id for site in trace.sites]),
         "label": calls.named("label", trace.labels),
+        "module": calls.named("module", trace.modules),
         "symbol": calls.named("symbol", trace.symbols),
         **{name: calls[name].tolist() for name in numbers},
         "dtype": calls.named("a_type", [dtype.name.lower() for dtype in DType]),

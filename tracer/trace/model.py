@@ -13,6 +13,9 @@ from tracer.trace.demangling import function_name
 RECORDER_STOPPED = "the recorder was stopped, so it is not known how the program ended"
 """A caveat that traces hold in these words. Their `wall_ns` may span only their calls."""
 
+UNKNOWN_MODULE = "?"
+"""Stands for the name of a call's PyTorch module, where it may have one that could not be found."""
+
 
 @dataclass(frozen=True)
 class Command:
@@ -195,9 +198,13 @@ class Call:
     symmetric: bool
     """Whether the other triangle of C and D is stored as the mirror image, and not as zeros."""
     epilogue: Epilogue
+    module: str = ""
+    """The name of its PyTorch module, or UNKNOWN_MODULE. Empty outside every named module."""
 
     @classmethod
-    def from_row(cls, row: dict[str, Any], site: Site, label: str, symbol: str) -> Call:
+    def from_row(
+        cls, row: dict[str, Any], site: Site, label: str, symbol: str, module: str
+    ) -> Call:
         """The call in one row of the table of calls."""
 
         def operand(name: str, rows: int, cols: int, op: int = Op.N) -> Operand:
@@ -240,6 +247,7 @@ class Call:
             fill=Fill(row["fill"]),
             symmetric=bool(row["symmetric"]),
             epilogue=Epilogue(row["epilogue"]),
+            module=module,
         )
 
     @property

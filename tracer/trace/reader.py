@@ -60,7 +60,8 @@ class Trace:
     def call(self, call_id: int) -> Call:
         row = dict(zip(_CALL_FIELDS, self.calls[call_id].item(), strict=True))
         site, label = self.sites[row["site"]], self.labels[row["label"]]
-        return Call.from_row(row, site, label, self.symbols[row["symbol"]])
+        symbol, module = self.symbols[row["symbol"]], self.modules[row["module"]]
+        return Call.from_row(row, site, label, symbol, module)
 
     def own_files(self) -> list[Path]:
         """Itself, and the files that its command names. No report may replace them."""
@@ -142,6 +143,9 @@ class Trace:
         self.run = run_from_json(json.loads(self._dataset("run")[0]))
         self.symbols: list[str] = [name.decode() for name in self._dataset("symbols")[:]]
         self.labels: list[str] = [name.decode() for name in self._dataset("labels")[:]]
+        modules = self._dataset("modules")[:] if "modules" in self._file else [b""]
+        self.modules: list[str] = [name.decode() for name in modules]
+        """The names of PyTorch modules, which `calls["module"]` indexes."""
         self.sites = self._sites()
         self.processes = self._processes()
         self.calls = self._calls()
@@ -225,6 +229,7 @@ class Trace:
         if self.processes:
             _check_range(calls, "process", 0, len(self.processes))
         _check_range(calls, "label", 0, len(self.labels))
+        _check_range(calls, "module", 0, len(self.modules))
         _check_range(calls, "symbol", 0, len(self.symbols))
         for name in abi.OPERANDS:
             _check_range(calls, f"{name}_value", -1, len(values))

@@ -30,6 +30,7 @@ def write_trace(
     values: Array,
     heap: Iterable[bytes],
     labels: Sequence[str] = ("",),
+    modules: Sequence[str] = ("",),
     processes: Sequence[Process] = (),
     extracted: tuple[Array, int] | None = None,
 ) -> None:
@@ -51,7 +52,7 @@ def write_trace(
             file.attrs["original_calls"] = extracted[1]
         process_rows = [astuple(process) for process in processes]
         _write_table(file, "processes", _with_text(process_rows, host="S", pid="i8", rank="i8"))
-        for table, names in (("symbols", symbols), ("labels", labels)):
+        for table, names in (("symbols", symbols), ("labels", labels), ("modules", modules)):
             _write_table(file, table, _with_text([(name,) for name in names], name="S")["name"])
         _write_table(
             file, "sites", _with_text(site_rows, id="S", source="S", first="i8", count="i8")

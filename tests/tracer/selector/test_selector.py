@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from tests.support.synthetic import Recording
 from tracer.errors import GemmtraceError
 from tracer.selector import Selector, Source, Span, parse_selector
-from tracer.selector.globs import Glob
+from tracer.selector.globs import Glob, ModuleGlob
 from tracer.specs.abi import DType
 from tracer.trace import schema
 from tracer.trace.model import Frame, Site
@@ -22,6 +22,7 @@ quick = settings(derandomize=True, deadline=None, max_examples=100, database=Non
 
 SOURCES = ("/w/models/mlp.py:42", "/w/models/mlp.py:50", "/w/my_mlp.py:42", "/w/solve.c:7")
 LABELS = ("", "layer1/mlp", "layer12")
+MODULES = ("", "h.1", "h.1.mlp", "h.12")
 SITE_IDS = ("123456e78901", "000123456789", "abcdefabcdef", "0123456789ab")
 
 
@@ -51,7 +52,7 @@ def tables(rows, edges=()):
         call["id"], call["process"], call["site"] = i, process, site
         call["occurrence"] = sum(row[:2] == (process, site) for row in rows[:i])
         call["m"], call["n"], call["k"], call["batch"] = i % 3, i % 4, k, 1 + i % 2
-        call["label"] = i // 2 % 3
+        call["label"], call["module"] = i // 2 % 3, i // 3 % 4
         call["a_type"] = DType.FP64 if i % 5 == 4 else DType.FP32
     places = [source.split(":") for source in SOURCES]
     sites = [
@@ -59,7 +60,7 @@ def tables(rows, edges=()):
         for site_id, (file, line) in zip(SITE_IDS, places, strict=True)
     ]
     links = np.array([(*edge, 0, 0, 0, np.nan) for edge in edges], schema.EDGE)
-    return Tables(calls=calls, sites=sites, labels=LABELS, edges=links)
+    return Tables(calls=calls, sites=sites, labels=LABELS, modules=MODULES, edges=links)
 
 
 @st.composite
@@ -91,6 +92,7 @@ def selectors(depth=1):
         "source": several(st.builds(Source, paths, lines)),
         "dtype": st.sampled_from([(DType.FP32,), (DType.FP32, DType.FP64)]),
         "label": several(st.sampled_from(["layer1", "layer*", "/mlp", "mlp"]).map(Glob)),
+        "module": several(st.sampled_from(["h.1", "h.1$", "*.mlp", "$"]).map(ModuleGlob)),
         "chain": several(spans(1)),
     } | {key: several(spans(3)) for key in ("occurrence", "m", "n", "k", "batch")}
     if depth:
@@ -114,6 +116,17 @@ def naive_glob(pattern, label):
     return bool(label) and starts(["**", *parts] if parts[0] else parts[1:], label.split("/"))
 
 
+def naive_module(pattern, name):
+    """Tries the module itself, and each module that holds it."""
+    if name in ("", "?"):
+        return pattern == (name or "$")
+    parts = name.split(".")
+    if pattern.endswith("$"):
+        return fnmatchcase(name, pattern[:-1])
+    holders = [".".join(parts[: i + 1]) for i in range(len(parts))]
+    return any(fnmatchcase(each, pattern) for each in [*holders, f"{name}."])
+
+
 def naive(selector, trace):
     """The selected ids, found call by call with networkx."""
     graph = nx.DiGraph([(source, target) for source, target, *_ in trace.edges.tolist()])
@@ -133,12 +146,14 @@ def naive(selector, trace):
     found = set()
     for i, call in enumerate(trace.calls):
         site, label = trace.sites[call["site"]], trace.labels[call["label"]]
+        module = trace.modules[call["module"]]
         chain = next((number for number, ids in enumerate(chains) if i in ids), -1)
         numbers = {key: int(call[key]) for key in ("occurrence", "m", "n", "k", "batch")}
         numbers |= {"call": i, "chain": chain}
         if (
             all(holds(getattr(selector, key), value) for key, value in numbers.items())
             and (not selector.label or any(naive_glob(g.text, label) for g in selector.label))
+            and (not selector.module or any(naive_module(g.text, module) for g in selector.module))
             and (not selector.site or site.id in selector.site)
             and (not selector.dtype or call["a_type"] in selector.dtype)
             and (not selector.source or any(is_at(s, site.frames[0]) for s in selector.source))

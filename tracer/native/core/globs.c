@@ -45,3 +45,22 @@ bool gt_glob_matches(const char *pattern, const char *path) {
     }
     return true;
 }
+
+bool gt_module_matches(const char *pattern, const char *name) {
+    if (!*name) return !strcmp(pattern, ".");
+    if (!strcmp(name, GT_UNKNOWN_MODULE)) return !strcmp(pattern, GT_UNKNOWN_MODULE ".*");
+    const char *after_star = NULL;
+    // The name is read as if it ended with a dot.
+    for (size_t at = 0, retry = 0, length = strlen(name); at <= length;) {
+        if (*pattern == '*') {
+            after_star = ++pattern, retry = at;
+        } else if (*pattern == (at < length ? name[at] : '.')) {
+            pattern++, at++;
+        } else if (after_star) {
+            pattern = after_star, at = ++retry;
+        } else {
+            return false;
+        }
+    }
+    return !pattern[strspn(pattern, "*")];
+}

@@ -1,6 +1,7 @@
 // How the interposer offers each call to an executor: the library that GEMMTRACE_EXECUTOR names.
 #pragma once
 #include "call.h"
+#include "globs.h"
 
 enum { GT_RUN_NATIVELY = -1 };
 
@@ -10,6 +11,7 @@ typedef struct {
     int line;
     const char *label;    // of this one call, or null
     uint64_t offsets_id;  // without the machine code, as older traces and plans name it
+    const char *module;   // the name of this call's PyTorch module, GT_UNKNOWN_MODULE, or null
 } gt_site;
 
 // Appends to a stream of the spool. Returns where the bytes start in it, or -1.

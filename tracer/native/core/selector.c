@@ -22,11 +22,13 @@ void gt_selector_read(gt_reader *in, gt_selector *selector) {
     }
     selector->labels = gt_read_list(in, &selector->label_count, sizeof(char *));
     for (int64_t i = 0; i < selector->label_count; i++) selector->labels[i] = gt_read_string(in);
+    selector->modules = gt_read_list(in, &selector->module_count, sizeof(char *));
+    for (int64_t i = 0; i < selector->module_count; i++) selector->modules[i] = gt_read_string(in);
 }
 
 bool gt_selector_needs_sites(const gt_selector *selector) {
-    return selector->source_count || selector->label_count || selector->numbers[GT_BY_SITE].count ||
-           selector->numbers[GT_BY_OCCURRENCE].count;
+    return selector->source_count || selector->label_count || selector->module_count ||
+           selector->numbers[GT_BY_SITE].count || selector->numbers[GT_BY_OCCURRENCE].count;
 }
 
 static bool in_span(gt_span span, int64_t value) {
@@ -61,6 +63,13 @@ static bool in_labels(const gt_selector *selector, const gt_site *site) {
     return !selector->label_count;
 }
 
+static bool in_modules(const gt_selector *selector, const gt_site *site) {
+    for (int64_t i = 0; i < selector->module_count; i++) {
+        if (gt_module_matches(selector->modules[i], site->module ? site->module : "")) return true;
+    }
+    return !selector->module_count;
+}
+
 bool gt_selector_takes_site(const gt_selector *selector, const gt_site *site) {
     gt_spans ids = selector->numbers[GT_BY_SITE];
     return (in_spans(ids, site->id) || in_spans(ids, site->offsets_id)) &&
@@ -83,5 +92,5 @@ bool gt_selector_matches(const gt_selector *selector, const gt_call *call, const
         bool has_two = key == GT_BY_SITE && site && site->offsets_id != site->id;
         if (!has_two || !in_spans(selector->numbers[key], site->offsets_id)) return false;
     }
-    return in_sources(selector, site) && in_labels(selector, site);
+    return in_sources(selector, site) && in_labels(selector, site) && in_modules(selector, site);
 }

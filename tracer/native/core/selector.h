@@ -27,6 +27,8 @@ typedef struct {
     int64_t source_count, label_count;
     gt_source *sources;
     char **labels;  // patterns for gt_glob_matches
+    int64_t module_count;
+    char **modules;  // patterns for gt_module_matches
 } gt_selector;
 
 void gt_selector_read(gt_reader *in, gt_selector *selector);

@@ -113,6 +113,7 @@ void gt_record_result(gt_recording *r, const gt_call *call, int status, const gt
         .site = r->stack ? gt_site_spool(r->stack) : -1,
         .occurrence = r->occurrence,
         .label = gt_label_spool(r->site.label),
+        .module = gt_label_spool(r->site.module),
         .symbol = call->entry->index,
         .backend = call->entry->backend,
         .state = state_of(call, status),
