@@ -63,7 +63,7 @@ def _lower_rule(
 ) -> list[Rule]:
     """The rules that replace one. `rewritten` holds the sites at which earlier rules rewrite."""
     where = rule.where
-    if not (rule.recipe or where.needs_trace or where.source):
+    if not (rule.recipe or where.needs_trace or where.source or where.within):
         return [rule]
     # The keys that place a call in the program become sites and occurrences. That includes
     # Python sources, as a site's id outlives a move of the checkout and its path does not.

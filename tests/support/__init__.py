@@ -14,7 +14,9 @@ from subprocess import DEVNULL, PIPE
 
 import pytest
 
+from replay.executor.planfile import write_plan
 from tests.support import forkserver
+from tracer.record import launch
 from tracer.trace.reader import Trace
 
 ROOT = Path(__file__).parents[2]
@@ -132,6 +134,12 @@ class Workspace:
 
     def apply(self, pipeline, *command, **options):
         return self.run("replay", "apply", "--pass", pipeline, *command, **options)
+
+    def under(self, plan, *command):
+        """The output of a program under a `Plan`. It starts sooner than `apply` does."""
+        with launch.preloading() as variables:
+            variables |= self.variables | write_plan(self.path / "plan", plan, [])
+            return subprocess.check_output(command, cwd=self.path, env=variables, text=True)
 
 
 # Looking for garbage among what it has imported is a fifth of a short program's time.

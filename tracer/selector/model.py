@@ -9,6 +9,7 @@ import numpy as np
 from tracer.graph.chains import chain_ids
 from tracer.selector.globs import Glob, ModuleGlob
 from tracer.selector.site_index import site_index
+from tracer.selector.within import Within
 from tracer.specs.abi import DType
 from tracer.support import yaml_text
 from tracer.trace.model import Site
@@ -88,6 +89,7 @@ class Selector:
     """Strict ancestors, over every edge of the trace; `downstream_of` is strict descendants."""
     downstream_of: Selector | None = None
     chain: tuple[Span, ...] = ()
+    within: tuple[Within, ...] = ()
 
     @property
     def needs_trace(self) -> bool:
@@ -100,6 +102,8 @@ class Selector:
         # Native frames get their files and lines from debug information, after the run.
         if any(not source.path.endswith(".py") for source in self.source):
             keys.append("source")
+        if any(each.needs_trace for each in self.within):
+            keys.append("within")
         return keys
 
     def mask(self, trace: Trace) -> Array:
@@ -122,6 +126,8 @@ class Selector:
                 found, rows = np.unique(calls[key][ids], return_inverse=True)
                 hits = [any(glob.matches(names[x]) for glob in globs) for x in found]
                 ids = ids[np.array(hits, bool)[rows]]
+        if self.within:
+            ids = ids[np.isin(calls["site"][ids], site_index(trace).within(self.within))]
         if self.dtype:
             ids = ids[np.isin(calls["a_type"][ids], self.dtype)]
         for key in ("call", "occurrence", "m", "n", "k", "batch"):
@@ -196,6 +202,6 @@ def _write(value: object) -> str:
             return "[" + ", ".join(map(_write, value)) + "]"
         case DType():
             return value.name.lower()
-        case str() | Source() | Glob() | ModuleGlob():
+        case str() | Source() | Within() | Glob() | ModuleGlob():
             return yaml_text.quote(str(value))
     return str(value)

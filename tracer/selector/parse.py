@@ -10,6 +10,7 @@ from yaml import Node, ScalarNode
 from tracer.errors import GemmtraceError, unknown
 from tracer.selector.globs import Glob, ModuleGlob
 from tracer.selector.model import EVERY_CALL, MAX_NUMBER, Selector, Source, Span
+from tracer.selector.within import Within
 from tracer.specs.abi import DType
 from tracer.support import yaml_nodes, yaml_text
 
@@ -135,6 +136,7 @@ _KEYS = tuple(field.name for field in fields(Selector))
 _PARSERS: dict[str, Callable[[str], object]] = {
     "site": _parse_site,
     "source": _parse_source,
+    "within": Within.parse,
     "label": Glob,
     "module": ModuleGlob,
     "dtype": parse_dtype,

@@ -5,11 +5,14 @@ A plan may have a rule for each of thousands of sites.
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from tracer.selector.within import Within
 from tracer.trace.grouping import grouped
+from tracer.trace.model import Frame
 from tracer.trace.reader import Trace
 from tracer.trace.schema import Array
 
@@ -20,6 +23,7 @@ class SiteIndex:
     def __init__(self, trace: Trace) -> None:
         self._by_id: dict[str, list[int]] = defaultdict(list)
         self._by_name: dict[str, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
+        self._sites = trace.sites
         for row, site in enumerate(trace.sites):
             self._by_id[site.id].append(row)
             frame = site.source_frame
@@ -41,6 +45,21 @@ class SiteIndex:
         by_line = self._by_name.get(_last_part(path), {})
         wanted = by_line if lines is None or len(lines) > len(by_line) else lines
         return [row for line in wanted for row in by_line.get(line, [])]
+
+    def within(self, wanted: tuple[Within, ...]) -> list[int]:
+        """The sites that have any of these on their stacks."""
+        hits = (
+            rows for frame, rows in self._by_frame.items() if any(x.matches(frame) for x in wanted)
+        )
+        return list(set[int]().union(*hits))
+
+    @cached_property
+    def _by_frame(self) -> dict[Frame, set[int]]:
+        found: dict[Frame, set[int]] = defaultdict(set)
+        for row, site in enumerate(self._sites):
+            for frame in site.frames:
+                found[Frame(frame.function, frame.file, module=frame.module)].add(row)
+        return found
 
     def calls_at(self, rows: Iterable[int]) -> Array:
         """The ids of the calls at these distinct sites, in order."""

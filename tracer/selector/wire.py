@@ -32,6 +32,10 @@ def selector_items(where: Selector) -> Iterator[Item]:
     for source in where.source:
         yield os.fsencode(source.path)
         yield from _span(source.lines or Span(-1, None))
+    yield len(where.within)
+    for each in where.within:
+        yield from (os.fsencode(each.path), each.function.encode(), len(each.symbols))
+        yield from map(str.encode, each.symbols)
     yield len(where.label)
     for glob in where.label:
         yield glob.anchored.encode()
@@ -48,8 +52,8 @@ def selection_environment(text: str | None) -> dict[str, str]:
     if keys := where.keys_needing_trace:
         raise GemmtraceError(
             f"a running program cannot tell which calls {' and '.join(keys)} would select. Use "
-            "module, label, site, occurrence, dtype, m, n, k, batch or a source that is a .py "
-            "file. `tracer show` prints the sites of a run with --capture meta"
+            "module, label, site, occurrence, dtype, m, n, k, batch, a function or a .py file. "
+            "`tracer show` prints the sites of a run with --capture meta"
         )
     value = encode(selector_items(where)).hex()
     if len(value) > _MAX_VARIABLE:

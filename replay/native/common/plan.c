@@ -95,16 +95,16 @@ static const int *rules_at(const gt_plan *plan, const gt_site *site) {
 
 int gt_plan_match(const gt_plan *plan, const gt_call *call, const gt_site *site,
                   int64_t occurrence) {
-    if (plan->needs_sites && !site) return -1;
-    const int *rule = plan->needs_sites ? rules_at(plan, site) : NULL;
-    if (rule) {
+    if (plan->needs_sites) {
+        const int *rule = site ? rules_at(plan, site) : NULL;
+        if (!rule) return -1;
         while (*rule >= 0 &&
-               !gt_selector_matches(&plan->rules[*rule].where, call, site, occurrence))
+               !gt_selector_takes_call(&plan->rules[*rule].where, call, site, occurrence))
             rule++;
         return *rule;
     }
     for (int i = plan->rule_count - 1; i >= 0; i--) {
-        if (gt_selector_matches(&plan->rules[i].where, call, site, occurrence)) return i;
+        if (gt_selector_takes_call(&plan->rules[i].where, call, site, occurrence)) return i;
     }
     return -1;
 }

@@ -5,6 +5,13 @@
 
 enum { GT_RUN_NATIVELY = -1 };
 
+// A frame of a site's stack.
+typedef struct {
+    const char *function;
+    const char *path;  // of a Python file, or of a library or program
+    bool is_native;
+} gt_caller;
+
 typedef struct {
     uint64_t id;
     const char *file;  // of the source frame if that is Python's, else null
@@ -12,6 +19,8 @@ typedef struct {
     const char *label;    // of this one call, or null
     uint64_t offsets_id;  // without the machine code, as older traces and plans name it
     const char *module;   // the name of this call's PyTorch module, GT_UNKNOWN_MODULE, or null
+    const gt_caller *callers;
+    int depth;
 } gt_site;
 
 // Appends to a stream of the spool. Returns where the bytes start in it, or -1.

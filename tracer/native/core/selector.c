@@ -1,5 +1,7 @@
 #include "selector.h"
 
+#include <fnmatch.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "globs.h"
@@ -8,6 +10,13 @@ static void read_span(gt_reader *in, gt_span *span) {
     span->low = gt_read_number(in);
     span->high = gt_read_number(in);
     span->step = gt_read_number(in);
+}
+
+static void read_within(gt_reader *in, gt_within *within) {
+    within->path = gt_read_string(in);
+    within->function = gt_read_string(in);
+    within->symbols = gt_read_list(in, &within->symbol_count, sizeof(char *));
+    for (int64_t i = 0; i < within->symbol_count; i++) within->symbols[i] = gt_read_string(in);
 }
 
 void gt_selector_read(gt_reader *in, gt_selector *selector) {
@@ -20,6 +29,8 @@ void gt_selector_read(gt_reader *in, gt_selector *selector) {
         selector->sources[i].path = gt_read_string(in);
         read_span(in, &selector->sources[i].lines);
     }
+    selector->withins = gt_read_list(in, &selector->within_count, sizeof(gt_within));
+    for (int64_t i = 0; i < selector->within_count; i++) read_within(in, &selector->withins[i]);
     selector->labels = gt_read_list(in, &selector->label_count, sizeof(char *));
     for (int64_t i = 0; i < selector->label_count; i++) selector->labels[i] = gt_read_string(in);
     selector->modules = gt_read_list(in, &selector->module_count, sizeof(char *));
@@ -28,7 +39,8 @@ void gt_selector_read(gt_reader *in, gt_selector *selector) {
 
 bool gt_selector_needs_sites(const gt_selector *selector) {
     return selector->source_count || selector->label_count || selector->module_count ||
-           selector->numbers[GT_BY_SITE].count || selector->numbers[GT_BY_OCCURRENCE].count;
+           selector->numbers[GT_BY_SITE].count || selector->numbers[GT_BY_OCCURRENCE].count ||
+           selector->within_count;
 }
 
 static bool in_span(gt_span span, int64_t value) {
@@ -56,6 +68,27 @@ static bool in_sources(const gt_selector *selector, const gt_site *site) {
     return !selector->source_count;
 }
 
+static bool is_frame_of(const gt_within *within, const gt_caller *caller) {
+    if (*within->path && !has_suffix(caller->path, within->path)) return false;
+    if (!*within->function) return true;
+    if (!caller->is_native) return !strcmp(caller->function, within->function);
+    char *symbol = strndup(caller->function, strcspn(caller->function, "."));
+    bool found = false;
+    for (int64_t i = 0; symbol && !found && i < within->symbol_count; i++)
+        found = !fnmatch(within->symbols[i], symbol, 0);
+    free(symbol);
+    return found;
+}
+
+static bool in_withins(const gt_selector *selector, const gt_site *site) {
+    for (int64_t i = 0; i < selector->within_count; i++) {
+        for (int depth = 0; depth < site->depth; depth++) {
+            if (is_frame_of(&selector->withins[i], &site->callers[depth])) return true;
+        }
+    }
+    return !selector->within_count;
+}
+
 static bool in_labels(const gt_selector *selector, const gt_site *site) {
     for (int64_t i = 0; i < selector->label_count && site->label; i++) {
         if (gt_glob_matches(selector->labels[i], site->label)) return true;
@@ -73,13 +106,12 @@ static bool in_modules(const gt_selector *selector, const gt_site *site) {
 bool gt_selector_takes_site(const gt_selector *selector, const gt_site *site) {
     gt_spans ids = selector->numbers[GT_BY_SITE];
     return (in_spans(ids, site->id) || in_spans(ids, site->offsets_id)) &&
-           in_sources(selector, site);
+           in_sources(selector, site) && in_withins(selector, site);
 }
 
-bool gt_selector_matches(const gt_selector *selector, const gt_call *call, const gt_site *site,
-                         int64_t occurrence) {
+bool gt_selector_takes_call(const gt_selector *selector, const gt_call *call, const gt_site *site,
+                            int64_t occurrence) {
     const int64_t values[GT_BYS] = {
-        [GT_BY_SITE] = site ? site->id : 0,
         [GT_BY_OCCURRENCE] = occurrence,
         [GT_BY_DTYPE] = call->a.type,
         [GT_BY_M] = call->m,
@@ -87,10 +119,8 @@ bool gt_selector_matches(const gt_selector *selector, const gt_call *call, const
         [GT_BY_K] = call->k,
         [GT_BY_BATCH] = call->batch,
     };
-    for (int key = 0; key < GT_BYS; key++) {
-        if (in_spans(selector->numbers[key], values[key])) continue;
-        bool has_two = key == GT_BY_SITE && site && site->offsets_id != site->id;
-        if (!has_two || !in_spans(selector->numbers[key], site->offsets_id)) return false;
+    for (int key = GT_BY_SITE + 1; key < GT_BYS; key++) {
+        if (!in_spans(selector->numbers[key], values[key])) return false;
     }
-    return in_sources(selector, site) && in_labels(selector, site) && in_modules(selector, site);
+    return in_labels(selector, site) && in_modules(selector, site);
 }

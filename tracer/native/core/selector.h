@@ -21,11 +21,20 @@ typedef struct {
     gt_span lines;
 } gt_source;
 
+// Within in tracer/selector/within.py. An empty path or function stands for any.
+typedef struct {
+    char *path, *function;
+    int64_t symbol_count;
+    char **symbols;
+} gt_within;
+
 // It matches where every list that is not empty has a match.
 typedef struct {
     gt_spans numbers[GT_BYS];
     int64_t source_count, label_count;
     gt_source *sources;
+    int64_t within_count;
+    gt_within *withins;
     char **labels;  // patterns for gt_glob_matches
     int64_t module_count;
     char **modules;  // patterns for gt_module_matches
@@ -35,9 +44,9 @@ void gt_selector_read(gt_reader *in, gt_selector *selector);
 
 bool gt_selector_needs_sites(const gt_selector *selector);
 
-// Whether the keys that are the same for all calls of a site hold: its id and its source.
+// Whether the keys that are the same for all calls of a site hold: its id and its frames.
 bool gt_selector_takes_site(const gt_selector *selector, const gt_site *site);
 
-// `site` may be null unless the selector needs sites.
-bool gt_selector_matches(const gt_selector *selector, const gt_call *call, const gt_site *site,
-                         int64_t occurrence);
+// Whether the other keys hold. `site` may be null unless the selector needs sites.
+bool gt_selector_takes_call(const gt_selector *selector, const gt_call *call, const gt_site *site,
+                            int64_t occurrence);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/map.h"
 #include "core/selector.h"
 
 static enum { ALL, SOME, NONE } selected;
@@ -26,8 +27,17 @@ void gt_selection_start(void) {
     free(bytes);
 }
 
+static bool takes_site(const gt_site *site) {
+    static gt_map known;
+    static char yes, no;
+    void *answer = gt_map_get(&known, site->id);
+    if (!answer)
+        answer = gt_map_add(&known, site->id, gt_selector_takes_site(&selector, site) ? &yes : &no);
+    return answer == &yes;
+}
+
 bool gt_is_selected(const gt_call *call, const gt_site *site, int64_t occurrence) {
     if (host_only && call->queue.gpu) return false;
     if (selected != SOME || !site) return selected == ALL;
-    return gt_selector_matches(&selector, call, site, occurrence);
+    return takes_site(site) && gt_selector_takes_call(&selector, call, site, occurrence);
 }

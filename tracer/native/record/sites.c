@@ -65,13 +65,20 @@ static uint64_t id_of(const gt_frame *frames, int count, bool with_code) {
 static gt_stack *new_stack(uint64_t id, const gt_frame *frames, int count) {
     static _Atomic bool registered;
     if (!atomic_exchange(&registered, true)) pthread_atfork(NULL, NULL, forget_parent);
-    gt_stack *stack = malloc(sizeof *stack + count * sizeof *frames);
+    gt_stack *stack = malloc(sizeof *stack + count * (sizeof *frames + sizeof(gt_caller)));
     if (!stack) return NULL;
+    gt_caller *callers = (gt_caller *)(stack->frames + count);
+    for (int i = 0; i < count; i++) {
+        const gt_place *p = frames[i].place;
+        callers[i] = (gt_caller){p->function, p->module ? p->module : p->file, p->module};
+    }
     const gt_frame *source = source_frame(frames, count);
     stack->site = (gt_site){.id = id,
                             .offsets_id = id_of(frames, count, false),
                             .file = source ? source->place->file : NULL,
-                            .line = source ? source->line : 0};
+                            .line = source ? source->line : 0,
+                            .callers = callers,
+                            .depth = count};
     stack->count = count;
     memcpy(stack->frames, frames, count * sizeof *frames);
     restart_count(stack);

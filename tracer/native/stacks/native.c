@@ -6,6 +6,7 @@
 #include "core/libraries.h"
 #include "core/map.h"
 #include "frames.h"
+#include "symtab.h"
 
 static bool starts_with_any(const char *text, const char *const *prefixes) {
     while (*prefixes && strncmp(text, *prefixes, strlen(*prefixes))) prefixes++;
@@ -71,12 +72,17 @@ static void describe(gt_place *place, const void *address) {
     const ElfW(Sym) *entry = gt_symbol_at(module, (const char *)address - 1);
     const char *names = gt_dynamic_table(module, DT_STRTAB);
     const char *symbol = entry ? names + entry->st_name : "";
+    uint64_t offset = (uintptr_t)address - module->l_addr;
+    bool own = is_program || is_users_library(path, name);
+    const gt_symtab *table =
+        own ? gt_symtab_of(is_program ? "/proc/self/exe" : path, info.dli_fbase) : NULL;
+    const ElfW(Sym) *unexported = table ? gt_symtab_at(table, offset - 1) : NULL;
+    if (unexported) symbol = gt_symtab_name(table, unexported);
     char *node = autograd_node(symbol), *function = node ? node : strdup(symbol);
     if (!function || starts_with_any(basename(module->l_name), runtime)) {
         free(path), free(function);
         return;
     }
-    uint64_t offset = (uintptr_t)address - module->l_addr;
     *place = (gt_place){
         .key = place->key,
         .step = place->step,
@@ -85,7 +91,7 @@ static void describe(gt_place *place, const void *address) {
         .module = path,
         .offset = offset,
         .hash = XXH3_64bits_withSeed(name, strlen(name), offset),
-        .own = is_program || is_users_library(path, name),
+        .own = own,
     };
     if (place->own) place->hash ^= place->code = hash_code(info.dli_fbase, module->l_addr, offset);
 }
