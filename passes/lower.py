@@ -67,19 +67,12 @@ def _lower_rule(
         return [rule]
     # The keys that place a call in the program become sites and occurrences. That includes
     # Python sources, as a site's id outlives a move of the checkout and its path does not.
-    place = replace(where, label=(), module=(), occurrence=(), dtype=(), m=(), n=(), k=(), batch=())
+    traits = ("label", "module", "operation", "dtype", "m", "n", "k", "batch")
+    place = replace(where, occurrence=(), **{key: getattr(EVERY_CALL, key) for key in traits})
     placed = place.ids(trace)
     if not (rule.recipe or where.needs_trace or len(placed)):
         return [rule]
-    conditions = Selector(
-        label=where.label,
-        module=where.module,
-        dtype=where.dtype,
-        m=where.m,
-        n=where.n,
-        k=where.k,
-        batch=where.batch,
-    )
+    conditions = Selector(**{key: getattr(where, key) for key in traits})
     by_occurrence = Selector(occurrence=where.occurrence)
 
     rewrite: SitesByOccurrence = defaultdict(list)

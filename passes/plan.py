@@ -18,6 +18,7 @@ from tracer.support.text import counted, printable
 from tracer.trace.grouping import grouped
 from tracer.trace.reader import Trace
 from tracer.trace.schema import Array
+from tracer.trace.table import Table
 
 SINGLE = (DType.FP32, DType.COMPLEX64)
 DOUBLE = (DType.FP64, DType.COMPLEX128)
@@ -48,6 +49,14 @@ class Rule:
         asked = self.where.dtype or SINGLE
         return tuple(each for each in SINGLE + DOUBLE if self.recipe and each in asked)
 
+    def takes(self, calls: Table) -> Array:
+        """For each of some calls that it selects, whether it rewrites calls of that kind.
+
+        An opt-in call, such as a trsm, is rewritten only by a rule whose `operation` names it.
+        """
+        is_named = (calls["opt_in"] == 0) | bool(self.where.operation)
+        return np.asarray(np.isin(calls["a_type"], self.dtypes) & is_named)
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -75,13 +84,13 @@ class Plan:
 
     def describe_counts(self, trace: Trace) -> str:
         """How many calls of the trace each recipe is chosen for, in words."""
-        indices, types = self.rule_indices(trace), trace.calls["a_type"]
+        indices = self.rule_indices(trace)
         counts: Counter[str] = Counter()
         for ids in grouped(np.arange(len(trace)), indices):
             rule = self.rules[indices[ids[0]]] if indices[ids[0]] >= 0 else None
             if rule and rule.recipe:
                 name = rule.recipe.name + (" where profitable" if rule.only_if_faster else "")
-                counts[name] += int(np.isin(types[ids], rule.dtypes).sum())
+                counts[name] += int(rule.takes(trace.calls[ids]).sum())
         counts["native"] = len(trace) - counts.total()
         return (
             "; ".join(f"{name}: {counted(n, 'call')}" for name, n in (+counts).items())
@@ -115,13 +124,18 @@ class Plan:
 def floor_plan(plan: Plan) -> Plan:
     """Rounds differently every call of the precisions that `plan` rewrites, to measure its floor.
 
-    Single precision's rounding would hide all that a plan for fp64 calls alone does.
+    Single precision's rounding would hide all that a plan for fp64 calls alone does. Opt-in
+    calls are rounded only if the plan names their operation.
     """
     rewritten = {dtype for rule in plan.rules for dtype in rule.dtypes}
-    if rewritten.isdisjoint(DOUBLE):
-        return Plan((Rule(EVERY_CALL, FLOOR),))
-    dtypes = DOUBLE if rewritten.isdisjoint(SINGLE) else SINGLE + DOUBLE
-    return Plan((Rule(Selector(dtype=dtypes), FLOOR),))
+    where = EVERY_CALL
+    if not rewritten.isdisjoint(DOUBLE):
+        where = Selector(dtype=DOUBLE if rewritten.isdisjoint(SINGLE) else SINGLE + DOUBLE)
+    floor = Plan((Rule(where, FLOOR),))
+    named = {operation for rule in plan.rules if rule.recipe for operation in rule.where.operation}
+    if not named:
+        return floor
+    return floor.with_rule(Rule(replace(where, operation=tuple(sorted(named))), FLOOR))
 
 
 def _rule_lines(rule: Rule, sources: dict[str, str]) -> Iterator[str]:

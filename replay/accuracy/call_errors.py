@@ -56,6 +56,7 @@ def entries(call: Call) -> int:
 def has_values(call: Call) -> bool:
     """Whether the trace holds all that the call read and wrote, and we can compute the same."""
     held = all(operand.value >= 0 for operand in (*call.inputs.values(), call.d))
+    held &= call.operation.is_one_product
     return held and call.d.members == call.batch and call.epilogue != Epilogue.OTHER
 
 

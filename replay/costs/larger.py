@@ -77,7 +77,7 @@ class LargerRun:
         calls, indices = self.trace.calls, plan.rule_indices(self.trace)
         found, works = np.full(len(calls), None), call_flops(calls) > 0
         for index, rule in enumerate(plan.rules):
-            ids = np.flatnonzero((indices == index) & works & np.isin(calls["a_type"], rule.dtypes))
+            ids = np.flatnonzero((indices == index) & works & rule.takes(calls))
             if rule.recipe and rule.only_if_faster and len(ids):
                 shapes, judge = Shapes.of(calls)[ids], LoadedPlan([rule.recipe], images[:1])
                 firsts, kinds = shapes.distinct(shapes.triangle, shapes.reads_c)

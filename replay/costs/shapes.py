@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from replay.executor.abi import Limit
 from tracer.specs.abi import DType, Fill, Op
-from tracer.trace.flops import product_flops
+from tracer.trace.flops import product_flops, terms_per_output
 from tracer.trace.grouping import number_rows
 from tracer.trace.model import Site
 from tracer.trace.schema import CALL, ITEM_SIZES, Array
@@ -57,9 +57,12 @@ class Shapes:
 
     @classmethod
     def of(cls, calls: Table | Array, sites: Sequence[Site] = ()) -> Self:
-        """Those of a trace's table of calls, or of some of its rows, given the trace's sites."""
+        """Those of a trace's table of calls, or of some of its rows, given the trace's sites.
+
+        Another operation has the k of a GEMM that does as much work.
+        """
         site = np.array(sites, object)[calls["site"]] if sites else None
-        m, n, k, batch = (calls[name] for name in ("m", "n", "k", "batch"))
+        m, n, k, batch = calls["m"], calls["n"], terms_per_output(calls), calls["batch"]
         triangle, reads_c = calls["fill"] != Fill.FULL, calls["c_used"] != 0
         d = calls["row_major"] == 0
         a, b = ((calls[name] == Op.N) == d for name in ("trans_a", "trans_b"))

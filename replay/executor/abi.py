@@ -31,6 +31,8 @@ class Reason(IntEnum):
     SLOWER = 19
     NO_GAIN = 20
     SOLUTION = 21
+    NOT_NAMED = 22
+    OPERATION = 23
 
     @property
     def text(self) -> str:
@@ -60,6 +62,8 @@ _REASONS = {
         "grouped, ex3, or with an Lt layout, scale, attribute or epilogue that cannot be rewritten"
     ),
     Reason.SOLUTION: "they name a rocBLAS kernel by its solution index, as TunableOp's calls do",
+    Reason.NOT_NAMED: "of a routine, such as symm or trsm, that only an `operation` selects",
+    Reason.OPERATION: "of an operation that cannot be rewritten",
     Reason.NO_BLAS: "no plain GEMM of the same vendor could be loaded, to multiply the slices",
     Reason.SLOWER: "faster natively, by the estimate of `profitable`",
     Reason.NO_GAIN: "`profitable` knows of no gain on this device, and a CPU never has one "

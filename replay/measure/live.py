@@ -79,9 +79,8 @@ def replay_live(
 
 def _may_rewrite(plan: Plan, trace: Trace) -> bool:
     """Sites are not looked at, as the executor also knows them by the ids of older releases."""
-    types = trace.calls["a_type"]
-    selected = (types[replace(rule.where, site=()).mask(trace)] for rule in plan.rules)
-    return any(np.isin(x, rule.dtypes).any() for x, rule in zip(selected, plan.rules, strict=True))
+    selected = ((rule, replace(rule.where, site=()).ids(trace)) for rule in plan.rules)
+    return any(rule.takes(trace.calls[ids]).any() for rule, ids in selected)
 
 
 def _as_natively(inspect: Callable[[Pair], Report], plan: Plan, experiment: Experiment) -> Report:

@@ -19,7 +19,7 @@ from replay.report.work import offline_work
 from tracer.errors import GemmtraceError
 from tracer.graph.chains import leaks, sinks
 from tracer.graph.edges import carry
-from tracer.specs.abi import Backend, DType, Epilogue, State
+from tracer.specs.abi import Backend, DType, Epilogue, Operation, State
 from tracer.support.progress import track
 from tracer.support.text import counted
 from tracer.trace.caveats import caveats
@@ -80,7 +80,10 @@ def replay_offline(
             if not quick:
                 rounded = Outcome(_rounded_differently(trace, plan, executor, set(ends)))
                 report.floor = Floor.of(rounded, repeated=Outcome({}))
-    report.cuts = [i for i in leaks(trace).tolist() if report.calls[i].total != ZERO]
+    # Nor is error carried through an operation that cannot be recomputed.
+    others = np.isin(trace.calls["operation"], [x for x in Operation if not x.is_one_product])
+    cuts = np.union1d(leaks(trace), trace.edges["source"][others[trace.edges["target"]]])
+    report.cuts = [i for i in cuts.tolist() if report.calls[i].total != ZERO]
     ran = [call.recipe for call in report.calls]
     durations = None if backend == Backend.CPU else _durations(report.calls)
     report.work = offline_work(trace, ran, durations, report.hardware, arithmetic, kernel)
@@ -100,7 +103,8 @@ def _choices(
         rule = chosen[index]
         reason = Reason.KEPT if rule else Reason.NOT_SELECTED
         if rule and rule.recipe:
-            reason = obstacle(call, rule.dtypes)
+            is_named = not call.opt_in or rule.where.operation
+            reason = obstacle(call, rule.dtypes) if is_named else Reason.NOT_NAMED
             if (
                 rule.only_if_faster
                 and reason == Reason.REWRITTEN
@@ -116,6 +120,8 @@ def obstacle(call: Call, dtypes: Collection[DType] = SINGLE) -> Reason:
     """What the executor would say of the call under a rule for `dtypes`, as the trace shows it."""
     if call.state in _STATES:
         return _STATES[call.state]
+    if not call.operation.is_one_product:
+        return Reason.OPERATION
     if not _is_one_of(call, dtypes):
         return Reason.NOT_FP32
     is_complex = element_type(call.d.dtype).kind == "c"

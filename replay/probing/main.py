@@ -118,6 +118,7 @@ def _probe_calls(
         protection = Protection(command.cwd, folder)
         _announce(command, wanted, others, limit, protection.describe())
         rerunner = Rerunner(command, (), folder, options.max_size, protection)
+        rerunner.sees_opt_in = trace.run.sees_opt_in
         rerunner.timeout = options.timeout or _timeout(max(trace.run.wall_ns, 0)) + _GRACE_SECONDS
         with _reference(trace, rerunner) as (reference, ids):
             trials = PinnedRuns(reference, rerunner)

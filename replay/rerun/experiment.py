@@ -143,6 +143,9 @@ class Experiment:
             recorded.path.resolve() if recorded is not None and recorded.probed.any() else None,
             options.timeout,
             options.criterion,
+            sees_opt_in=recorded is None
+            or recorded.run.sees_opt_in
+            or (options.trace_may_be_unrelated and recorded.run.command.argv != command.argv),
         )
         self._needs = Needs((Backend.ROCM, Backend.CUDA) if reserve_gpus else (), command.cwd)
         backends = tuple(Backend if recorded is None or options.program else recorded.backends)

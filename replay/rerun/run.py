@@ -104,6 +104,8 @@ class Rerunner:
     """A re-run that is given edges takes this trace's probed ones too."""
     check: str | None = None
     """A shell command that is run after each run, before its files are put back."""
+    sees_opt_in: bool = True
+    """Is false if the runs are to match a trace that lacks those calls (`Run.sees_opt_in`)."""
 
     @contextmanager
     def run(
@@ -137,7 +139,9 @@ class Rerunner:
             )
         if sketch:
             settings.setdefault("GEMMTRACE_SKETCHES", str(most))
-        record = new_run(self.command, capture)
+        if not self.sees_opt_in:
+            settings["GEMMTRACE_HIDE_OPT_IN"] = "1"
+        record = replace(new_run(self.command, capture), sees_opt_in=self.sees_opt_in)
 
         def attempt(undo: Undo) -> _Ended:
             if (home / "stdout").exists():

@@ -56,6 +56,7 @@ class Setup:
     timeout: float | None = None
     criterion: Criterion = field(default_factory=Criterion)
     """Its results are observed too, and its check is run."""
+    sees_opt_in: bool = True
 
     @property
     def results(self) -> tuple[str, ...]:
@@ -180,6 +181,7 @@ def _rerunner(setup: Setup) -> Iterator[Rerunner]:
             setup.protection,
             timeout=setup.timeout,
             check=setup.criterion.check,
+            sees_opt_in=setup.sees_opt_in,
         )
 
 

@@ -108,7 +108,7 @@ def _entry_points(backend: Backend, only_fp32: bool = True) -> list[Sample]:
         entry.symbol
         for entry in found
         if entry.bits in widths
-        and not (entry.opaque or {"groups", "description"} & set(entry.roles))
+        and not (entry.opaque or entry.opt_in or {"groups", "description"} & set(entry.roles))
         and (entry.dtype in (None, DType.FP32) or not only_fp32)
     ]
     if not symbols:

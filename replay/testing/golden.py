@@ -48,8 +48,12 @@ def check_golden(
     elif not path.exists():
         raise GemmtraceError(f"the golden trace {path} does not exist: to write it, {_UPDATE}")
     capture = Capture.META if tolerance is None else Capture.FULL
+    sees_opt_in = True
+    if not update:  # an older golden trace is held to the calls that its release could see
+        with Trace(path) as golden:
+            sees_opt_in = golden.run.sees_opt_in
     # Under xdist, another test's re-run would take the golden trace for a file that escaped it.
-    with _recorded(command, capture, select) as run, lock_files("."):
+    with _recorded(command, capture, select, sees_opt_in) as run, lock_files("."):
         if update and not (path.exists() and path.stat().st_size):
             return _write(run, path, "it is new")
         with Trace(path) as golden:
@@ -72,12 +76,14 @@ def check_golden(
 
 
 @contextmanager
-def _recorded(command: tuple[str, ...], capture: Capture, select: str | None) -> Iterator[Trace]:
+def _recorded(
+    command: tuple[str, ...], capture: Capture, select: str | None, sees_opt_in: bool
+) -> Iterator[Trace]:
     """The selected calls of a new run, as a golden trace would hold them."""
     selector = parse_selector(select)
     words = f"`{shlex.join(command)}`"
     with scratch_folder() as folder:
-        rerunner = Rerunner(current_command(command), (), folder, None)
+        rerunner = Rerunner(current_command(command), (), folder, None, sees_opt_in=sees_opt_in)
         path = folder / "selected.h5"
         captured = None if selector.needs_trace else select
         with rerunner.run("run", None, capture, edges=True, select=captured) as rerun:

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tracer.specs.abi import DIMENSIONS, DType, Op
+from tracer.specs.abi import DType, Op
 from tracer.trace import schema
 from tracer.trace.reader import Trace
 from tracer.trace.schema import Array
+from tracer.trace.table import operand_sizes
 
 MAX_RUNS = 1 << 23
 """An operand of more separate runs is taken for its bounding range, with unknown contents."""
@@ -117,7 +118,7 @@ def overlap(source: Footprint, target: Footprint) -> Overlap:
 def stored_shapes(trace: Trace, name: str, ids: Array) -> tuple[Array, Array, Array]:
     """The members, lines and run of operand `name` of the calls `ids`, as `Trace.stored` has."""
     calls = trace.calls
-    rows, cols = [*(calls[size][ids] for size in DIMENSIONS[name]), np.ones_like(ids)][:2]
+    rows, cols = operand_sizes(calls, name, ids)
     by_rows = calls["row_major"][ids] != 0
     if name in ("a", "b"):
         by_rows ^= calls[f"trans_{name}"][ids] != Op.N

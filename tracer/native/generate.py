@@ -22,7 +22,16 @@ _RECORD_TYPES = {
     "f8": "double",
     "c16": "double _Complex",
 }
-_BY_VALUE = {DType.FP32: "float", DType.FP64: "double"}
+_BY_VALUE: dict[DType | None, str] = {DType.FP32: "float", DType.FP64: "double"}
+_ENUM_KINDS = {
+    "trans_a": "op",
+    "trans_b": "op",
+    "fill": "fill",
+    "a_fill": "fill",
+    "side": "side",
+    "unit_diagonal": "diagonal",
+}
+"""Each kind has a function for each convention, such as `gt_fortran_side`, that reads its codes."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +47,7 @@ class Argument:
 def argument(entry: EntryPoint, position: int) -> Argument:
     role, vendor = entry.roles[position], f"&gt_vendors[GT_BACKEND_{entry.api.backend.name}]"
     operand, _, part = role.partition("_")
-    member = f"{operand}.{part}" if operand in ("a", "b", "c", "d") else role
+    member = f"{operand}.{part}" if operand in ("a", "b", "c", "d") and part != "fill" else role
     fortran, on_cpu = entry.api is Api.FORTRAN, entry.api.backend == Backend.CPU
     # A grouped call has arrays, empty if it has no group. They are read for the first group.
     listed = "groups" in entry.roles and role not in ("groups", "layout")
@@ -57,12 +66,12 @@ def argument(entry: EntryPoint, position: int) -> Argument:
             return Argument(role, "void *", f"{operand}.data", role)
         case _ if part == "layout":
             return Argument(role, "void *", member, role)
-        case "alpha" | "beta" if entry.api is Api.CBLAS and entry.dtype in _BY_VALUE and not listed:
-            return Argument(role, _BY_VALUE[entry.dtype], f"{role}_at", f"&{role}")
         case "alpha" | "beta":
+            real = _BY_VALUE.get(entry.scalar_type(role))
+            if real and entry.api is Api.CBLAS and not listed:
+                return Argument(role, real, f"{role}_at", f"&{role}")
             return Argument(role, "const void *", f"{role}_at", role)
-        case "trans_a" | "trans_b" | "fill":
-            kind = "fill" if role == "fill" else "op"
+        case _ if kind := _ENUM_KINDS.get(role):
             if not on_cpu:
                 return scalar("int", f"gt_vendor_{kind}({vendor}, {role})")
             return scalar(

@@ -10,7 +10,7 @@ from tracer.graph.chains import chain_ids
 from tracer.selector.globs import Glob, ModuleGlob
 from tracer.selector.site_index import site_index
 from tracer.selector.within import Within
-from tracer.specs.abi import DType
+from tracer.specs.abi import DType, Operation
 from tracer.support import yaml_text
 from tracer.trace.model import Site
 from tracer.trace.reader import Trace
@@ -90,6 +90,7 @@ class Selector:
     downstream_of: Selector | None = None
     chain: tuple[Span, ...] = ()
     within: tuple[Within, ...] = ()
+    operation: tuple[Operation, ...] = ()
 
     @property
     def needs_trace(self) -> bool:
@@ -130,6 +131,8 @@ class Selector:
             ids = ids[np.isin(calls["site"][ids], site_index(trace).within(self.within))]
         if self.dtype:
             ids = ids[np.isin(calls["a_type"][ids], self.dtype)]
+        if self.operation:
+            ids = ids[np.isin(calls["operation"][ids], self.operation)]
         for key in ("call", "occurrence", "m", "n", "k", "batch"):
             if spans := getattr(self, key):
                 ids = ids[_in_spans(calls["id" if key == "call" else key][ids], spans)]
@@ -200,7 +203,7 @@ def _write(value: object) -> str:
             return _write(only)
         case tuple():
             return "[" + ", ".join(map(_write, value)) + "]"
-        case DType():
+        case DType() | Operation():
             return value.name.lower()
         case str() | Source() | Within() | Glob() | ModuleGlob():
             return yaml_text.quote(str(value))

@@ -11,7 +11,7 @@ from tracer.errors import GemmtraceError, unknown
 from tracer.selector.globs import Glob, ModuleGlob
 from tracer.selector.model import EVERY_CALL, MAX_NUMBER, Selector, Source, Span
 from tracer.selector.within import Within
-from tracer.specs.abi import DType
+from tracer.specs.abi import DType, Operation
 from tracer.support import yaml_nodes, yaml_text
 
 # No leading zeros: YAML reads them as octal, and `[4,096]` is more likely a slip than 4 and 96.
@@ -132,6 +132,12 @@ def parse_dtype(text: str) -> DType:
     raise ValueError(unknown("type", text, (dtype.name.lower() for dtype in _DTYPE_SPELLINGS)))
 
 
+def _parse_operation(text: str) -> Operation:
+    if text.upper() not in Operation.__members__:
+        raise ValueError(unknown("operation", text, (each.name.lower() for each in Operation)))
+    return Operation[text.upper()]
+
+
 _KEYS = tuple(field.name for field in fields(Selector))
 _PARSERS: dict[str, Callable[[str], object]] = {
     "site": _parse_site,
@@ -140,4 +146,5 @@ _PARSERS: dict[str, Callable[[str], object]] = {
     "label": Glob,
     "module": ModuleGlob,
     "dtype": parse_dtype,
+    "operation": _parse_operation,
 }

@@ -24,7 +24,9 @@ def selector_items(where: Selector) -> Iterator[Item]:
     """A selector that needs no trace."""
     sites = [Span(int(site, 16), int(site, 16)) for site in where.site]
     dtypes = [Span(dtype, dtype) for dtype in where.dtype]
-    for spans in (sites, where.occurrence, dtypes, where.m, where.n, where.k, where.batch):
+    operations = [Span(operation, operation) for operation in where.operation]
+    sizes = where.m, where.n, where.k, where.batch
+    for spans in (sites, where.occurrence, dtypes, *sizes, operations):
         yield len(spans)
         for span in spans:
             yield from _span(span)
@@ -52,8 +54,8 @@ def selection_environment(text: str | None) -> dict[str, str]:
     if keys := where.keys_needing_trace:
         raise GemmtraceError(
             f"a running program cannot tell which calls {' and '.join(keys)} would select. Use "
-            "module, label, site, occurrence, dtype, m, n, k, batch, a function or a .py file. "
-            "`tracer show` prints the sites of a run with --capture meta"
+            "module, label, site, occurrence, operation, dtype, m, n, k, batch, a function or a "
+            ".py file. `tracer show` prints the sites of a run with --capture meta"
         )
     value = encode(selector_items(where)).hex()
     if len(value) > _MAX_VARIABLE:

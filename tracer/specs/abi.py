@@ -29,6 +29,52 @@ class DType(IntEnum):
     INT32 = 8
 
 
+class Operation(IntEnum):
+    """Which routine of level 3 BLAS a call is."""
+
+    GEMM = 0
+    GEMMT = 1
+    SYRK = 2
+    HERK = 3
+    SYR2K = 4
+    HER2K = 5
+    SYMM = 6
+    HEMM = 7
+    TRMM = 8
+    TRSM = 9
+
+    @property
+    def is_rank_update(self) -> bool:
+        """Whether D is symmetric or Hermitian."""
+        return Operation.SYRK <= self <= Operation.HER2K
+
+    @property
+    def is_rank_2k(self) -> bool:
+        return self in (Operation.SYR2K, Operation.HER2K)
+
+    @property
+    def is_hermitian(self) -> bool:
+        return self in (Operation.HERK, Operation.HER2K, Operation.HEMM)
+
+    @property
+    def is_triangular(self) -> bool:
+        """Whether A is."""
+        return self in (Operation.TRMM, Operation.TRSM)
+
+    @property
+    def is_one_product(self) -> bool:
+        """Whether it is alpha·A·B + beta·C, on all of D or on one triangle."""
+        return self <= Operation.SYRK
+
+
+class Side(IntEnum):
+    """On which side of B the square matrix A stands, in symm, hemm, trmm and trsm."""
+
+    NONE = 0
+    LEFT = 1
+    RIGHT = 2
+
+
 class Op(IntEnum):
     """What is applied to a stored operand: nothing, a transpose or a conjugate transpose."""
 
@@ -49,7 +95,7 @@ class State(IntEnum):
 
 
 class Fill(IntEnum):
-    """Which part of C and D a call touches."""
+    """Which part of a matrix a call touches."""
 
     FULL = 0
     UPPER = 1
@@ -77,7 +123,7 @@ Fields = tuple[tuple[str, str], ...]
 """A packed little-endian record: (name, NumPy type code or enum name) for each field."""
 
 DIMENSIONS = {"a": "mk", "b": "kn", "c": "mn", "d": "mn", "bias": "m"}
-"""The sizes of each operand, as the product sees it."""
+"""The sizes of each operand, as the product sees it. With a `Side`, A is k×k and B is m×n."""
 OPERANDS = tuple(DIMENSIONS)
 
 LATER_CALL_FIELDS: Fields = (
@@ -86,8 +132,13 @@ LATER_CALL_FIELDS: Fields = (
     ("solution", "i4"),
     ("flags", "i4"),
     ("module", "i4"),
+    ("operation", "Operation"),
+    ("opt_in", "u1"),
+    ("side", "Side"),
+    ("a_fill", "Fill"),
+    ("unit_diagonal", "u1"),
 )
-"""The columns that older traces lack, and in which they read as zeros."""
+"""The columns that older traces lack, and in which they read as zeros, but for `operation`."""
 
 CALL: Fields = (
     ("id", "i8"),
@@ -164,7 +215,17 @@ SKETCH: Fields = (
 """What the executor measured of a call, where it was asked to (replay/native/sketch)."""
 STREAM_HEADER: Fields = (("length", "i8"), ("lost", "i8"))
 
-ENUMS: tuple[type[IntEnum], ...] = (Backend, DType, Op, State, Fill, Epilogue, Capture)
+ENUMS: tuple[type[IntEnum], ...] = (
+    Backend,
+    DType,
+    Operation,
+    Side,
+    Op,
+    State,
+    Fill,
+    Epilogue,
+    Capture,
+)
 RECORDS = {
     "call": CALL,
     "value": VALUE,

@@ -1,11 +1,11 @@
 """The table of GEMM entry points. It generates the wrappers, their docs page and a test matrix."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from itertools import product
 
-from tracer.specs.abi import Backend, DType
+from tracer.specs.abi import Backend, DType, Operation
 
 
 class Api(Enum):
@@ -37,6 +37,12 @@ class EntryPoint:
     """The role of each argument, in order. `_` is one that is only passed on."""
     opaque: bool = False
     """Whether its calls are only counted and named."""
+    operation: Operation = Operation.GEMM
+    opt_in: bool = False
+    """Whether gemmtrace 0.1 did not intercept it. Only a rule whose `operation` names its calls
+    rewrites them, and they are hidden from the re-runs of a trace of that release."""
+    in_place_without: str = ""
+    """In a library that lacks this symbol, the function has no arguments for D, which is B."""
 
     @property
     def roles(self) -> list[str]:
@@ -47,23 +53,51 @@ class EntryPoint:
         """Whether its matrices are given as arrays of pointers."""
         return "a_array" in self.roles
 
+    def takes(self, operand: str) -> bool:
+        """Whether it has an argument for "a", "b", "c" or "d"."""
+        return operand in self.roles or f"{operand}_array" in self.roles
+
+    def scalar_type(self, role: str) -> DType | None:
+        """The type of "alpha" or "beta". Some are real, so that the result is Hermitian."""
+        is_real = (self.operation, role) in _REAL_SCALARS
+        return _PARTS[self.dtype] if is_real and self.dtype else self.dtype
+
     @property
     def is_plain(self) -> bool:
         """Whether it is one ordinary GEMM."""
-        return self.arguments.endswith(_GEMM)
+        return self.arguments.endswith(_GEMM) and not self.opt_in
+
+
+_REAL_SCALARS = ((Operation.HERK, "alpha"), (Operation.HERK, "beta"), (Operation.HER2K, "beta"))
+_PARTS = {DType.COMPLEX64: DType.FP32, DType.COMPLEX128: DType.FP64}
 
 
 def _arrays(arguments: str) -> str:
     return " ".join(f"{x}_array" if x in ("a", "b", "c", "d") else x for x in arguments.split())
 
 
+def _batched(arguments: str) -> str:
+    return _arrays(f"{arguments} batch")
+
+
+def _strided(arguments: str) -> str:
+    roles = (f"{x} {x[0]}_stride" if x.endswith("_ld") else x for x in arguments.split())
+    return " ".join((*roles, "batch"))
+
+
+def _grouped(arguments: str) -> str:
+    """All but `layout` and `groups` are arrays with an entry for each group."""
+    return f"{_arrays(arguments)} groups batch"
+
+
 _OPERANDS = "alpha a a_ld b b_ld beta c c_ld"
-_STRIDED_OPERANDS = "alpha a a_ld a_stride b b_ld b_stride beta c c_ld c_stride batch"
 _SHAPE = "trans_a trans_b m n k"
-_TRIANGLE = "fill trans_a trans_b n k"
 _GEMM = f"{_SHAPE} {_OPERANDS}"
-_STRIDED = f"{_SHAPE} {_STRIDED_OPERANDS}"
 _SYRK = "fill trans_a n k alpha a a_ld beta c c_ld"
+_SYR2K = f"fill trans_a n k {_OPERANDS}"
+_SYMM = f"side a_fill m n {_OPERANDS}"
+_TRSM = "side a_fill trans_a unit_diagonal m n alpha a a_ld b b_ld"
+_TRMM_TO_D = f"{_TRSM} d d_ld"
 _EX = f"{_SHAPE} alpha a a_type a_ld b b_type b_ld beta c c_type c_ld"
 _STRIDED_EX = (
     f"{_SHAPE} alpha a a_type a_ld a_stride b b_type b_ld b_stride beta c c_type c_ld c_stride"
@@ -76,6 +110,24 @@ _LT = "handle description alpha a a_layout b b_layout beta c c_layout d d_layout
 
 _LETTERS = {"s": DType.FP32, "d": DType.FP64, "c": DType.COMPLEX64, "z": DType.COMPLEX128}
 _GPU_LETTERS = _LETTERS | {"h": DType.FP16}
+
+_BLAS = {
+    "gemm": (Operation.GEMM, "sdcz", _GEMM),
+    "gemm3m": (Operation.GEMM, "cz", _GEMM),
+    "gemmt": (Operation.GEMMT, "sdcz", f"fill trans_a trans_b n k {_OPERANDS}"),
+    "syrk": (Operation.SYRK, "sdcz", _SYRK),
+    "herk": (Operation.HERK, "cz", _SYRK),
+    "syr2k": (Operation.SYR2K, "sdcz", _SYR2K),
+    "her2k": (Operation.HER2K, "cz", _SYR2K),
+    "symm": (Operation.SYMM, "sdcz", _SYMM),
+    "hemm": (Operation.HEMM, "cz", _SYMM),
+    "trmm": (Operation.TRMM, "sdcz", _TRSM),
+    "trsm": (Operation.TRSM, "sdcz", _TRSM),
+}
+"""Each routine's operation, the letters of its types, and its arguments in the reference BLAS."""
+_RELEASED = {"gemm", "gemm_batch", "gemm_batch_strided", "gemm_batched", "gemm_strided_batched"}
+_RELEASED |= {"gemmt", "gemmt_batched", "gemmt_strided_batched", "syrk"}
+"""The forms of those that gemmtrace 0.1 intercepted. The others are `opt_in`."""
 
 # `scipy_` is the OpenBLAS in the NumPy and SciPy wheels, `64_` other builds of it, and `_64` MKL.
 _OPENBLAS_NAMES = (
@@ -91,44 +143,61 @@ _MKL_NAMES = (
     (Api.CBLAS, "cblas_{}", 32),
     (Api.CBLAS, "cblas_{}_64", 64),
 )
-_CPU_FAMILIES = (
-    ("gemm", _GEMM, _MKL_NAMES + _OPENBLAS_NAMES),
-    ("syrk", _SYRK, _MKL_NAMES + _OPENBLAS_NAMES),
-    ("gemmt", f"{_TRIANGLE} {_OPERANDS}", _MKL_NAMES + _OPENBLAS_NAMES),
-    # All but `layout` and `groups` are arrays with an entry for each group.
-    ("gemm_batch", f"{_arrays(_GEMM)} groups batch", _MKL_NAMES),
-    ("gemm_batch_strided", _STRIDED, _MKL_NAMES),
-)
+_MKL_BATCHES = ("gemm", "gemm3m", "syrk", "trsm")
+_SINCE_ROCM_6 = "rocblas_sgemmt"
 
 
 def _cpu() -> Iterator[EntryPoint]:
-    for family, arguments, names in _CPU_FAMILIES:
-        for (api, name, bits), (letter, dtype) in product(names, _LETTERS.items()):
-            roles = arguments if api is Api.FORTRAN else f"layout {arguments}"
-            yield EntryPoint(api, name.format(letter + family), bits, dtype, roles)
+    for routine, (operation, letters, arguments) in _BLAS.items():
+        forms = {routine: arguments}
+        if routine in _MKL_BATCHES:
+            forms[f"{routine}_batch"] = _grouped(arguments)
+            forms[f"{routine}_batch_strided"] = _strided(arguments)
+        for form, roles in forms.items():
+            names = _MKL_NAMES + _OPENBLAS_NAMES if form == routine else _MKL_NAMES
+            for (api, name, bits), letter in product(names, letters):
+                yield EntryPoint(
+                    api,
+                    name.format(letter + form),
+                    bits,
+                    _LETTERS[letter],
+                    roles if api is Api.FORTRAN else f"layout {roles}",
+                    operation=operation,
+                    opt_in=form not in _RELEASED,
+                )
 
 
 def _both_widths(
-    api: Api, symbol: str, dtype: DType | None, arguments: str
+    api: Api,
+    symbol: str,
+    dtype: DType | None,
+    arguments: str,
+    operation: Operation = Operation.GEMM,
+    opt_in: bool = False,
 ) -> Iterator[EntryPoint]:
+    roles, opaque = f"handle {arguments}", arguments.startswith("_")
     for suffix, bits in (("", 32), ("_64", 64)):
-        opaque = arguments.startswith("_")
-        yield EntryPoint(api, symbol + suffix, bits, dtype, f"handle {arguments}", opaque)
+        yield EntryPoint(api, symbol + suffix, bits, dtype, roles, opaque, operation, opt_in)
 
 
-def _rocblas() -> Iterator[EntryPoint]:
-    for family, shape, letters in (("gemm", _SHAPE, _GPU_LETTERS), ("gemmt", _TRIANGLE, _LETTERS)):
-        forms = {
-            "": f"{shape} {_OPERANDS}",
-            "_batched": _arrays(f"{shape} {_OPERANDS} batch"),
-            "_strided_batched": f"{shape} {_STRIDED_OPERANDS}",
-        }
-        for (letter, dtype), (form, arguments) in product(letters.items(), forms.items()):
-            yield from _both_widths(
-                Api.ROCBLAS, f"rocblas_{letter}{family}{form}", dtype, arguments
+def _rocblas_typed() -> Iterator[EntryPoint]:
+    forms = {"": lambda roles: roles, "_batched": _batched, "_strided_batched": _strided}
+    routines = {name: row for name, row in _BLAS.items() if name != "gemm3m"}
+    routines["gemm"] = (Operation.GEMM, "sdczh", _GEMM)
+    routines["trmm"] = routines["trmm_outofplace"] = (Operation.TRMM, "sdcz", _TRMM_TO_D)
+    for routine, (operation, letters, arguments) in routines.items():
+        for letter, (form, extend) in product(letters, forms.items()):
+            symbol, opt_in = f"rocblas_{letter}{routine}{form}", routine + form not in _RELEASED
+            narrow, wide = _both_widths(
+                Api.ROCBLAS, symbol, _GPU_LETTERS[letter], extend(arguments), operation, opt_in
             )
-    for letter, dtype in _LETTERS.items():
-        yield from _both_widths(Api.ROCBLAS, f"rocblas_{letter}syrk", dtype, _SYRK)
+            # ROCm 6 gave trmm the arguments of ROCm 5's trmm_outofplace, and dropped that name.
+            yield replace(narrow, in_place_without=_SINCE_ROCM_6) if routine == "trmm" else narrow
+            if routine != "trmm_outofplace":
+                yield wide
+
+
+def _rocblas_others() -> Iterator[EntryPoint]:
     for form, operands in {
         "": f"{_EX} d d_type d_ld",
         "_batched": _arrays(f"{_EX} d d_type d_ld batch"),
@@ -195,10 +264,9 @@ def _cublas() -> Iterator[EntryPoint]:
     for stem, dtype in (*typed, ("cublasCgemm3m", DType.COMPLEX64)):
         families += [
             (stem + ("" if stem in ("cublasHgemm", "cublasCgemm3m") else "_v2"), dtype, _GEMM),
-            (f"{stem}Batched", dtype, _arrays(f"{_GEMM} batch")),
-            (f"{stem}StridedBatched", dtype, _STRIDED),
+            (f"{stem}Batched", dtype, _batched(_GEMM)),
+            (f"{stem}StridedBatched", dtype, _strided(_GEMM)),
         ]
-    families += [(f"cublas{x.upper()}syrk_v2", dtype, _SYRK) for x, dtype in _LETTERS.items()]
     families += [
         ("cublasZgemm3m", DType.COMPLEX128, _GEMM),
         ("cublasSgemmEx", DType.FP32, _EX),
@@ -213,11 +281,21 @@ def _cublas() -> Iterator[EntryPoint]:
     ]
     for family in families:
         yield from _both_widths(Api.CUBLAS, *family)
+    routines = {f"{name}_v2": row for name, row in _BLAS.items() if "gemm" not in name}
+    routines["trmm_v2"] = (Operation.TRMM, "sdcz", _TRMM_TO_D)
+    routines["trsmBatched"] = (Operation.TRSM, "sdcz", _batched(_TRSM))
+    for routine, (operation, letters, arguments) in routines.items():
+        for letter in letters:
+            symbol, opt_in = f"cublas{letter.upper()}{routine}", routine != "syrk_v2"
+            yield from _both_widths(
+                Api.CUBLAS, symbol, _LETTERS[letter], arguments, operation, opt_in
+            )
 
 
 ENTRY_POINTS = (
     *_cpu(),
-    *_rocblas(),
+    *_rocblas_typed(),
+    *_rocblas_others(),
     *_rocsolver(),
     *_older_rocsolver(),
     *_cublas(),

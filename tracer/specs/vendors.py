@@ -48,7 +48,7 @@ class Vendor:
     anchor_symbol: str
     """A function of the library by which an installation is known (support/toolkits.py)."""
     calls_itself: str
-    """How its BLAS's file name starts, if that uses entry points for steps of trsm and the like."""
+    """How its BLAS's file name starts, if that uses entry points for steps of its routines."""
     blas: dict[str, str]
     """The symbol of each BLAS function of `gt_blas` (native/core/gpu.h)."""
     blas_libraries: tuple[str, ...]
@@ -59,6 +59,10 @@ class Vendor:
     """The codes of N, T and C."""
     fills: tuple[int, int]
     """The codes of the upper and the lower triangle."""
+    sides: tuple[int, int]
+    """The codes of the left and the right side."""
+    diagonals: tuple[int, int]
+    """The codes of a stored diagonal, and of one that is taken for ones."""
     types: dict[int, DType]
     compute_types: dict[int, DType]
     reduced_compute_types: tuple[int, ...]
@@ -165,6 +169,8 @@ ROCM = Vendor(
     blas_libraries=("librocblas.so", "librocblas.so.5", "librocblas.so.4"),
     ops=(111, 112, 113),
     fills=(121, 122),
+    sides=(141, 142),
+    diagonals=(131, 132),
     types=_ROCBLAS_TYPES,
     compute_types=_ROCBLAS_TYPES,
     reduced_compute_types=(),
@@ -266,6 +272,8 @@ CUDA = Vendor(
     blas_libraries=("libcublas.so.13", "libcublas.so.12"),
     ops=(0, 1, 2),
     fills=(1, 0),
+    sides=(0, 1),
+    diagonals=(0, 1),
     types=RUNTIME_TYPES,
     compute_types=_CUDA_COMPUTE_TYPES,
     reduced_compute_types=_CUDA_REDUCED_TYPES,

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from tracer.specs.abi import Backend, DType, Epilogue, Fill, Op, State
+from tracer.specs.abi import Backend, DType, Epilogue, Fill, Op, Operation, Side, State
 from tracer.trace.demangling import function_name
 
 RECORDER_STOPPED = "the recorder was stopped, so it is not known how the program ended"
@@ -60,6 +60,8 @@ class Run:
     ranks: int = 1
     caveats: tuple[str, ...] = ()
     """What went wrong in making the trace."""
+    sees_opt_in: bool = False
+    """Whether opt-in calls, such as trsm's, were recorded. gemmtrace 0.1 did not see them."""
 
 
 @dataclass(frozen=True)
@@ -172,7 +174,7 @@ class Operand:
 
 @dataclass(frozen=True, slots=True)
 class Call:
-    """D = alpha·op(A)·op(B) + beta·C, with the dimensions as the caller gave them."""
+    """D = alpha·op(A)·op(B) + beta·C, or another `operation`. D is m×n, as the caller gave it."""
 
     id: int
     process: int
@@ -200,6 +202,14 @@ class Call:
     epilogue: Epilogue
     module: str = ""
     """The name of its PyTorch module, or UNKNOWN_MODULE. Empty outside every named module."""
+    operation: Operation = Operation.GEMM
+    opt_in: bool = False
+    """Whether only a rule that names its `operation` rewrites it."""
+    side: Side = Side.NONE
+    """With a side, A is k×k and B is m×n."""
+    a_fill: Fill = Fill.FULL
+    """The part of A that is read, before any transpose. Its stored value is the whole matrix."""
+    unit_diagonal: bool = False
 
     @classmethod
     def from_row(
@@ -224,6 +234,7 @@ class Call:
             )
 
         m, n, k = row["m"], row["n"], row["k"]
+        on_right = row["side"] == Side.RIGHT
         return cls(
             id=row["id"],
             process=row["process"],
@@ -239,8 +250,8 @@ class Call:
             batch=row["batch"],
             alpha=row["alpha"],
             beta=row["beta"],
-            a=operand("a", m, k, row["trans_a"]),
-            b=operand("b", k, n, row["trans_b"]),
+            a=operand("a", k if on_right else m, k, row["trans_a"]),
+            b=operand("b", m if on_right else k, n, row["trans_b"]),
             c=operand("c", m, n),
             d=operand("d", m, n),
             bias=operand("bias", m, 1),
@@ -248,6 +259,11 @@ class Call:
             symmetric=bool(row["symmetric"]),
             epilogue=Epilogue(row["epilogue"]),
             module=module,
+            operation=Operation(row["operation"]),
+            opt_in=bool(row["opt_in"]),
+            side=Side(row["side"]),
+            a_fill=Fill(row["a_fill"]),
+            unit_diagonal=bool(row["unit_diagonal"]),
         )
 
     @property

@@ -19,7 +19,7 @@ from tracer.trace import schema
 from tracer.trace.datasets import has_member, open_member, open_table
 from tracer.trace.model import Call, Frame, Operand, Process, Site, run_from_json
 from tracer.trace.schema import Array
-from tracer.trace.table import Table
+from tracer.trace.table import Table, operand_sizes
 
 _BLOCK_BYTES = 1 << 20
 
@@ -173,6 +173,10 @@ class Trace:
                 raise ValueError(f"the column {name!r} has the wrong length or type")
 
         def read(name: str) -> Array:
+            if name == "operation" and name in absent:
+                kinds = read("symmetric") != 0, read("fill") != abi.Fill.FULL
+                found = np.select(kinds, (abi.Operation.SYRK, abi.Operation.GEMMT))
+                return found.astype(schema.CALL[name])
             if name in absent:
                 return np.zeros(shape, schema.CALL[name])
             with self._reading():
@@ -247,14 +251,14 @@ class Trace:
 
     def _check_sizes(self) -> None:
         item_sizes = np.array(list(schema.ITEM_SIZES.values()), float)  # which cannot wrap around
-        for name, dimensions in abi.DIMENSIONS.items():
+        for name in abi.OPERANDS:
             columns = [f"{name}_{x}" for x in ("type", "stride", "value")]
             if not len(ids := np.flatnonzero(self.calls[columns[2]] >= 0)):
                 continue
-            held = {column: self.calls[column][ids] for column in ("batch", *dimensions, *columns)}
+            held = {column: self.calls[column][ids] for column in ("batch", *columns)}
             sizes = item_sizes[held[columns[0]]] * np.where(held[columns[1]], held["batch"], 1)
-            for dimension in dimensions:
-                sizes *= held[dimension]
+            for size in operand_sizes(self.calls, name, ids):
+                sizes *= size
             wrong = (sizes != self.values["size"][held[f"{name}_value"]]) | (sizes <= 0)
             if wrong.any():
                 raise ValueError(f"the sizes of call {ids[wrong][0]} do not add up")

@@ -8,6 +8,7 @@ from typing import Any, overload
 
 import numpy as np
 
+from tracer.specs.abi import DIMENSIONS, Side
 from tracer.trace.schema import Array
 
 
@@ -54,3 +55,13 @@ class Table:
         for name in names:
             joined[name] = self._columns[name] if name in self._columns else self._read(name)
         return joined
+
+
+def operand_sizes(calls: Table, name: str, ids: Array) -> tuple[Array, Array]:
+    """The rows and columns of one operand of the calls `ids`, as the product sees it."""
+    rows, cols = [*(calls[size][ids] for size in DIMENSIONS[name]), np.ones_like(ids)][:2]
+    if name in ("a", "b"):
+        rows = np.where(
+            calls["side"][ids] == Side.RIGHT, calls["k" if name == "a" else "m"][ids], rows
+        )
+    return rows, cols

@@ -30,13 +30,19 @@ static void count(const gt_call *call, const gt_note_record *note) {
     __sync_fetch_and_add(&tally->totals.guarded, note->guarded);
 }
 
+// Whether the rule leaves the call native, because it would have to name its operation.
+static bool lacks_operation(const gt_rule *rule, const gt_call *call) {
+    return call->entry->opt_in && !rule->where.numbers[GT_BY_OPERATION].count;
+}
+
 static int execute(const gt_call *call, const gt_site *site, int64_t occurrence,
                    gt_note_record *note) {
     int rule = gt_plan_match(plan, call, site, occurrence);
     int64_t guarded = 0;
-    gt_reason reason = rule < 0 ? GT_REASON_NOT_SELECTED
-                       : !plan->rules[rule].recipe.count
-                           ? GT_REASON_KEPT
+    gt_reason reason = rule < 0                          ? GT_REASON_NOT_SELECTED
+                       : !plan->rules[rule].recipe.count ? GT_REASON_KEPT
+                       : lacks_operation(&plan->rules[rule], call)
+                           ? GT_REASON_NOT_NAMED
                            : gt_rewrite(plan, &plan->rules[rule].recipe, call, &guarded);
     *note = (gt_note_record){.rule = rule, .reason = reason, .guarded = guarded};
     count(call, note);
@@ -52,7 +58,9 @@ static bool declines(const gt_call *call) {
         !gt_is_too_small_to_pay(call))
         return false;
     int rule = gt_plan_match(plan, call, NULL, 0);
-    if (rule < 0 || !plan->rules[rule].recipe.only_if_faster) return false;
+    if (rule < 0 || !plan->rules[rule].recipe.only_if_faster ||
+        lacks_operation(&plan->rules[rule], call))
+        return false;
     count(call, &(gt_note_record){.rule = rule, .reason = GT_REASON_SLOWER});
     return true;
 }

@@ -30,6 +30,7 @@ gt_reason gt_rewrite(const gt_plan *plan, const gt_recipe *recipe, const gt_call
                      int64_t *guarded) {
     if (!call->valid) return GT_REASON_INVALID;
     if (call->opaque) return GT_REASON_FORM;
+    if (!gt_is_one_product(call->entry->operation)) return GT_REASON_OPERATION;
     if (!has_suitable_type(recipe, call)) return GT_REASON_NOT_FP32;
     // A tuner tries every index, and would keep one that cannot run if we answered for it.
     if (gt_call_names_solution(call)) return GT_REASON_SOLUTION;

@@ -22,7 +22,7 @@ static bool read_input(const gt_call *call, const gt_operand *operand, gt_fill f
 }
 
 bool gt_inputs_read(const gt_call *call, gt_input inputs[GT_PROBE_INPUTS]) {
-    bool ok = read_input(call, &call->a, GT_FILL_FULL, &inputs[GT_PROBE_A]);
+    bool ok = read_input(call, &call->a, call->a_fill, &inputs[GT_PROBE_A]);
     ok &= read_input(call, &call->b, GT_FILL_FULL, &inputs[GT_PROBE_B]);
     ok &= read_input(call, &call->c, call->fill, &inputs[GT_PROBE_C]);
     return read_input(call, &call->bias, GT_FILL_FULL, &inputs[GT_PROBE_BIAS]) && ok;

@@ -170,8 +170,8 @@ static bool can_sketch(const gt_call *call) {
     for (int i = 0; i < 5; i++) {
         if (operands[i]->used && !gt_dtype_size(operands[i]->type)) return false;
     }
-    return call->accessible && call->d.used && !call->queue.capturing &&
-           !gt_call_outputs_overlap(call);
+    return gt_is_one_product(call->entry->operation) && call->accessible && call->d.used &&
+           !call->queue.capturing && !gt_call_outputs_overlap(call);
 }
 
 // The call may overwrite C, so that is sketched first.

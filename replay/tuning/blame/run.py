@@ -221,7 +221,7 @@ def _recipes_given(plan: Plan, trace: Trace) -> tuple[list[Recipe], Array]:
     given, deciding = np.full(len(trace), -1), plan.rule_indices(trace)
     for index, rule in enumerate(plan.rules):
         if rule.recipe:
-            taken = (deciding == index) & np.isin(trace.calls["a_type"], rule.dtypes)
+            taken = (deciding == index) & rule.takes(trace.calls)
             given[taken] = recipes.index(rule.recipe)
     return recipes, given
 

@@ -2,13 +2,14 @@
 
 import re
 import sys
+from collections import Counter
 
 import numpy as np
 import pytest
 
 from tests.support import system_blas
 from tests.support.programs import __path__ as programs
-from tracer.specs.abi import State
+from tracer.specs.abi import Operation, State
 from tracer.trace.reader import Trace
 
 
@@ -74,15 +75,17 @@ def test_the_reference_test_suite_passes(work, program, data):
 
     native, _ = summary()
     assert re.search("sgemm +PASSED THE TESTS OF ERROR-EXITS", native, re.IGNORECASE)
-    valid = sum(
-        map(int, re.findall(r"s(?:gemm|syrk) +PASSED THE .*\( *(\d+) CALLS", native, re.IGNORECASE))
-    )
-    assert valid > 17_000
+    made = Counter()
+    for name, calls in re.findall(r"s([a-z2]+) +passed the .*\( *(\d+) calls", native.lower()):
+        made[name] += int(calls)
+    assert len(made) == 6
+    valid = made["gemm"] + made["syrk"]
 
     assert summary("tracer", "run", "-o", "trace.h5")[0] == native
     trace = Trace(work.path / "trace.h5")
     states = trace.calls["state"]
-    assert np.count_nonzero(states == State.DONE) == valid
+    done = trace.calls["operation"][states == State.DONE]
+    assert Counter(Operation(code).name.lower() for code in done.tolist()) == made
 
     text, said = summary("replay", "apply", "--pass", "refine.yaml")
     assert text == native

@@ -29,7 +29,11 @@ SYMBOLS = {
 
 
 def entries_of(name):
-    return [e for e in ENTRY_POINTS if re.fullmatch(SYMBOLS[name], e.symbol) and not e.opaque]
+    return [
+        e
+        for e in ENTRY_POINTS
+        if re.fullmatch(SYMBOLS[name], e.symbol) and not (e.opaque or e.opt_in)
+    ]
 
 
 def only(paths, what):
@@ -61,7 +65,7 @@ def library(name, work, request):
 def test_each_row_has_a_library():
     tested = {entry for name in SYMBOLS for entry in entries_of(name)}
     rest = [e for e in ENTRY_POINTS if e not in tested and not e.symbol.startswith("_Z")]
-    assert all(entry.opaque or "description" in entry.roles for entry in rest)
+    assert all(entry.opaque or entry.opt_in or "description" in entry.roles for entry in rest)
 
 
 def test_the_templates_names_are_those_that_a_compiler_gives(work):

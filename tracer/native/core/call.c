@@ -34,6 +34,26 @@ gt_fill gt_cblas_fill(int code) {
     return code == UPPER ? GT_FILL_UPPER : code == LOWER ? GT_FILL_LOWER : GT_FILL_INVALID;
 }
 
+gt_side gt_fortran_side(char letter) {
+    letter |= 'a' - 'A';
+    return letter == 'l' ? GT_SIDE_LEFT : letter == 'r' ? GT_SIDE_RIGHT : GT_SIDE_NONE;
+}
+
+gt_side gt_cblas_side(int code) {
+    enum { LEFT = 141, RIGHT = 142 };
+    return code == LEFT ? GT_SIDE_LEFT : code == RIGHT ? GT_SIDE_RIGHT : GT_SIDE_NONE;
+}
+
+int gt_fortran_diagonal(char letter) {
+    letter |= 'a' - 'A';
+    return letter == 'n' ? 0 : letter == 'u' ? 1 : GT_DIAGONAL_INVALID;
+}
+
+int gt_cblas_diagonal(int code) {
+    enum { STORED = 131, UNIT = 132 };
+    return code == STORED ? 0 : code == UNIT ? 1 : GT_DIAGONAL_INVALID;
+}
+
 size_t gt_dtype_size(gt_dtype dtype) {
     static const size_t sizes[] = {
         [GT_DTYPE_FP16] = 2, [GT_DTYPE_BF16] = 2,      [GT_DTYPE_FP32] = 4,
@@ -47,16 +67,24 @@ static bool is_complex(gt_dtype dtype) {
     return dtype == GT_DTYPE_COMPLEX64 || dtype == GT_DTYPE_COMPLEX128;
 }
 
+// A rank update has one transpose for both factors, and of complex matrices only one kind of it.
+static void set_second_factor(gt_call *call) {
+    gt_operation operation = call->entry->operation;
+    gt_op transpose = gt_is_hermitian(operation) ? GT_OP_C : GT_OP_T;
+    if (operation == GT_OPERATION_SYRK || operation == GT_OPERATION_HERK) call->b = call->a;
+    call->trans_b = call->trans_a == GT_OP_N ? transpose : GT_OP_N;
+    if (call->trans_a != GT_OP_N && call->trans_a != transpose && is_complex(call->entry->dtype))
+        call->trans_a = GT_OP_INVALID;
+}
+
 // Gives every call the operands and the shape of a general one.
 static void generalise(gt_call *call) {
     const gt_entry *entry = call->entry;
-    if (!entry->has_types) call->a.type = call->b.type = call->c.type = entry->dtype;
-    if (entry->triangle) call->m = call->n;
-    if (entry->symmetric) {
-        call->b = call->a;
-        call->trans_b = call->trans_a == GT_OP_N ? GT_OP_T : GT_OP_N;
-        if (call->trans_a == GT_OP_C && is_complex(entry->dtype)) call->trans_a = GT_OP_INVALID;
-    }
+    if (!entry->has_types) call->a.type = call->b.type = call->c.type = call->d.type = entry->dtype;
+    if (call->fill) call->m = call->n;
+    if (entry->symmetric) set_second_factor(call);
+    if (gt_has_side(entry->operation)) call->k = call->side == GT_SIDE_RIGHT ? call->n : call->m;
+    if (gt_is_triangular(entry->operation)) call->c = entry->has_d ? call->d : call->b;
     gt_operand *given[] = {&call->a, &call->b, &call->c};
     for (int i = 0; i < 3 && !entry->indirect; i++) {
         gt_operand *x = given[i];
@@ -92,9 +120,17 @@ static bool set_extents(const gt_call *call, gt_operand *x, gt_op op, int64_t ro
     return x->ld >= x->run && x->ld >= (backend == GT_BACKEND_CPU ? 1 : gt_vendors[backend].min_ld);
 }
 
+static bool has_legal_side(const gt_call *call) {
+    if (!gt_has_side(call->entry->operation)) return true;
+    bool in_place = gt_is_triangular(call->entry->operation) && call->b.data == call->d.data;
+    return call->side && call->a_fill != GT_FILL_INVALID &&
+           call->unit_diagonal != GT_DIAGONAL_INVALID && (!in_place || call->b.ld == call->d.ld);
+}
+
 static bool set_shapes(gt_call *call) {
-    bool legal = set_extents(call, &call->a, call->trans_a, call->m, call->k);
-    legal &= set_extents(call, &call->b, call->trans_b, call->k, call->n);
+    bool right = call->side == GT_SIDE_RIGHT, legal = has_legal_side(call);
+    legal &= set_extents(call, &call->a, call->trans_a, right ? call->k : call->m, call->k);
+    legal &= set_extents(call, &call->b, call->trans_b, right ? call->m : call->k, call->n);
     legal &= set_extents(call, &call->c, GT_OP_N, call->m, call->n);
     legal &= set_extents(call, &call->d, GT_OP_N, call->m, call->n);
     set_extents(call, &call->bias, GT_OP_N, call->m, 1);
@@ -106,21 +142,30 @@ static bool set_shapes(gt_call *call) {
             (call->c.ld == call->d.ld && call->c.stride == call->d.stride));
 }
 
-static bool read_scalar(const gt_call *call, const void *at, double complex *value) {
+static bool read_scalar(const gt_call *call, const void *at, bool is_real, double complex *value) {
     char bytes[sizeof *value] = {0};  // so that a real scalar is followed by a zero
-    size_t size = gt_dtype_size(call->scalar_type);
+    gt_dtype type = gt_real_type(call->scalar_type);
+    size_t size = gt_dtype_size(is_real ? type : call->scalar_type);
     if (!call->queue.device_scalars) {
         memcpy(bytes, at, size);
     } else if (call->queue.capturing || !gt_gpu_read(&call->queue, bytes, at, size)) {
         return false;
     }
-    gt_dtype type = gt_real_type(call->scalar_type);
     // A type that we do not know, or one that no library takes for its scalars.
     if (type == GT_DTYPE_UNKNOWN || type == GT_DTYPE_BF16 || type == GT_DTYPE_INT8) return false;
     // glibc has CMPLX only for gcc, and a sum with a multiple of I would spread a NaN.
     double parts[] = {gt_number_at(type, bytes, 0), gt_number_at(type, bytes, 1)};
     memcpy(value, parts, sizeof parts);
     return true;
+}
+
+static bool read_scalars(gt_call *call) {
+    gt_operation operation = call->entry->operation;
+    bool real_alpha = operation == GT_OPERATION_HERK;
+    bool real_beta = real_alpha || operation == GT_OPERATION_HER2K;
+    if (gt_is_triangular(operation)) call->beta = 0;
+    return read_scalar(call, call->alpha_at, real_alpha, &call->alpha) &&
+           (!call->beta_at || read_scalar(call, call->beta_at, real_beta, &call->beta));
 }
 
 // Marks the operands that are touched. Returns false if one of those is null.
@@ -171,11 +216,8 @@ bool gt_call_fill_in(gt_call *call) {
         static const double complex zero;  // rocBLAS does not read alpha then, and it may be null
         if (!call->alpha_at && !call->queue.device_scalars) call->alpha_at = &zero;
     }
-    call->valid = call->alpha_at && call->beta_at;
-    if (!call->valid || !read_scalar(call, call->alpha_at, &call->alpha) ||
-        !read_scalar(call, call->beta_at, &call->beta) || call->queue.capturing) {
-        return true;
-    }
+    call->valid = call->alpha_at && (call->beta_at || gt_is_triangular(call->entry->operation));
+    if (!call->valid || !read_scalars(call) || call->queue.capturing) return true;
     call->accessible = call->valid = set_uses(call);
     return true;
 }

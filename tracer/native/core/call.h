@@ -1,4 +1,18 @@
-// One GEMM, whatever its entry point, and the BLAS rules for what it reads and writes.
+// One call of level 3 BLAS, whatever its entry point, and the rules for what it reads and writes.
+//
+// With A' for op(A) and B' for op(B), as `trans_a` and `trans_b` say, and * for the conjugate
+// transpose, D is m×n and:
+//
+//   gemm, gemmt   alpha·A'·B' + beta·C
+//   syrk, herk    the same, where `b` is a copy of `a`, and `trans_b` makes B' its transpose or A'*
+//   syr2k         P + transpose(P) + beta·C, where P is alpha·A'·B', and `trans_b` is set likewise
+//   her2k         P + P* + beta·C
+//   symm, hemm    alpha·A·B + beta·C, or alpha·B·A + beta·C if `side` is right
+//   trmm          alpha·A'·B, or alpha·B·A'
+//   trsm          alpha·inverse(A')·B, or alpha·B·inverse(A')
+//
+// Where there is a side, A is k×k and B is m×n. trmm and trsm have a beta of 0 and no `beta_at`,
+// and their `c` is an unused copy of `d`. Unless the entry point has a D, it is C, or else B.
 #pragma once
 #include <complex.h>
 #include <stdbool.h>
@@ -15,12 +29,14 @@ typedef struct {
     gt_backend backend;
     bool fortran;
     gt_dtype dtype;  // unknown where the arguments give the compute type
+    gt_operation operation;
+    bool opt_in;  // only a rule that names its operation rewrites it
     bool has_types, has_d;
-    bool plain;      // one ordinary GEMM
-    bool indirect;   // its matrices are arrays of pointers
-    bool triangle;   // it has no m, and touches one triangle of C
-    bool symmetric;  // it has no B either, which is A transposed
-    bool lt;         // descriptors stand for most of its arguments
+    const char *in_place_without;  // or null; see EntryPoint
+    bool plain;                    // one ordinary GEMM
+    bool indirect;                 // its matrices are arrays of pointers
+    bool symmetric;                // D is symmetric or Hermitian
+    bool lt;                       // descriptors stand for most of its arguments
 } gt_entry;
 
 // The plain sgemm of every CPU BLAS that we know. The last has no symbol.
@@ -45,8 +61,11 @@ typedef struct {
     int layout;
     gt_op trans_a, trans_b;
     int64_t m, n, k, batch, groups;
-    gt_fill fill;
-    const void *alpha_at, *beta_at;
+    gt_fill fill;  // the part of C that is read, and of D that is written
+    gt_side side;
+    gt_fill a_fill;     // the part of A that is read: of A as it is stored, before `trans_a`
+    int unit_diagonal;  // 1 if A's diagonal is taken for ones
+    const void *alpha_at, *beta_at;  // to real numbers, for herk's two and her2k's beta
     gt_operand a, b, c, d;
     int compute_code, algorithm, solution, flags;
     bool opaque;  // it is only counted
@@ -70,7 +89,23 @@ gt_op gt_fortran_op(char letter);
 gt_op gt_cblas_op(int code);
 gt_fill gt_fortran_fill(char letter);
 gt_fill gt_cblas_fill(int code);
+gt_side gt_fortran_side(char letter);
+gt_side gt_cblas_side(int code);
+int gt_fortran_diagonal(char letter);
+int gt_cblas_diagonal(int code);
 size_t gt_dtype_size(gt_dtype dtype);
+
+// Whether it is gemm, gemmt or syrk.
+static inline bool gt_is_one_product(gt_operation x) { return x <= GT_OPERATION_SYRK; }
+
+static inline bool gt_is_hermitian(gt_operation x) {
+    return x == GT_OPERATION_HERK || x == GT_OPERATION_HER2K || x == GT_OPERATION_HEMM;
+}
+
+// Whether it is trmm or trsm.
+static inline bool gt_is_triangular(gt_operation x) { return x >= GT_OPERATION_TRMM; }
+
+static inline bool gt_has_side(gt_operation x) { return x >= GT_OPERATION_SYMM; }
 
 // Works out all that follows from the arguments. Reads nothing through those of an invalid call.
 // Returns false for a call that only asks the library a question.

@@ -23,6 +23,18 @@ gt_fill gt_vendor_fill(const gt_vendor *vendor, int code) {
                                       : GT_FILL_INVALID;
 }
 
+gt_side gt_vendor_side(const gt_vendor *vendor, int code) {
+    return code == vendor->sides[0]   ? GT_SIDE_LEFT
+           : code == vendor->sides[1] ? GT_SIDE_RIGHT
+                                      : GT_SIDE_NONE;
+}
+
+int gt_vendor_diagonal(const gt_vendor *vendor, int code) {
+    return code == vendor->diagonals[0]   ? 0
+           : code == vendor->diagonals[1] ? 1
+                                          : GT_DIAGONAL_INVALID;
+}
+
 const gt_type_code *gt_find_type(const gt_type_code *type, int code) {
     while (type->dtype && type->code != code) type++;
     return type;

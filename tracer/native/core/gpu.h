@@ -40,7 +40,7 @@ typedef struct {
     const char *runtime, *calls_itself, *anchor_symbol;
     const gt_symbol *blas, *device;
     const char *const *blas_libraries;
-    int ops[3], fills[2];
+    int ops[3], fills[2], sides[2], diagonals[2];
     const gt_type_code *types, *compute_types;
     unsigned reduced_math_modes;  // one bit a mode
     gt_emulation emulation[GT_DTYPE_COUNT];
@@ -98,6 +98,7 @@ typedef struct {
 } gt_gpu;
 
 #define GT_FILL_INVALID ((gt_fill)GT_FILL_COUNT)
+enum { GT_DIAGONAL_INVALID = 2 };  // beside 0 for a stored diagonal, and 1 for ones
 enum { GT_POINTER_MODE_HOST = 0, GT_POINTER_MODE_DEVICE = 1 };
 
 // Where a GPU call runs: the state of its handle and its thread.
@@ -112,6 +113,8 @@ typedef struct {
 
 gt_op gt_vendor_op(const gt_vendor *vendor, int code);
 gt_fill gt_vendor_fill(const gt_vendor *vendor, int code);
+gt_side gt_vendor_side(const gt_vendor *vendor, int code);  // none, for a code that is invalid
+int gt_vendor_diagonal(const gt_vendor *vendor, int code);
 gt_dtype gt_vendor_type(const gt_vendor *vendor, int code);
 int gt_vendor_type_code(const gt_vendor *vendor, gt_dtype dtype);
 

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "numbers.h"
+
 static int64_t count(const gt_operand *x) { return x->members * x->lines * x->run; }
 
 int64_t gt_operand_bytes(const gt_operand *x) { return count(x) * gt_dtype_size(x->type); }
@@ -84,20 +86,45 @@ static bool copy_out(const gt_queue *queue, char *to, const gt_operand *x) {
 }
 
 // Whether a triangle's lines run from their start to the diagonal, and not from there to their end.
-static bool ends_at_diagonal(const gt_operand *x, gt_fill fill) {
-    return (fill == GT_FILL_UPPER) != x->by_rows;
+static bool ends_at_diagonal(const gt_call *call, gt_fill fill) {
+    return (fill == GT_FILL_UPPER) != (call->layout == GT_ROW_MAJOR);
 }
 
-static void complete_triangle(char *values, const gt_operand *x, gt_fill fill, bool symmetric) {
+// The operations that need these two have only floats and doubles.
+static void set_one(char *to, gt_dtype type) {
+    memset(to, 0, gt_dtype_size(type));
+    if (gt_real_type(type) == GT_DTYPE_FP32) {
+        *(float *)to = 1;
+    } else {
+        *(double *)to = 1;
+    }
+}
+
+static void conjugate(char *number, gt_dtype type) {
+    if (type == GT_DTYPE_COMPLEX64) {
+        ((float *)number)[1] = -((float *)number)[1];
+    } else {
+        ((double *)number)[1] = -((double *)number)[1];
+    }
+}
+
+static void complete_triangle(const gt_call *call, char *values, const gt_operand *x,
+                              gt_fill fill) {
+    gt_operation operation = call->entry->operation;
+    bool hermitian = gt_is_hermitian(operation), after = ends_at_diagonal(call, fill);
+    bool mirrored = hermitian || call->entry->symmetric || operation == GT_OPERATION_SYMM;
     int64_t element = gt_dtype_size(x->type), n = x->run;
-    bool after = ends_at_diagonal(x, fill);
     for (int64_t member = 0; member < x->members; member++, values += n * n * element) {
         for (int64_t line = 0; line < n; line++) {
             for (int64_t i = after ? line + 1 : 0; i < (after ? n : line); i++) {
                 char *to = values + (line * n + i) * element;
-                symmetric ? memcpy(to, values + (i * n + line) * element, element)
-                          : memset(to, 0, element);
+                mirrored ? memcpy(to, values + (i * n + line) * element, element)
+                         : memset(to, 0, element);
+                if (hermitian) conjugate(to, x->type);
             }
+            char *diagonal = values + (line * n + line) * element;
+            if (hermitian) memset(diagonal + element / 2, 0, element / 2);
+            if (call->unit_diagonal) set_one(diagonal, x->type);
         }
     }
 }
@@ -115,7 +142,7 @@ const char *gt_operand_pack(const gt_call *call, const gt_located *operand, gt_f
         member.data = operand->members[i];
         ok = copy_out(&call->queue, to + i * gt_operand_bytes(&member), &member);
     }
-    if (ok && fill != GT_FILL_FULL) complete_triangle(to, x, fill, call->entry->symmetric);
+    if (ok && fill != GT_FILL_FULL) complete_triangle(call, to, x, fill);
     return ok ? to : NULL;
 }
 
@@ -125,16 +152,17 @@ static bool write_bytes(const gt_queue *queue, void *to, const void *from, size_
 }
 
 // Line by line, as what lies between them may be another stream's or thread's.
-static bool scatter(const gt_queue *queue, char *to, const gt_operand *x, gt_fill fill,
+static bool scatter(const gt_call *call, char *to, const gt_operand *x, gt_fill fill,
                     const char *from) {
+    const gt_queue *queue = &call->queue;
     int64_t element = gt_dtype_size(x->type);
     if (fill == GT_FILL_FULL && x->ld == x->run) {
         return write_bytes(queue, to, from, x->lines * x->run * element);
     }
     for (int64_t line = 0; line < x->lines; line++) {
         int64_t start = 0, stop = x->run;
-        if (fill != GT_FILL_FULL && ends_at_diagonal(x, fill)) stop = line + 1;
-        if (fill != GT_FILL_FULL && !ends_at_diagonal(x, fill)) start = line;
+        if (fill != GT_FILL_FULL && ends_at_diagonal(call, fill)) stop = line + 1;
+        if (fill != GT_FILL_FULL && !ends_at_diagonal(call, fill)) start = line;
         if (!write_bytes(queue, to + (line * x->ld + start) * element,
                          from + (line * x->run + start) * element, (stop - start) * element)) {
             return false;
@@ -151,7 +179,7 @@ bool gt_operand_unpack(const gt_call *call, const gt_located *operand, gt_fill f
     bool ok = x->data || operand->members;
     for (int64_t i = 0; ok && i < x->members; i++) {
         char *to = x->data ? (char *)x->data + i * x->stride * element : operand->members[i];
-        ok = scatter(&call->queue, to, x, fill, from + i * x->lines * x->run * element);
+        ok = scatter(call, to, x, fill, from + i * x->lines * x->run * element);
     }
     return ok && (!gpu || gt_gpu_ok(gpu, gpu->synchronize(call->queue.stream)));
 }

@@ -16,7 +16,9 @@ int64_t gt_operand_bytes(const gt_operand *operand);
 
 // Its elements with no gaps, or null if they cannot be read. They are its own memory where that
 // will do, and else in `*copy`, which is to be freed either way. Outside `fill` lies nothing of the
-// call's, so that part becomes the mirror image for a symmetric call and zeros for any other.
+// call's, so that part becomes what the call takes it for: the mirror image in a symmetric or
+// Hermitian matrix, and else zeros. So do a unit diagonal, and the imaginary part of a Hermitian
+// one.
 const char *gt_operand_pack(const gt_call *call, const gt_located *operand, gt_fill fill,
                             char **copy);
 

@@ -118,6 +118,7 @@ bool gt_selector_takes_call(const gt_selector *selector, const gt_call *call, co
         [GT_BY_N] = call->n,
         [GT_BY_K] = call->k,
         [GT_BY_BATCH] = call->batch,
+        [GT_BY_OPERATION] = call->entry->operation,
     };
     for (int key = GT_BY_SITE + 1; key < GT_BYS; key++) {
         if (!in_spans(selector->numbers[key], values[key])) return false;

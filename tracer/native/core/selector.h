@@ -4,7 +4,17 @@
 #include "reader.h"
 
 // In the order in which tracer/selector/wire.py writes them.
-enum { GT_BY_SITE, GT_BY_OCCURRENCE, GT_BY_DTYPE, GT_BY_M, GT_BY_N, GT_BY_K, GT_BY_BATCH, GT_BYS };
+enum {
+    GT_BY_SITE,
+    GT_BY_OCCURRENCE,
+    GT_BY_DTYPE,
+    GT_BY_M,
+    GT_BY_N,
+    GT_BY_K,
+    GT_BY_BATCH,
+    GT_BY_OPERATION,
+    GT_BYS
+};
 
 // Inclusive.
 typedef struct {

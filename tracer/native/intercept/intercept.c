@@ -9,6 +9,7 @@
 
 #include "core/libraries.h"
 #include "core/map.h"
+#include "core/symbols.h"
 #include "lt.h"
 #include "process/real.h"
 #include "process/scope.h"
@@ -19,6 +20,7 @@ GT_EXPORT const char gemmtrace_interposer;
 
 static const gt_hook *hook;
 static bool recording;
+static bool hides_opt_in;  // in the re-runs of a trace that was recorded without those calls
 
 // One entry point may call another (cblas_sgemm calls sgemm_), and the executor calls several.
 static __thread bool inside;
@@ -29,6 +31,7 @@ __attribute__((constructor)) static void start(void) {
     static _Atomic bool started;
     if (started || atomic_exchange(&started, true)) return;
     recording = gt_record_start();
+    hides_opt_in = getenv("GEMMTRACE_HIDE_OPT_IN");
     const char *executor = getenv("GEMMTRACE_EXECUTOR");
     if (!executor) return;
     void *library = dlopen(executor, RTLD_NOW | RTLD_LOCAL);
@@ -44,7 +47,7 @@ static bool same_library(const void *one, const void *other) {
 }
 
 // Whether the vendor's BLAS makes this call as a step of a routine that we do not wrap, such as
-// trsm. Looking up an address is slow, so each caller's answer is kept.
+// trtri. Looking up an address is slow, so each caller's answer is kept.
 static bool is_step_of_blas(const gt_call *call, const void *caller) {
     static gt_map known;
     static char yes, no;
@@ -59,6 +62,21 @@ static bool is_step_of_blas(const gt_call *call, const void *caller) {
         answer = gt_map_add(&known, key, inner ? &yes : &no);
     }
     return answer == &yes;
+}
+
+// Before ROCm 6, trmm has no arguments for D, so a batch's size arrives in the place of its
+// address.
+static void read_older_trmm(gt_call *call) {
+    static gt_map known;
+    static char yes, no;
+    void *is_older = gt_map_get(&known, (uintptr_t)call->real);
+    if (!is_older) {
+        bool has_symbol = gt_symbol_near(call->real, call->entry->in_place_without);
+        is_older = gt_map_add(&known, (uintptr_t)call->real, has_symbol ? &no : &yes);
+    }
+    if (is_older != &yes) return;
+    if (strstr(call->entry->symbol, "_batched")) call->batch = (int32_t)(intptr_t)call->d.data;
+    call->d = call->b;
 }
 
 // While any thread captures a graph, allocating, waiting or asking about an event spoils the
@@ -79,7 +97,9 @@ static void restore_capture_mode(gt_visit *visit) {
 
 static int begin(gt_visit *visit, gt_call *call, const void *caller) {
     int64_t entered_ns = gt_now_ns();
-    if (is_step_of_blas(call, caller)) return GT_RUN_NATIVELY;
+    if ((hides_opt_in && call->entry->opt_in) || is_step_of_blas(call, caller))
+        return GT_RUN_NATIVELY;
+    if (call->entry->in_place_without) read_older_trmm(call);
     if (call->entry->lt) gt_lt_describe(call);
     gt_call_outline(call);
     if (!recording && !hook->needs_sites && hook->declines && hook->declines(call)) {
@@ -99,7 +119,8 @@ static int begin(gt_visit *visit, gt_call *call, const void *caller) {
     inside = visit->outermost = true;
     gt_recording *r = &visit->recording;
     *r = (gt_recording){.entered_ns = entered_ns};
-    if (recording || hook->needs_sites) r->stack = gt_stack_here(&r->site, &r->occurrence);
+    if (recording || hook->needs_sites)
+        r->stack = gt_stack_here(call->entry, &r->site, &r->occurrence);
     if (recording) gt_record_inputs(r, call, hook);
     const gt_site *site = r->stack ? &r->site : NULL;
     int status = hook ? hook->execute(call, site, r->occurrence, &r->note) : GT_RUN_NATIVELY;

@@ -52,7 +52,7 @@ void gt_record_inputs(gt_recording *r, const gt_call *call, const gt_hook *hook)
     r->c = gt_operand_locate(call, &call->c, may_wait);
     r->d = gt_operand_locate(call, &call->d, may_wait);
     r->bias = (gt_located){.x = call->bias};
-    r->a_value = full ? gt_value_capture(call, &r->a, GT_FILL_FULL) : -1;
+    r->a_value = full ? gt_value_capture(call, &r->a, call->a_fill) : -1;
     r->b_value = full ? gt_value_capture(call, &r->b, GT_FILL_FULL) : -1;
     r->c_value = full ? gt_value_capture(call, &r->c, call->fill) : -1;
     r->bias_value = full ? gt_value_capture(call, &r->bias, GT_FILL_FULL) : -1;
@@ -135,6 +135,11 @@ void gt_record_result(gt_recording *r, const gt_call *call, int status, const gt
         .solution = call->solution,
         .flags = call->flags,
         .fill = call->valid ? call->fill : GT_FILL_FULL,
+        .operation = call->entry->operation,
+        .opt_in = call->entry->opt_in,
+        .side = call->side,
+        .a_fill = call->valid ? call->a_fill : GT_FILL_FULL,
+        .unit_diagonal = call->unit_diagonal == 1,
         .symmetric = call->entry->symmetric,
         .epilogue = call->epilogue,
         OPERAND(bias, r->bias_value),

@@ -51,8 +51,8 @@ static const gt_frame *source_frame(const gt_frame *frames, int count) {
     return python;
 }
 
-static uint64_t id_of(const gt_frame *frames, int count, bool with_code) {
-    uint64_t hash = 0;
+static uint64_t id_of(uint64_t seed, const gt_frame *frames, int count, bool with_code) {
+    uint64_t hash = seed;
     for (int i = 0; i < count; i++) {
         const gt_place *place = frames[i].place;
         uint64_t parts[] = {hash, with_code ? place->hash : place->hash ^ place->code,
@@ -62,7 +62,7 @@ static uint64_t id_of(const gt_frame *frames, int count, bool with_code) {
     return hash >> 16;
 }
 
-static gt_stack *new_stack(uint64_t id, const gt_frame *frames, int count) {
+static gt_stack *new_stack(uint64_t id, uint64_t seed, const gt_frame *frames, int count) {
     static _Atomic bool registered;
     if (!atomic_exchange(&registered, true)) pthread_atfork(NULL, NULL, forget_parent);
     gt_stack *stack = malloc(sizeof *stack + count * (sizeof *frames + sizeof(gt_caller)));
@@ -74,7 +74,7 @@ static gt_stack *new_stack(uint64_t id, const gt_frame *frames, int count) {
     }
     const gt_frame *source = source_frame(frames, count);
     stack->site = (gt_site){.id = id,
-                            .offsets_id = id_of(frames, count, false),
+                            .offsets_id = id_of(seed, frames, count, false),
                             .file = source ? source->place->file : NULL,
                             .line = source ? source->line : 0,
                             .callers = callers,
@@ -85,13 +85,14 @@ static gt_stack *new_stack(uint64_t id, const gt_frame *frames, int count) {
     return gt_map_add(&stacks, id, stack);
 }
 
-gt_stack *gt_stack_here(gt_site *site, int64_t *occurrence) {
+gt_stack *gt_stack_here(const gt_entry *entry, gt_site *site, int64_t *occurrence) {
     gt_frame frames[2 * GT_MAX_FRAMES];
     const char *backward = NULL;
     int count = walk(frames, &backward);
-    uint64_t id = id_of(frames, count, true);
+    uint64_t seed = entry->opt_in ? 1 + entry->operation : 0;
+    uint64_t id = id_of(seed, frames, count, true);
     gt_stack *stack = gt_map_get(&stacks, id);
-    if (!stack) stack = new_stack(id, frames, count);
+    if (!stack) stack = new_stack(id, seed, frames, count);
     if (stack) *site = stack->site, *occurrence = stack->calls++;
     site->label = gt_label_here(backward);
     return stack;

@@ -13,7 +13,10 @@ typedef struct {
 
 // The calling thread's stack, or null if there is no memory. Sets `site` to the stack's own with
 // this call's label, and `occurrence` to which of its calls this is.
-gt_stack *gt_stack_here(gt_site *site, int64_t *occurrence);
+//
+// Through a function pointer, one stack may reach several entry points. Each opt-in operation then
+// has a site of its own, so that it does not shift the occurrences that an older plan names.
+gt_stack *gt_stack_here(const gt_entry *entry, gt_site *site, int64_t *occurrence);
 
 // Where the site stands in the spool, to which it is written the first time; -1 if it cannot be.
 int64_t gt_site_spool(gt_stack *stack);
