@@ -1,7 +1,9 @@
 #include "plan.h"
 
 #include <stdlib.h>
+#include <sys/stat.h>
 
+#include "core/hash.h"
 #include "core/map.h"
 
 static void read_recipe(gt_reader *in, gt_recipe *recipe) {
@@ -42,22 +44,40 @@ static void read_image(gt_reader *in, gt_image *image) {
     image->depth = gt_read_number(in);
 }
 
-// Also closes the file.
-static gt_plan *with_images(gt_plan read, gt_reader *in) {
-    read.images = gt_read_list(in, &read.image_count, sizeof(gt_image));
-    for (int64_t i = 0; i < read.image_count; i++) read_image(in, &read.images[i]);
-    fclose(in->file);
-    gt_plan *plan = in->ok ? malloc(sizeof *plan) : NULL;
+static gt_plan *kept(gt_plan read, bool is_whole) {
+    gt_plan *plan = is_whole ? malloc(sizeof *plan) : NULL;
     if (plan) *plan = read;
     return plan;
 }
 
 gt_plan *gt_plan_of_images(void *bytes, size_t size) {
     gt_reader in = {fmemopen(bytes, size, "rb"), true};
-    return in.file ? with_images((gt_plan){.rules = NULL}, &in) : NULL;
+    if (!in.file) return NULL;
+    gt_plan read = {.rules = NULL};
+    read.images = gt_read_list(&in, &read.image_count, sizeof(gt_image));
+    for (int64_t i = 0; i < read.image_count; i++) read_image(&in, &read.images[i]);
+    fclose(in.file);
+    return kept(read, in.ok);
 }
 
-gt_plan *gt_plan_read(const char *path) {
+// The images are the rest of the file.
+static const gt_plan *read_images(FILE *file, bool share) {
+    static gt_map known;
+    struct stat status;
+    size_t size = fstat(fileno(file), &status) ? 0 : status.st_size - ftell(file);
+    char *bytes = size ? malloc(size) : NULL;
+    gt_plan *images = NULL;
+    if (bytes && fread(bytes, size, 1, file)) {
+        uint64_t key = XXH3_64bits(bytes, size);
+        if (share) images = gt_map_get(&known, key);
+        if (!images && (images = gt_plan_of_images(bytes, size)) && share)
+            gt_map_add(&known, key, images);
+    }
+    free(bytes);
+    return images;
+}
+
+gt_plan *gt_plan_read(const char *path, bool share) {
     gt_reader in = {fopen(path, "rbe"), true};
     if (!in.file) return NULL;
     gt_plan read = {.rules = NULL};
@@ -69,7 +89,10 @@ gt_plan *gt_plan_read(const char *path) {
         read.needs_sites |= gt_selector_needs_sites(&rule->where);
     }
     read.supplier = gt_read_string(&in);
-    return with_images(read, &in);
+    const gt_plan *images = in.ok ? read_images(in.file, share) : NULL;
+    fclose(in.file);
+    if (images) read.images = images->images, read.image_count = images->image_count;
+    return kept(read, images);
 }
 
 const gt_image *gt_emulated_image(const gt_plan *plan) {

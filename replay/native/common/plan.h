@@ -60,8 +60,9 @@ typedef struct {
     bool needs_sites;
 } gt_plan;
 
-// Null if the file cannot be read. A plan lasts as long as the process.
-gt_plan *gt_plan_read(const char *path);
+// Null if the file cannot be read. A plan lasts as long as the process. Those that are read with
+// `share` have one copy of equal images.
+gt_plan *gt_plan_read(const char *path, bool share);
 
 // A plan with no rules, of images as `encode_images` gives them. Null if they are cut short.
 gt_plan *gt_plan_of_images(void *bytes, size_t size);

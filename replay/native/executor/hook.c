@@ -11,6 +11,15 @@
 #include "rewrite.h"
 #include "sketch/sketcher.h"
 
+typedef struct {
+    gt_hook hook;
+    const gt_plan *plan;
+    gt_tally *tally;
+    bool shares_tally;    // with the command that started the program
+    int64_t sketch_room;  // in bytes
+} opened_plan;
+
+// Those of the hook that is being served.
 static const gt_plan *plan;
 static gt_tally *tally;
 
@@ -70,25 +79,47 @@ static void settle(const gt_call *call, gt_note_record *note) {
         note->guarded = gt_device_guarded(plan, &call->queue);
 }
 
-static gt_tally *map_tally(const char *path) {
+static void resume(const gt_hook *hook) {
+    const opened_plan *opened = (const opened_plan *)hook;
+    plan = opened->plan, tally = opened->tally;
+    gt_contexts_report_to(opened->shares_tally ? &tally->totals : NULL);
+    if (hook->sketcher) gt_sketcher_start(plan, opened->sketch_room);
+}
+
+static void suspend(bool settle) {
+    if (settle) gt_contexts_report();
+    gt_contexts_report_to(NULL);
+    gt_sketcher_stop();
+}
+
+static gt_tally *map_tally(const char *path, size_t size) {
     int file = path ? open(path, O_RDWR | O_CLOEXEC) : -1;
     if (file < 0) return NULL;
-    void *mapped = mmap(NULL, gt_tally_bytes(plan), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    void *mapped = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     close(file);
     return mapped == MAP_FAILED ? NULL : mapped;
 }
 
-GT_EXPORT const gt_hook *gemmtrace_hook(_Atomic unsigned *gpu_resets) {
-    static gt_hook hook = {.declines = declines, .execute = execute, .settle = settle};
-    const char *path = getenv("GEMMTRACE_PLAN");
-    if (!path || !(plan = gt_plan_read(path))) return NULL;
-    if ((tally = map_tally(getenv("GEMMTRACE_TALLY")))) {
-        gt_contexts_report_to(&tally->totals);
-    } else {
-        tally = gt_notice_at_exit(plan);
-    }
+GT_EXPORT const gt_hook *gemmtrace_hook(_Atomic unsigned *gpu_resets, gt_settings settings) {
+    const char *path = gt_setting(settings, "GEMMTRACE_PLAN");
+    const char *room = gt_setting(settings, "GEMMTRACE_SKETCHES");
+    const gt_plan *read = path ? gt_plan_read(path, true) : NULL;
+    opened_plan *opened = read ? malloc(sizeof *opened) : NULL;
+    if (!opened) return NULL;
+    gt_tally *shared = map_tally(gt_setting(settings, "GEMMTRACE_TALLY"), gt_tally_bytes(read));
+    *opened = (opened_plan){
+        .hook = {.needs_sites = read->needs_sites,
+                 .declines = declines,
+                 .execute = execute,
+                 .settle = settle,
+                 .sketcher = room ? gt_the_sketcher() : NULL,
+                 .resume = resume,
+                 .suspend = suspend},
+        .plan = read,
+        .tally = shared ? shared : gt_notice_at_exit(read, settings),
+        .shares_tally = shared,
+        .sketch_room = room ? atoll(room) : 0,
+    };
     gt_gpu_resets = gpu_resets;
-    hook.sketcher = gt_sketcher_for(plan);
-    hook.needs_sites = plan->needs_sites;
-    return &hook;
+    return &opened->hook;
 }

@@ -16,8 +16,8 @@ static gt_tally *tally;
 // The rules keep their counts, or a child would call idle those that only its parent used.
 static void forget_parent(void) { memset(tally->reasons, 0, sizeof tally->reasons); }
 
-gt_tally *gt_notice_at_exit(const gt_plan *applied) {
-    const char *setting = getenv("GEMMTRACE_SUMMARY");
+gt_tally *gt_notice_at_exit(const gt_plan *applied, gt_settings settings) {
+    const char *setting = gt_setting(settings, "GEMMTRACE_SUMMARY");
     if (!setting || strcmp(setting, "1")) return NULL;
     plan = applied;
     if ((tally = calloc(1, gt_tally_bytes(plan)))) pthread_atfork(NULL, NULL, forget_parent);

@@ -16,7 +16,7 @@ typedef struct {
     int tf32;     // on a GPU, whether a native fp32 call is the vendor's own TF32
 } gt_library;
 
-GT_EXPORT const gt_plan *gemmtrace_open(const char *path) { return gt_plan_read(path); }
+GT_EXPORT const gt_plan *gemmtrace_open(const char *path) { return gt_plan_read(path, false); }
 
 static gt_operand operand(uint64_t address, int64_t ld, int64_t stride) {
     return (gt_operand){.data = (void *)address, .ld = ld, .stride = stride};

@@ -9,6 +9,7 @@
 
 static gt_map contexts;
 static gt_tally_record *tally;
+static uint64_t turn = 1;  // changes whenever counting starts anew
 
 int gt_counter_index(void) {
     static _Atomic int threads;
@@ -21,7 +22,7 @@ int gt_counter_index(void) {
 static void report_if_current(void *value) {
     gt_context *context = value;
     const gt_gpu *gpu = context->gpu;
-    if (!context->counters || gt_gpu_context(gpu) != context->id) return;
+    if (context->turn != turn || gt_gpu_context(gpu) != context->id) return;
     if (!gt_scratch_wait(context, gt_now_ns() + GT_EXIT_WAIT_NS)) return;
     unsigned long long counts[GT_COUNTERS];
     if (!gt_gpu_read(&(gt_queue){.gpu = gpu}, counts, context->counters, sizeof counts)) return;
@@ -29,37 +30,40 @@ static void report_if_current(void *value) {
     __sync_fetch_and_sub(&tally->unread, 1);
 }
 
-static void report(void) { gt_map_each(&contexts, report_if_current); }
+void gt_contexts_report(void) {
+    if (tally) gt_map_each(&contexts, report_if_current);
+}
 
 static void forget_parent(void) { memset(&contexts, 0, sizeof contexts); }
 
-void gt_contexts_report_to(gt_tally_record *counters) { tally = counters; }
+void gt_contexts_report_to(gt_tally_record *counters) { tally = counters, turn++; }
 
 void gt_context_count_path(bool fused) {
     if (tally) __sync_fetch_and_add(fused ? &tally->fused : &tally->unfused, 1);
 }
 
-static bool make_counters(const gt_plan *plan, gt_context *context, void *stream) {
+static bool clear_counters(const gt_plan *plan, gt_context *context, void *stream) {
     static _Atomic bool registered;
     const gt_gpu *gpu = context->gpu;
-    void *counters;
-    int status = gpu->allocate(&counters, sizeof context->seen);
+    void *counters = context->counters;
+    int status = counters ? 0 : gpu->allocate(&counters, sizeof context->seen);
     if (!status) status = gpu->fill(counters, 0, sizeof context->seen / 4, stream);
-    if (!status) status = gpu->synchronize(stream);
+    if (!status && !context->counters) status = gpu->synchronize(stream);
     if (!gt_gpu_ok(gpu, status)) {
         gt_supply_refused(plan, gpu, status);
         return false;
     }
-    context->counters = counters;
+    context->counters = counters, context->turn = turn;
+    memset(context->seen, 0, sizeof context->seen);
     if (tally) __sync_fetch_and_add(&tally->unread, 1);
     if (atomic_exchange(&registered, true)) return true;
     pthread_atfork(NULL, NULL, forget_parent);
-    if (tally) atexit(report);  // registered after the runtime's own, so it runs before that
+    atexit(gt_contexts_report);  // registered after the runtime's own, so it runs before that
     return true;
 }
 
 gt_context *gt_context_lock(const gt_plan *plan, const gt_queue *queue) {
-    uint64_t key = queue->context ^ (uintptr_t)plan << 16;
+    uint64_t key = queue->context ^ (uintptr_t)plan->images << 16;
     gt_context *context = gt_map_get(&contexts, key);
     if (!context) {
         if (!(context = malloc(sizeof *context))) return NULL;
@@ -72,9 +76,9 @@ gt_context *gt_context_lock(const gt_plan *plan, const gt_queue *queue) {
         context->scratch_cap = gt_scratch_cap();
     }
     context->tried = true;
-    // Clearing the counters waits for the stream, which a capture forbids.
-    if (context->image && !context->counters && !queue->capturing &&
-        !make_counters(plan, context, queue->stream))
+    // Making the counters waits for the stream, which a capture forbids.
+    if (context->image && context->turn != turn && !queue->capturing &&
+        !clear_counters(plan, context, queue->stream))
         context->image = NULL;
     return context;
 }

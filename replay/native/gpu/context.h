@@ -23,9 +23,11 @@ typedef struct {
     bool sought_blas;
     unsigned long long *counters;  // on the device; threads have one each, in turn
     unsigned long long seen[GT_COUNTERS];
+    uint64_t turn;  // in which the counters were last cleared
 } gt_context;
 
 // The queue's context, locked, with its kernels loaded if that is possible. Null without memory.
+// Plans that share their images share their contexts.
 gt_context *gt_context_lock(const gt_plan *plan, const gt_queue *queue);
 
 // The calling thread's index into `counters`.
@@ -34,5 +36,8 @@ int gt_counter_index(void);
 // Tallies whether a fused kernel multiplied a call's slices, or the vendor's library.
 void gt_context_count_path(bool fused);
 
-// Has the guard's counts added to `tally` when the program ends.
+// Starts the guard's counts anew, for a tally that may be null.
 void gt_contexts_report_to(gt_tally_record *tally);
+
+// Waits for those counts, and adds them to it. That also happens when the program ends.
+void gt_contexts_report(void);

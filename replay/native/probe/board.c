@@ -6,8 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static void *map_file(const char *variable, bool writable) {
-    const char *path = getenv(variable);
+static void *map_file(const char *path, bool writable) {
     int file = path ? open(path, (writable ? O_RDWR : O_RDONLY) | O_CLOEXEC) : -1;
     if (file < 0) return NULL;
     struct stat status;
@@ -18,9 +17,9 @@ static void *map_file(const char *variable, bool writable) {
     return mapped == MAP_FAILED ? NULL : mapped;
 }
 
-bool gt_board_open(gt_board *board) {
-    board->header = map_file("GEMMTRACE_PROBE_BOARD", true);
-    board->trace = map_file("GEMMTRACE_PROBE_TRACE", false);
+bool gt_board_open(gt_board *board, gt_settings settings) {
+    board->header = map_file(gt_setting(settings, "GEMMTRACE_PROBE_BOARD"), true);
+    board->trace = map_file(gt_setting(settings, "GEMMTRACE_PROBE_TRACE"), false);
     if (!board->header || !board->trace) return false;
     board->sites = (void *)(board->header + 1);
     board->pools = (void *)(board->sites + board->header->sites);

@@ -2,6 +2,7 @@
 #pragma once
 #include <stdbool.h>
 
+#include "core/settings.h"
 #include "probe_abi.h"
 
 enum { GT_PROBE_A, GT_PROBE_B, GT_PROBE_C, GT_PROBE_BIAS, GT_PROBE_INPUTS };
@@ -20,7 +21,7 @@ typedef struct {
 } gt_board;
 
 // Maps the files that GEMMTRACE_PROBE_BOARD and GEMMTRACE_PROBE_TRACE name.
-bool gt_board_open(gt_board *board);
+bool gt_board_open(gt_board *board, gt_settings settings);
 
 // Null if this rank made no call from this site when it was recorded.
 gt_board_pool_record *gt_board_pool(const gt_board *board, uint64_t site, int rank);

@@ -77,9 +77,9 @@ static void settle(const gt_call *call, gt_note_record *note) {
     waiting = NULL;
 }
 
-GT_EXPORT const gt_hook *gemmtrace_hook(_Atomic unsigned *gpu_resets) {
+GT_EXPORT const gt_hook *gemmtrace_hook(_Atomic unsigned *gpu_resets, gt_settings settings) {
     static const gt_hook hook = {.needs_sites = true, .execute = execute, .settle = settle};
     gt_gpu_resets = gpu_resets;
     gt_process_start();
-    return gt_board_open(&board) ? &hook : NULL;
+    return gt_board_open(&board, settings) ? &hook : NULL;
 }

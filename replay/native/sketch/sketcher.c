@@ -27,7 +27,8 @@ typedef struct {
     gt_context *context;
     gt_sketch *spare, *oldest, *newest;
     int blocks;
-    void *origin;  // an event before the first sketch, or null
+    void *origin;    // an event before the first sketch, or null
+    bool has_begun;  // whether that has been made since the sketcher started
 } queue;
 
 static const gt_plan *plan;
@@ -139,7 +140,8 @@ static gt_sketch *take_on_gpu(const gt_call *call) {
     gt_sketch *s = q ? q->spare : NULL;
     if (s) {
         q->spare = s->next;
-        if (!q->origin && (q->origin = new_event(context->gpu))) mark(call, q->origin);
+        if (!q->origin) q->origin = new_event(context->gpu);
+        if (q->origin && !q->has_begun) q->has_begun = mark(call, q->origin);
         s->ok = mark(call, s->began);
         collect(q, 0);  // after the event, so that this too counts as our own time
     }
@@ -211,12 +213,25 @@ static void submit(gt_sketch *s, int64_t call, gt_append *to) {
     pthread_mutex_unlock(&context->lock);
 }
 
-const gt_sketcher *gt_sketcher_for(const gt_plan *applied) {
+const gt_sketcher *gt_the_sketcher(void) {
     static const gt_sketcher sketcher = {begin, end, submit, finish};
-    const char *bytes = getenv("GEMMTRACE_SKETCHES");
-    if (!bytes || pthread_key_create(&cpu_key, free)) return NULL;
-    plan = applied;
-    room = atoll(bytes);
-    pthread_atfork(NULL, NULL, forget_parent);
-    return &sketcher;
+    static bool is_ready;
+    if (!is_ready && (is_ready = !pthread_key_create(&cpu_key, free)))
+        pthread_atfork(NULL, NULL, forget_parent);
+    return is_ready ? &sketcher : NULL;
+}
+
+void gt_sketcher_start(const gt_plan *applied, int64_t bytes) { plan = applied, room = bytes; }
+
+static void abandon(void *value) {
+    queue *q = value;
+    for (gt_sketch *s = q->oldest; s; s = s->next) s->ok = false;
+    q->has_begun = false;
+}
+
+void gt_sketcher_stop(void) {
+    if (!plan) return;
+    finish();
+    gt_map_each(&queues, abandon);
+    plan = NULL;
 }

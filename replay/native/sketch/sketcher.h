@@ -2,5 +2,11 @@
 #pragma once
 #include "common/plan.h"
 
-// Null unless GEMMTRACE_SKETCHES is set. It gives the bytes of cells that each process may store.
-const gt_sketcher *gt_sketcher_for(const gt_plan *plan);
+// Null if it cannot work.
+const gt_sketcher *gt_the_sketcher(void);
+
+// From now on it uses this plan's kernels, and stores at most `bytes` of cells.
+void gt_sketcher_start(const gt_plan *plan, int64_t bytes);
+
+// Delivers the sketches that are under way in this thread's context, and drops any others.
+void gt_sketcher_stop(void);

@@ -2,6 +2,7 @@
 #pragma once
 #include "call.h"
 #include "globs.h"
+#include "settings.h"
 
 enum { GT_RUN_NATIVELY = -1 };
 
@@ -37,7 +38,7 @@ typedef struct {
     void (*finish)(void);  // waits a little for the sketches that are under way
 } gt_sketcher;
 
-typedef struct {
+typedef struct gt_hook {
     // Walking the stack costs microseconds, so `site` is null unless this is set or we record.
     bool needs_sites;
     // Optional. Whether an outlined call is to run natively at once, which saves the microsecond
@@ -49,7 +50,11 @@ typedef struct {
     // Completes the note, for which it may wait for the device. Called only while recording.
     void (*settle)(const gt_call *call, gt_note_record *note);
     const gt_sketcher *sketcher;  // or null
+    // Optional. An executor serves one of its hooks at a time, from `resume` to `suspend`, and no
+    // call is under way at either. With `settle`, it first waits for the GPU's counts and sketches.
+    void (*resume)(const struct gt_hook *hook);
+    void (*suspend)(bool settle);
 } gt_hook;
 
 // The executor exports this as `gemmtrace_hook`. It returns null if it cannot work.
-typedef const gt_hook *gt_hook_opener(_Atomic unsigned *gpu_resets);
+typedef const gt_hook *gt_hook_opener(_Atomic unsigned *gpu_resets, gt_settings settings);

@@ -38,3 +38,12 @@ void gt_map_each(gt_map *map, void (*visit)(void *value)) {
         for (gt_map_node *node = map->buckets[i]; node; node = node->next) visit(node->value);
     }
 }
+
+void gt_map_clear(gt_map *map) {
+    for (int i = 0; i < 1 << GT_MAP_BITS; i++) {
+        for (gt_map_node *node; (node = map->buckets[i]); free(node)) {
+            map->buckets[i] = node->next;
+            free(node->value);
+        }
+    }
+}

@@ -17,3 +17,6 @@ void *gt_map_get(gt_map *map, uint64_t key);
 void *gt_map_add(gt_map *map, uint64_t key, void *value);
 
 void gt_map_each(gt_map *map, void (*visit)(void *value));
+
+// Frees its nodes and values. No other thread may be using it.
+void gt_map_clear(gt_map *map);

@@ -60,12 +60,11 @@ static void search_global(const struct link_map *program, void *data) {
     search *s = data;
     const scope *global = global_scope(program);
     if ((s->in_doubt = !global || member(global, 0) != program)) return;
-    bool has_begun = !s->origin;
-    for (unsigned i = 0; i < global->count; i++) {
-        const struct link_map *library = member(global, i);
-        if (has_begun && look_in(library, s)) return;
-        has_begun |= library == s->origin;
+    unsigned next = 0;  // all of it follows a library that is not in it
+    for (unsigned i = 0; s->origin && !next && i < global->count; i++) {
+        if (member(global, i) == s->origin) next = i + 1;
     }
+    while (next < global->count && !look_in(member(global, next), s)) next++;
 }
 
 void *gt_symbol_global(void *handle, const char *name) {

@@ -3,8 +3,6 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "core/libraries.h"
@@ -18,28 +16,8 @@
 // Tells this library from the real ones, which define the same GEMM symbols.
 GT_EXPORT const char gemmtrace_interposer;
 
-static const gt_hook *hook;
-static bool recording;
-static bool hides_opt_in;  // in the re-runs of a trace that was recorded without those calls
-
 // One entry point may call another (cblas_sgemm calls sgemm_), and the executor calls several.
 static __thread bool inside;
-
-// Runs at load time, before the program can change its environment, or at a GEMM that another
-// library's constructor makes earlier.
-__attribute__((constructor)) static void start(void) {
-    static _Atomic bool started;
-    if (started || atomic_exchange(&started, true)) return;
-    recording = gt_record_start();
-    hides_opt_in = getenv("GEMMTRACE_HIDE_OPT_IN");
-    const char *executor = getenv("GEMMTRACE_EXECUTOR");
-    if (!executor) return;
-    void *library = dlopen(executor, RTLD_NOW | RTLD_LOCAL);
-    gt_hook_opener *open = library ? dlsym(library, "gemmtrace_hook") : NULL;
-    hook = open ? open(gt_gpu_resets) : NULL;
-    if (!hook) fprintf(stderr, "gemmtrace: the executor did not start; all calls run natively\n");
-    dlerror();
-}
 
 static bool same_library(const void *one, const void *other) {
     const struct link_map *module = gt_module_of(one, &(Dl_info){0});
@@ -95,9 +73,23 @@ static void restore_capture_mode(gt_visit *visit) {
     if (visit->relaxed) visit->relaxed->exchange_capture_mode(&visit->capture_mode);
 }
 
+// A plan that was put on top of a recording is not that recording's: its notes would name rules
+// that the spool's reader does not have.
+static const gt_hook *recorders_hook(const gt_layer *layer) {
+    return layer->recorder == layer->depth ? layer->hook : NULL;
+}
+
+static void release(gt_visit *visit) {
+    if (visit->layer) gt_layer_release();
+    visit->layer = NULL;
+}
+
 static int begin(gt_visit *visit, gt_call *call, const void *caller) {
+    const gt_layer *layer = visit->layer;
+    const gt_hook *hook = layer->hook;
+    bool recording = layer->recorder >= 0;
     int64_t entered_ns = gt_now_ns();
-    if ((hides_opt_in && call->entry->opt_in) || is_step_of_blas(call, caller))
+    if ((layer->hides_opt_in && call->entry->opt_in) || is_step_of_blas(call, caller))
         return GT_RUN_NATIVELY;
     if (call->entry->in_place_without) read_older_trmm(call);
     if (call->entry->lt) gt_lt_describe(call);
@@ -121,9 +113,12 @@ static int begin(gt_visit *visit, gt_call *call, const void *caller) {
     *r = (gt_recording){.entered_ns = entered_ns};
     if (recording || hook->needs_sites)
         r->stack = gt_stack_here(call->entry, &r->site, &r->occurrence);
-    if (recording) gt_record_inputs(r, call, hook);
+    // Each layer counts a site's calls from when it was added.
+    int64_t occurrence = r->stack ? r->occurrence - r->stack->calls_before[layer->depth] : 0;
+    if (recording && r->stack) r->occurrence -= r->stack->calls_before[layer->recorder];
+    if (recording) gt_record_inputs(r, call, recorders_hook(layer));
     const gt_site *site = r->stack ? &r->site : NULL;
-    int status = hook ? hook->execute(call, site, r->occurrence, &r->note) : GT_RUN_NATIVELY;
+    int status = hook ? hook->execute(call, site, occurrence, &r->note) : GT_RUN_NATIVELY;
     if (may_not_return) gt_leave(visit, call, 0);
     return status;
 }
@@ -147,11 +142,13 @@ static void put_back(thread_state state) {
 
 int gt_enter(gt_visit *visit, gt_call *call, const void *caller) {
     thread_state state = set_aside();
-    start();
+    gt_layers_start();
     call->real = gt_real_function(call->entry->symbol, caller);
     visit->outermost = false;
     visit->relaxed = NULL;
-    int status = inside || !(recording || hook) ? GT_RUN_NATIVELY : begin(visit, call, caller);
+    visit->layer = inside ? NULL : gt_layer_hold();
+    int status = visit->layer ? begin(visit, call, caller) : GT_RUN_NATIVELY;
+    if (!visit->outermost) release(visit);
     put_back(state);
     return status;
 }
@@ -159,9 +156,11 @@ int gt_enter(gt_visit *visit, gt_call *call, const void *caller) {
 void gt_leave(gt_visit *visit, gt_call *call, int status) {
     if (!visit->outermost) return;
     thread_state state = set_aside();
-    if (recording) gt_record_result(&visit->recording, call, status, hook);
+    if (visit->layer->recorder >= 0)
+        gt_record_result(&visit->recording, call, status, recorders_hook(visit->layer));
     restore_capture_mode(visit);
     inside = visit->outermost = false;
+    release(visit);
     put_back(state);
 }
 
@@ -169,7 +168,9 @@ void gt_leave(gt_visit *visit, gt_call *call, int status) {
 GT_STAND_IN int hipDeviceReset(void) {
     int (*real)(void) = gt_real_function("hipDeviceReset", __builtin_return_address(0));
     gt_timer_finish();
-    if (hook && hook->sketcher) hook->sketcher->finish();
+    const gt_layer *layer = gt_layer_hold();
+    if (layer && layer->hook && layer->hook->sketcher) layer->hook->sketcher->finish();
+    if (layer) gt_layer_release();
     ++*gt_gpu_resets;
     return real();
 }

@@ -1,9 +1,11 @@
 // What every wrapper does before and after the library's own function.
 #pragma once
+#include "layers.h"
 #include "record/record.h"
 
 typedef struct {
     bool outermost;
+    const gt_layer *layer;  // which it holds, or null
     const gt_gpu *relaxed;  // set if the thread's own `capture_mode` is to be put back
     int capture_mode;
     gt_recording recording;

@@ -100,7 +100,7 @@ static struct {
     } slots[SLOTS];
 } written = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-static void forget_parent(void) {
+void gt_labels_forget_spool(void) {
     memset(&written, 0, sizeof written);
     pthread_mutex_init(&written.lock, NULL);
 }
@@ -119,7 +119,7 @@ int64_t gt_label_spool(const char *label) {
     static _Atomic bool registered;
     if (!label) return -1;
     if (!registered && !atomic_exchange(&registered, true))
-        pthread_atfork(NULL, NULL, forget_parent);
+        pthread_atfork(NULL, NULL, gt_labels_forget_spool);
     size_t size = strlen(label) + 1;
     uint64_t hash = XXH3_64bits(label, size), slot = hash % SLOTS;
     pthread_mutex_lock(&written.lock);

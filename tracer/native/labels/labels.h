@@ -17,3 +17,6 @@ const char *gt_label_here(const char *last);
 
 // Where the label stands in the spool, to which it is written if need be; -1 for none.
 int64_t gt_label_spool(const char *label);
+
+// Has every label written again, for a new spool.
+void gt_labels_forget_spool(void);

@@ -6,6 +6,7 @@
 #include <stddef.h>
 
 #include "abi.h"
+#include "attach.h"
 #include "core/libraries.h"
 #include "scope.h"
 #include "weak.h"
@@ -31,11 +32,8 @@ __attribute__((noinline)) static look_up *next_dlsym(void) {
     return next;
 }
 
-// Sanitizers and allocators call dlsym before they have started, so this must not call libc.
 static const void *stand_in_named(const char *name) {
-    extern const char __ehdr_start[] __attribute__((visibility("hidden")));
-    const struct link_map ours = {.l_addr = (ElfW(Addr))__ehdr_start, .l_ld = _DYNAMIC};
-    const void *address = gt_exported(&ours, name);
+    const void *address = gt_our_export(name);
     return gt_is_stand_in(address) ? address : NULL;
 }
 
@@ -63,6 +61,8 @@ __attribute__((noinline)) static void *look_up_after_us(const char *name) {
 }
 
 GT_EXPORT void *dlsym(void *restrict handle, const char *restrict name) {
+    // If we were loaded late, no look-up finds us.
+    if (gt_attach_to_new_libraries()) return next_dlsym()(handle, name);
     // A plug-in is about to be used, and its start-up code may not have called us.
     if (has_started && handle != RTLD_DEFAULT && handle != RTLD_NEXT) gt_unbind_weak_references();
     if (finds_only_us(handle, name, __builtin_return_address(0))) return look_up_after_us(name);

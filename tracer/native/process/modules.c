@@ -13,7 +13,8 @@
 #include "notices.h"
 #include "unloads.h"
 
-static char *folder;
+static const char *folder;
+static _Atomic uint64_t noted;
 
 typedef struct {
     uint64_t state;  // changes with the list
@@ -33,7 +34,6 @@ static void list(const struct link_map *program, void *data) {
 }
 
 static void write_list(void visit(gt_visitor *, void *)) {
-    static _Atomic uint64_t noted;
     listing names = {0};
     visit(list, &names);
     if (names.state == noted) return;
@@ -60,9 +60,8 @@ static void note(void visit(gt_visitor *, void *)) {
 
 void gt_modules_note(void) { note(gt_read_libraries); }
 
-__attribute__((constructor)) static void start(void) {
-    const char *spool = getenv("GEMMTRACE_SPOOL");
-    if (spool) folder = strdup(spool);
+void gt_modules_note_in(const char *spool) {
+    folder = spool, noted = 0;
     gt_modules_note();
 }
 

@@ -4,5 +4,8 @@
 // time, at exit, and whenever gt_modules_note is called, so a killed process leaves a list too.
 #pragma once
 
+// Names the spool's folder, and notes the list there. Null stops all notes.
+void gt_modules_note_in(const char *spool);
+
 // Does nothing unless a library has been loaded or unloaded since the last time.
 void gt_modules_note(void);

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "core/hash.h"
+#include "core/keep.h"
 #include "core/map.h"
 #include "core/symbols.h"
 #include "unloads.h"
@@ -26,13 +27,24 @@ static void *search(const char *symbol, const void *caller) {
 }
 
 // The linker binds a name once for each module, whatever joins the global scope later.
+static gt_map bindings;
+
+static uint64_t binding_key(const struct link_map *module, const char *symbol) {
+    return XXH3_64bits_withSeed(module->l_name, strlen(module->l_name),
+                                XXH3_64bits(symbol, strlen(symbol)));
+}
+
+void gt_real_note(const struct link_map *module, const char *symbol, const void *real) {
+    gt_keep_library(real);
+    gt_map_add(&bindings, binding_key(module, symbol), (void *)real);
+}
+
 static void *bound_in_module(const char *symbol, const void *caller) {
-    static gt_map known;
     const struct link_map *module = gt_module_of(caller, &(Dl_info){0});
     if (!module) return search(symbol, caller);
-    uint64_t key = XXH3_64bits_withSeed(module->l_name, strlen(module->l_name), (uintptr_t)symbol);
-    void *real = gt_map_get(&known, key);
-    return real || !(real = search(symbol, caller)) ? real : gt_map_add(&known, key, real);
+    uint64_t key = binding_key(module, symbol);
+    void *real = gt_map_get(&bindings, key);
+    return real || !(real = search(symbol, caller)) ? real : gt_map_add(&bindings, key, real);
 }
 
 void *gt_real_function_if_any(const char *symbol, const void *caller) {

@@ -10,6 +10,12 @@ static bool has_started;
 
 __attribute__((constructor)) static void start(void) { has_started = true; }
 
+const void *gt_our_export(const char *name) {
+    extern const char __ehdr_start[] __attribute__((visibility("hidden")));
+    const struct link_map ours = {.l_addr = (ElfW(Addr))__ehdr_start, .l_ld = _DYNAMIC};
+    return gt_exported(&ours, name);
+}
+
 bool gt_is_global(const char *name) {
     void *found = dlsym(RTLD_NEXT, name);
     // As the loader keeps a library that another is bound to. At start-up, that would run its

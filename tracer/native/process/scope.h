@@ -15,6 +15,10 @@ static inline bool gt_is_stand_in(const void *address) {
            (const char *)address < __stop_gt_stand_ins;
 }
 
+// The address of a symbol that we export, or null. It calls nothing in libc, as sanitizers and
+// allocators call dlsym before they have started.
+const void *gt_our_export(const char *name);
+
 // Whether a library that comes after us in the global scope defines `name`.
 bool gt_is_global(const char *name);
 

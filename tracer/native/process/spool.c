@@ -26,7 +26,7 @@ typedef struct {
 
 static const char *const suffixes[] = {"calls", "sites",  "values",  "heap",     "timings",
                                        "notes", "labels", "process", "sketches", "cells"};
-static char *folder;
+static const char *folder;
 static int64_t heap_limit;
 static _Atomic int64_t *heap_used;  // shared with the other processes
 
@@ -41,10 +41,22 @@ static void forget_parent(void) {
     pthread_mutex_init(&spool.lock, NULL);
 }
 
-bool gt_spool_start(const char *path, int64_t limit) {
-    heap_limit = limit;
-    gt_process_start();
-    return (folder = strdup(path)) && !pthread_atfork(NULL, NULL, forget_parent);
+void gt_spool_start(const char *path, int64_t limit) {
+    if (!folder) {
+        gt_process_start();
+        pthread_atfork(NULL, NULL, forget_parent);
+    }
+    folder = path, heap_limit = limit;
+}
+
+void gt_spool_stop(void) {
+    for (open_stream *s = spool.streams; s < spool.streams + GT_STREAMS; s++) {
+        if (s->header) munmap(s->header, sizeof *s->header);
+        if (s->window) munmap(s->window, s->window_size);
+    }
+    if (heap_used) munmap(heap_used, sizeof *heap_used);
+    heap_used = NULL;
+    forget_parent();
 }
 
 // The last of the disk is left to the program, whose own writes must not fail because of ours.

@@ -24,7 +24,9 @@ typedef enum {
 } gt_stream;
 
 // The processes that share the folder may together append `heap_limit` bytes to GT_HEAP.
-bool gt_spool_start(const char *folder, int64_t heap_limit);
+// `folder` must last until the spool is stopped, after which another may be started.
+void gt_spool_start(const char *folder, int64_t heap_limit);
+void gt_spool_stop(void);
 
 // Returns where the bytes start in the stream, or -1 if there is no room, which counts as a loss.
 int64_t gt_spool_append(gt_stream stream, const void *bytes, size_t size);

@@ -18,15 +18,30 @@ static __thread int thread_id;  // the kernel's, kept to save a system call; 0 u
 
 static void forget_parent(void) { thread_id = 0; }
 
-bool gt_record_start(void) {
-    const char *folder = getenv("GEMMTRACE_SPOOL"), *level = getenv("GEMMTRACE_CAPTURE"),
-               *limit = getenv("GEMMTRACE_LIMIT");
+bool gt_record_start(gt_settings settings) {
+    static bool registered;
+    const char *folder = gt_setting(settings, "GEMMTRACE_SPOOL"),
+               *level = gt_setting(settings, "GEMMTRACE_CAPTURE"),
+               *limit = gt_setting(settings, "GEMMTRACE_LIMIT");
     if (!folder || !level || !limit) return false;
     capture = atoi(level);
-    pthread_atfork(NULL, NULL, forget_parent);
-    gt_selection_start();
+    if (!registered) registered = !pthread_atfork(NULL, NULL, forget_parent);
+    gt_selection_start(settings);
     gt_values_start(atoll(limit));
-    return gt_spool_start(folder, atoll(limit));
+    gt_spool_start(folder, atoll(limit));
+    gt_modules_note_in(folder);
+    return true;
+}
+
+void gt_record_stop(void) {
+    gt_timer_finish();
+    gt_timer_abandon();
+    gt_modules_note();
+    gt_modules_note_in(NULL);
+    gt_sites_forget_spool();
+    gt_labels_forget_spool();
+    gt_values_stop();
+    gt_spool_stop();
 }
 
 // Capturing a value waits for the stream. That wait is the program's own work, not our overhead.

@@ -17,8 +17,11 @@ typedef struct {
     gt_note_record note;
 } gt_recording;
 
-// Returns whether this process is to record.
-bool gt_record_start(void);
+// Returns whether the settings ask for a recording. They must last until it is stopped.
+bool gt_record_start(gt_settings settings);
+
+// Completes the spool, so that another recording may start. No call may be under way.
+void gt_record_stop(void);
 
 // Before the call: captures what it reads, and starts its clock. `hook` may be null.
 void gt_record_inputs(gt_recording *recording, const gt_call *call, const gt_hook *hook);

@@ -8,11 +8,13 @@
 
 static enum { ALL, SOME, NONE } selected;
 static gt_selector selector;
-static bool host_only;  // since capturing a GPU's values waits for its stream
+static uint64_t selectors;  // counts the recordings, as each has its own
+static bool host_only;      // since capturing a GPU's values waits for its stream
 
-void gt_selection_start(void) {
-    host_only = getenv("GEMMTRACE_HOST_VALUES_ONLY");
-    const char *hex = getenv("GEMMTRACE_SELECT");
+void gt_selection_start(gt_settings settings) {
+    host_only = gt_setting(settings, "GEMMTRACE_HOST_VALUES_ONLY");
+    const char *hex = gt_setting(settings, "GEMMTRACE_SELECT");
+    selected = ALL, selectors++;
     if (!hex) return;
     size_t size = strlen(hex) / 2;
     char *bytes = malloc(size);
@@ -30,9 +32,10 @@ void gt_selection_start(void) {
 static bool takes_site(const gt_site *site) {
     static gt_map known;
     static char yes, no;
-    void *answer = gt_map_get(&known, site->id);
+    uint64_t key = site->id ^ selectors << 48;
+    void *answer = gt_map_get(&known, key);
     if (!answer)
-        answer = gt_map_add(&known, site->id, gt_selector_takes_site(&selector, site) ? &yes : &no);
+        answer = gt_map_add(&known, key, gt_selector_takes_site(&selector, site) ? &yes : &no);
     return answer == &yes;
 }
 

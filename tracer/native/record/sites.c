@@ -16,10 +16,27 @@ static gt_map stacks;
 static void restart_count(void *value) {
     gt_stack *stack = value;
     stack->calls = 0;
+    memset(stack->calls_before, 0, sizeof stack->calls_before);
     stack->spooled = -1;
 }
 
 static void forget_parent(void) { gt_map_each(&stacks, restart_count); }
+
+static void forget_place(void *stack) { ((gt_stack *)stack)->spooled = -1; }
+
+void gt_sites_forget_spool(void) { gt_map_each(&stacks, forget_place); }
+
+static int new_depth;
+
+static void note_count(void *value) {
+    gt_stack *stack = value;
+    stack->calls_before[new_depth] = stack->calls;
+}
+
+void gt_sites_count_from_here(int depth) {
+    new_depth = depth;
+    gt_map_each(&stacks, note_count);
+}
 
 // Python's frames take the place of the interpreter's own, which its specialiser changes in
 // mid-loop. What lies outside the interpreter is only its start-up code.

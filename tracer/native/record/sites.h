@@ -3,10 +3,14 @@
 #include "core/hook.h"
 #include "stacks/frames.h"
 
+// Mirrors MAX_LAYERS in tracer/record/layers.py.
+enum { GT_MAX_LAYERS = 16 };
+
 typedef struct {
     gt_site site;
     _Atomic int64_t calls;
-    _Atomic int64_t spooled;  // where this process wrote it in the spool, or -1
+    int64_t calls_before[GT_MAX_LAYERS];  // each layer (intercept/layers.h) was added
+    _Atomic int64_t spooled;              // where this process wrote it in the spool, or -1
     int count;
     gt_frame frames[];
 } gt_stack;
@@ -20,3 +24,9 @@ gt_stack *gt_stack_here(const gt_entry *entry, gt_site *site, int64_t *occurrenc
 
 // Where the site stands in the spool, to which it is written the first time; -1 if it cannot be.
 int64_t gt_site_spool(gt_stack *stack);
+
+// Has every site written again, for a new spool.
+void gt_sites_forget_spool(void);
+
+// Sets every stack's `calls_before` for a new layer.
+void gt_sites_count_from_here(int depth);

@@ -119,3 +119,10 @@ static void finish_if_current(void *value) {
 }
 
 void gt_timer_finish(void) { gt_map_each(&pools, finish_if_current); }
+
+static void abandon_in(void *value) {
+    const timer_pool *pool = value;
+    for (gt_timer *timer = pool->oldest; timer; timer = timer->next) timer->call = -1;
+}
+
+void gt_timer_abandon(void) { gt_map_each(&pools, abandon_in); }

@@ -13,3 +13,6 @@ void gt_timer_submit(gt_timer *timer, int64_t call);
 
 // Collects what is outstanding in this thread's context, with a bounded wait.
 void gt_timer_finish(void);
+
+// Leaves untimed the calls that are still outstanding, as their spool is being closed.
+void gt_timer_abandon(void);

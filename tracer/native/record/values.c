@@ -34,8 +34,15 @@ static void forget_parent(void) {
 }
 
 void gt_values_start(int64_t bytes) {
+    static bool registered;
     limit = bytes;
-    pthread_atfork(NULL, NULL, forget_parent);
+    if (!registered) registered = !pthread_atfork(NULL, NULL, forget_parent);
+}
+
+void gt_values_stop(void) {
+    if (values.site_counts) gt_map_clear(values.site_counts);
+    free(values.site_counts), free(values.cache), free(values.reserved.extents);
+    forget_parent();
 }
 
 static int next_rank(uint64_t site_id) {

@@ -7,6 +7,7 @@
 #include "core/operands.h"
 
 void gt_values_start(int64_t limit);
+void gt_values_stop(void);
 
 // Names the call whose values this thread captures next.
 void gt_values_begin(const gt_call *call, uint64_t site_id);
