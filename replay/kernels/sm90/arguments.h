@@ -28,6 +28,7 @@ typedef struct {
     int steps;
     int strip_warps;              // the warps of a block that share one strip: a power of two
     unsigned tasks, whole_tasks;  // see Schedule
+    unsigned member_tasks;        // those of one member, before any is cut in two
     long long mask_words;
     unsigned *any_held;  // whether the mask has a bit set
 } gt_fused_arguments;

@@ -1,6 +1,7 @@
 // The order in which the blocks of the fused product take the tiles of D.
 #pragma once
 #include "ptx.cuh"
+#include "triangle.h"
 
 struct Work {
     int member, row, column;
@@ -33,12 +34,17 @@ struct Schedule {
         unsigned index = is_half(args) ? (task + args.whole_tasks) / 2 : task;
         unsigned band = BAND / cluster.size, rows = args.a.tiles / cluster.size,
                  columns = args.b.tiles;
-        unsigned within = index % (rows * columns), top = within / (band * columns) * band;
-        unsigned height = min(rows - top, band);
-        within -= top * columns;
-        int member = index / (rows * columns), column = within / height;
-        int row = (top + within % height) * cluster.size +
-                  (is_half(args) ? part(args) / 2 : cluster.rank);
+        unsigned within = index % args.member_tasks;
+        gt_task_place place;
+        if (args.member_tasks < rows * columns) {
+            place = gt_place_in_triangle(within, rows, cluster.size, band, p.side);
+        } else {
+            unsigned top = within / (band * columns) * band, height = min(rows - top, band);
+            within -= top * columns;
+            place = {top + within % height, within / height};
+        }
+        int member = index / args.member_tasks, column = place.column;
+        int row = place.row * cluster.size + (is_half(args) ? part(args) / 2 : cluster.rank);
         return {member, row, column, (p.a.members > 1) * member * args.a.tiles + row,
                 (p.b.members > 1) * member * args.b.tiles + column};
     }

@@ -3,6 +3,7 @@
 
 #include "gpu/path.h"
 #include "kernels/sm90/arguments.h"
+#include "kernels/sm90/triangle.h"
 
 // CUlaunchAttribute and CUlaunchConfig.
 typedef struct {
@@ -87,10 +88,18 @@ static grid split_grid(const gt_fused_arguments *x) {
                   32 * GT_SLICER_WARPS, 0};
 }
 
+// For one member, where each takes `height` tiles.
+static int64_t count_tasks(const gt_fused_arguments *x, int height) {
+    bool is_triangle = x->product.problem.side && x->a.tiles == x->b.tiles;
+    int64_t rows = x->a.tiles / height;
+    return is_triangle ? gt_triangle_tasks(rows, height) : rows * x->b.tiles;
+}
+
 // Blocks work in pairs where the rows of tiles are even.
 static grid product_grid(gt_fused_arguments *x, int blocks) {
     int cluster = x->a.tiles % 2 || blocks < 2 ? 1 : 2, clusters = blocks / cluster;
-    int64_t tasks = x->a.tiles / cluster * x->b.tiles * x->product.problem.batch;
+    x->member_tasks = count_tasks(x, cluster);
+    int64_t tasks = x->member_tasks * x->product.problem.batch;
     int64_t cut = tasks % clusters <= clusters / 2 ? tasks % clusters : 0;
     x->whole_tasks = tasks - cut;
     x->tasks = tasks + cut;
@@ -153,7 +162,8 @@ static double split_seconds(const gt_image *image, const gt_job *job) {
 static double seconds(const gt_image *image, const gt_job *job) {
     const gt_problem *p = &job->problem;
     const gt_rates_record *rates = &image->rates;
-    double waves = ceil(2.0 * gt_output_tiles(p, GT_FUSED_TILE) / image->multiprocessors) / 2;
+    layout l = lay_out(job, NULL);
+    double waves = ceil(2.0 * p->batch * count_tasks(&l.arguments, 1) / image->multiprocessors) / 2;
     double outputs = waves * image->multiprocessors * GT_FUSED_TILE * GT_FUSED_TILE;
     double products = 2 * outputs * gt_round_up(p->k, GT_TILE) *
                       fmax(job->recipe.count, LEAST_PRODUCTS) / (SHARE * rates->fp16);
