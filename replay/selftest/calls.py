@@ -35,7 +35,7 @@ from tracer.trace.schema import Array
 
 _REFINE = Plan((Rule(EVERY_CALL, Refine().recipe),))
 _Outputs = Sequence[tuple[int, Array]]
-"""Each call's status, and C as it left it."""
+"""Each call's status, and its output as it left it."""
 
 
 def interception(backend: Backend) -> Finding:
@@ -57,7 +57,7 @@ def capture(backend: Backend) -> Finding:
 
 
 def entry_points(backend: Backend) -> Finding:
-    samples = _entry_points(backend)
+    samples = [each for each in _entry_points(backend) if not each.entry.opt_in]
     return verdict(
         f"{len(samples)} fp32 entry points are rewritten, and agree with fp64",
         _rewritten(backend, samples),
@@ -92,14 +92,15 @@ def device_scalars(backend: Backend) -> Finding:
 def faults_with(image: Image) -> list[str]:
     """What goes wrong when every kind of call is rewritten with these kernels."""
     backend = image.device.backend
-    samples = [*_entry_points(backend), *_on_streams(backend, device_scalars=True)]
+    samples = [each for each in _entry_points(backend) if not each.entry.opt_in]
+    samples += _on_streams(backend, device_scalars=True)
     with suppress(GemmtraceError):
         samples += _lt(backend)
     return _rewritten(backend, samples, image)
 
 
 def _entry_points(backend: Backend, only_fp32: bool = True) -> list[Sample]:
-    """One call of each that this library has, but for the grouped ones, with transposes in turn."""
+    """One call of each that this library has, but for the grouped ones, with each flag in turn."""
     library = blas_library(backend)
     found = [x for x in ENTRY_POINTS if x.api.backend == backend and hasattr(library, x.symbol)]
     # NumPy's 64-bit OpenBLAS exports a few functions under the names of 32-bit ones.
@@ -108,12 +109,16 @@ def _entry_points(backend: Backend, only_fp32: bool = True) -> list[Sample]:
         entry.symbol
         for entry in found
         if entry.bits in widths
-        and not (entry.opaque or entry.opt_in or {"groups", "description"} & set(entry.roles))
+        and not (entry.opaque or {"groups", "description"} & set(entry.roles))
+        and (not entry.in_place_without or hasattr(library, entry.in_place_without))
         and (entry.dtype in (None, DType.FP32) or not only_fp32)
     ]
     if not symbols:
         raise GemmtraceError("the library has no entry point that we know")
-    return [Sample(symbol, i % 2 > 0, i % 4 > 1, i % 3 > 0) for i, symbol in enumerate(symbols)]
+    return [
+        Sample(symbol, i % 2 > 0, i % 4 > 1, i % 3 > 0, right=i % 5 > 2, unit_diagonal=i % 7 > 3)
+        for i, symbol in enumerate(symbols)
+    ]
 
 
 def _lt(backend: Backend) -> list[Sample]:

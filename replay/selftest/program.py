@@ -19,7 +19,8 @@ from tracer.specs.entry_points import Api
 from tracer.specs.vendors import VENDORS
 from tracer.trace.schema import Array, element_type
 
-_CBLAS_CODES = (111, 112), (121, 122)
+_CBLAS_CODES = (111, 112, 113), (121, 122), (141, 142), (131, 132)
+_FORTRAN_CODES = (b"n", b"t", b"c"), (b"u", b"l"), (b"l", b"r"), (b"n", b"u")
 _COLUMN_MAJOR, _NON_BLOCKING = 102, 1
 _BLOCK_BYTES = _WORKSPACE_BYTES = 4 << 20
 _ALIGNMENT = 256
@@ -44,14 +45,14 @@ class _Host:
         return int(array.ctypes.data)
 
     def queue(self, sample: Sample, arrays: dict[str, Array]) -> int:
-        """Starts the call. Returns the address at which `collect` will find C."""
+        """Starts the call. Returns the address at which `collect` will find its output."""
         values = self._values(sample, arrays)
         status = self._run(sample, values)
         self.statuses.append(0 if self.backend == Backend.CPU else status)  # a BLAS returns none
-        return int(values["c"].value)
+        return int(values[sample.output].value)
 
     def collect(self, array: Array, address: int) -> None:
-        """Waits for the calls, and brings C into its array."""
+        """Waits for the calls, and brings an output into its array."""
 
     def _run(self, sample: Sample, values: dict[str, Any]) -> int:
         roles = ("c" + role[1:] if role[0] == "d" else role for role in sample.entry.roles)
@@ -78,17 +79,21 @@ class _Host:
             integer = (ctypes.c_int64 if is_wide else ctypes.c_int32)(number)
             values[name] = ctypes.byref(integer) if entry.api is Api.FORTRAN else integer
         for name, value in (("alpha", ALPHA), ("beta", BETA)):
-            scalar = np.array(value, element_type(sample.dtype))
+            scalar = np.array(value, element_type(entry.scalar_type(name) or sample.dtype))
             if sample.device_scalars:
                 values[name] = _Pointer(self.place(scalar, sample.stream))
             elif entry.api is Api.CBLAS and scalar.dtype.kind == "f":
                 values[name] = np.ctypeslib.as_ctypes(scalar)
             else:
                 values[name] = scalar.ctypes
-        codes: tuple[Any, Any] = (vendor.ops, vendor.fills) if vendor else _CBLAS_CODES
-        ops, fills = ((b"n", b"t"), (b"u", b"l")) if entry.api is Api.FORTRAN else codes
-        values |= {"trans_a": ops[sample.trans_a], "trans_b": ops[sample.trans_b]}
-        values["fill"] = fills[not sample.upper]
+        codes: tuple[Any, ...] = _FORTRAN_CODES if entry.api is Api.FORTRAN else _CBLAS_CODES
+        if vendor:
+            codes = vendor.ops, vendor.fills, vendor.sides, vendor.diagonals
+        ops, fills, sides, diagonals = codes
+        values["trans_a"] = ops[sample.trans_a * (2 if entry.operation.is_hermitian else 1)]
+        values["trans_b"] = ops[sample.trans_b]
+        values["fill"] = values["a_fill"] = fills[not sample.upper]
+        values |= {"side": sides[sample.right], "unit_diagonal": diagonals[sample.unit_diagonal]}
         if vendor:
             code = next(code for code, each in vendor.types.items() if each == sample.dtype)
             values |= {f"{name}_type": code for name in "abc"}
@@ -124,9 +129,11 @@ class _Gpu(_Host):
     def queue(self, sample: Sample, arrays: dict[str, Array]) -> int:
         if not sample.stream:
             return super().queue(sample, arrays)
-        kept = self._nans_like(arrays["c"])
+        kept = self._nans_like(arrays[sample.output])
         output = super().queue(sample, arrays)
-        self._gpu("copy_async", kept, output, arrays["c"].nbytes, self._stream(sample.stream))
+        self._gpu(
+            "copy_async", kept, output, arrays[sample.output].nbytes, self._stream(sample.stream)
+        )
         return kept
 
     def collect(self, array: Array, address: int) -> None:
@@ -232,9 +239,10 @@ def main(backend_name: str, listing: str, outputs: str) -> None:
     samples = [Sample(*each) for each in json.loads(Path(listing).read_text())]
     arrays = [sample.stored(seed) for seed, sample in enumerate(samples)]
     addresses = list(map(caller.queue, samples, arrays))
-    for each, address in zip(arrays, addresses, strict=True):
-        caller.collect(each["c"], address)
-    np.savez(outputs, caller.statuses, *(each["c"] for each in arrays))
+    written = [each[sample.output] for sample, each in zip(samples, arrays, strict=True)]
+    for array, address in zip(written, addresses, strict=True):
+        caller.collect(array, address)
+    np.savez(outputs, caller.statuses, *written)
 
 
 if __name__ == "__main__":

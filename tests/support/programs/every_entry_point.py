@@ -7,11 +7,12 @@ width gives a wrong product.
 
 import ctypes
 import sys
+import zlib
 
 import numpy as np
 
 from replay.gpus.devices import bindings, blas_library, devices, open_blas
-from tracer.specs.abi import Backend, DType
+from tracer.specs.abi import Backend, DType, Operation
 from tracer.specs.entry_points import ENTRY_POINTS, Api
 from tracer.specs.vendors import VENDORS
 from tracer.trace.schema import element_type
@@ -20,35 +21,94 @@ N, K, BATCH, ALPHA, BETA = 4, 5, 3, 2, 3
 ORDER = [0, 2, 1]  # of the members in an array of pointers, so that no stride describes them
 
 
+def options(entry):
+    """The flags of its call. They differ from one symbol to the next, so that all are tried."""
+    bits = np.random.default_rng(zlib.crc32(entry.symbol.encode())).integers(2, size=6).tolist()
+    names = ("layout", "side", "unit_diagonal", "trans_a", "lower", "conjugate")
+    found = {
+        x: bit and (x in entry.roles or x in names[4:]) for x, bit in zip(names, bits, strict=True)
+    }
+    if entry.operation.is_rank_update:
+        found["conjugate"] = entry.operation.is_hermitian
+    found["trans_a"] *= 1 + found["conjugate"]
+    return found
+
+
+def sizes(entry):
+    m = 3 if "m" in entry.roles else N
+    return m, N, K if "k" in entry.roles else N if options(entry)["side"] else m
+
+
 def operands(entry):
-    """Small integers, as (member, column, row) with a row of padding first. A is transposed."""
-    rng = np.random.default_rng(0)
+    """Small integers, as they lie in memory: (member, line, a number of padding and then a run)."""
+    rng, flags = np.random.default_rng(0), options(entry)
     dtype = element_type(entry.dtype or DType.FP32)
-    members, m = BATCH if "batch" in entry.roles else 1, 3 if "m" in entry.roles else N
+    members, (m, n, k) = BATCH if "batch" in entry.roles else 1, sizes(entry)
 
     def draw(rows, cols):
-        real, imaginary = rng.integers(-4, 5, (2, members, cols, rows + 1))
+        lines, run = (rows, cols) if flags["layout"] else (cols, rows)
+        real, imaginary = rng.integers(-4, 5, (2, members, lines, run + 1))
         return (real + 1j * imaginary if dtype.kind == "c" else real).astype(dtype)
 
-    return {"a": draw(K, m), "b": draw(K, N), "c": draw(m, N)}
+    a = (k, k) if "side" in entry.roles else (k, m) if flags["trans_a"] else (m, k)
+    b = (m, n) if "side" in entry.roles else a if entry.operation.is_rank_update else (k, n)
+    arrays = {"a": draw(*a), "b": draw(*b), "c": draw(m, n)}
+    if entry.operation == Operation.TRSM:  # so that the solution is exact
+        arrays["a"][:, range(k), range(1, k + 1)] = -2
+    return arrays
+
+
+def output(entry):
+    return "c" if entry.takes("c") or entry.takes("d") else "b"
 
 
 def logical(entry, stored):
-    return stored[ORDER if entry.indirect else slice(None), :, 1:].mT
+    members = stored[ORDER if entry.indirect else slice(None), :, 1:]
+    return members if options(entry)["layout"] else members.mT
+
+
+def completed(entry, x):
+    """The whole matrix that one triangle of `x` stands for."""
+    flags, operation = options(entry), entry.operation
+    beside = np.tril(x, -1) if flags["lower"] else np.triu(x, 1)
+    diagonal = np.eye(x.shape[-1], dtype=x.dtype) * (1 if flags["unit_diagonal"] else x)
+    if operation.is_hermitian:
+        return beside + diagonal.real + beside.conj().mT
+    return beside + diagonal + beside.mT * (operation.is_rank_update or operation == Operation.SYMM)
 
 
 def matrices(entry):
-    """op(A), op(B), C, and the whole of alpha·A·B + beta·C."""
+    """op(A), op(B), C and D, as a trace is to hold them."""
+    flags, operation = options(entry), entry.operation
     a, b, c = (logical(entry, x) for x in operands(entry).values())
-    b = b if "trans_b" in entry.roles else a
-    return a.mT, b, c, ALPHA * np.einsum("zki,zkj->zij", a, b) + BETA * c
+
+    def op(x):
+        return (x, x.mT, x.conj().mT)[flags["trans_a"]]
+
+    def adjoint(x):
+        return x.conj().mT if operation.is_hermitian else x.mT
+
+    def times(x, y):
+        return np.einsum("zik,zkj->zij", *((y, x) if flags["side"] else (x, y)))
+
+    if operation.is_rank_update:
+        b = adjoint(op(b if entry.takes("b") else a))
+    a = op(completed(entry, a) if "side" in entry.roles else a)
+    if operation == Operation.TRSM:  # a triangle's inverse has multiples of 2^-k here
+        return a, b, None, ALPHA * times(np.round(np.linalg.inv(a) * 64) / 64, b)
+    d = ALPHA * times(a, b)
+    if operation == Operation.TRMM:
+        return a, b, None, d
+    d = (d + adjoint(d) if operation.is_rank_2k else d) + BETA * c
+    return a, b, *(completed(entry, x) if "fill" in entry.roles else x for x in (c, d))
 
 
 def arguments(entry, addresses, place, handle):
     dtype, vendor = entry.dtype or DType.FP32, VENDORS.get(entry.api.backend)
     arrays, listed = operands(entry), "groups" in entry.roles
-    numbers = {"m": arrays["a"].shape[1], "n": N, "k": K, "batch": BATCH, "groups": 1}
-    found = {"handle": handle, "layout": 102, "solution": 0, "flags": 0}
+    numbers = dict(zip("mnk", sizes(entry), strict=True)) | {"batch": BATCH, "groups": 1}
+    flags = options(entry)
+    found = {"handle": handle, "layout": 102 - flags["layout"], "solution": 0, "flags": 0}
     for name, array in arrays.items():
         first = addresses[name] + array.itemsize * ("a_offset" not in entry.roles)
         pointers = np.array([first + member * array[0].nbytes for member in ORDER])
@@ -59,7 +119,7 @@ def arguments(entry, addresses, place, handle):
             f"{name}_offset": 1,
         }
     for name, value in (("alpha", ALPHA), ("beta", BETA)):
-        scalar = np.array(value, element_type(dtype))
+        scalar = np.array(value, element_type(entry.scalar_type(name) or dtype))
         by_value = entry.api is Api.CBLAS and scalar.dtype.kind == "f" and not listed
         found[name] = np.ctypeslib.as_ctypes(scalar) if by_value else scalar.ctypes
     for name, value in numbers.items():
@@ -67,12 +127,17 @@ def arguments(entry, addresses, place, handle):
         number = (ctypes.c_int64 if is_wide else ctypes.c_int32)(value)
         by_address = entry.api is Api.FORTRAN or (listed and name != "groups")
         found[name] = ctypes.byref(number) if by_address else number
-    codes = (*vendor.ops[:2], vendor.fills[0]) if vendor else (111, 112, 121)
-    for name, code, letter in zip(
-        ("trans_b", "trans_a", "fill"), codes, (b"n", b"t", b"u"), strict=True
+    for name, choice, letters, first, kind in (
+        ("trans_a", flags["trans_a"], "ntc", 111, "ops"),
+        ("trans_b", 0, "ntc", 111, "ops"),
+        ("fill", flags["lower"], "ul", 121, "fills"),
+        ("a_fill", flags["lower"], "ul", 121, "fills"),
+        ("unit_diagonal", flags["unit_diagonal"], "nu", 131, "diagonals"),
+        ("side", flags["side"], "lr", 141, "sides"),
     ):
+        code = getattr(vendor, kind)[choice] if vendor else first + choice
         in_c = ctypes.byref(ctypes.c_int(code)) if listed else code
-        found[name] = letter if entry.api is Api.FORTRAN else in_c
+        found[name] = letters[choice].encode() if entry.api is Api.FORTRAN else in_c
     if vendor:
         code = next(code for code, each in vendor.types.items() if each == dtype)
         found |= {f"{name}_type": code for name in "abc"}
@@ -103,15 +168,19 @@ def main(library, *symbols):
     for entry in (entry for entry in ENTRY_POINTS if entry.symbol in symbols):
         arrays = operands(entry)
         addresses = {name: place(array) for name, array in arrays.items()}
+        written = arrays[output(entry)]
+        before = logical(entry, written).copy()
         status = ctypes.CDLL(None)[entry.symbol](*arguments(entry, addresses, place, handle))
         if gpu:
             assert status == 0, (entry.symbol, status)
-            gpu("download", arrays["c"].ctypes.data, addresses["c"], arrays["c"].nbytes)
+            gpu("download", written.ctypes.data, addresses[output(entry)], written.nbytes)
         while allocated:  # each slows every synchronisation of the stand-in
             gpu("release", allocated.pop())
-        *_, c, d = matrices(entry)
-        expected = np.triu(d) + np.tril(c, -1) if "fill" in entry.roles else d
-        np.testing.assert_array_equal(logical(entry, arrays["c"]), expected, entry.symbol)
+        expected = matrices(entry)[-1]
+        if "fill" in entry.roles:
+            lower = np.tri(N, dtype=bool)
+            expected = np.where(lower if options(entry)["lower"] else lower.T, expected, before)
+        np.testing.assert_array_equal(logical(entry, written), expected, entry.symbol)
 
 
 if __name__ == "__main__":

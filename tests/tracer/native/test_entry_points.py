@@ -1,4 +1,4 @@
-"""Every row of the table of entry points is recorded and, but for fp16, rewritten.
+"""Every row of the table of entry points is recorded, and rewritten unless it is fp16 or opt-in.
 
 The Lt libraries and the rows that are only counted are in test_gpu_programs.py.
 """
@@ -18,22 +18,18 @@ from tracer.specs.abi import DType
 from tracer.specs.entry_points import ENTRY_POINTS
 
 SYMBOLS = {
-    "reference": r"(cblas_.(gemm|syrk)|.(gemm|syrk)_)",
+    "reference": r"(cblas_.(gemm|(sy|he|tr)[a-z2]+)|.(gemm|(sy|he|tr)[a-z2]+)_)",
     "numpy": r"scipy_.*64_",
     "scipy": r"scipy_[^6]*",
     "openblas64": r"cblas_.*64_",
-    "mkl": r"(cblas_.*(?<!64_)|[sdcz](gemm|syrk).*)",
-    "rocblas": r"(rocblas_|_Z.*I[fd]E15).*",
+    "mkl": r"(cblas_.*(?<!64_)|[sdcz](gemm|sy|he|tr).*)",
+    "rocblas": r"(rocblas_(?!.*outofplace)|_Z.*I[fd]E15).*",
     "cublas": r"cublas(?!Lt).*",
 }
 
 
 def entries_of(name):
-    return [
-        e
-        for e in ENTRY_POINTS
-        if re.fullmatch(SYMBOLS[name], e.symbol) and not (e.opaque or e.opt_in)
-    ]
+    return [e for e in ENTRY_POINTS if re.fullmatch(SYMBOLS[name], e.symbol) and not e.opaque]
 
 
 def only(paths, what):
@@ -65,7 +61,8 @@ def library(name, work, request):
 def test_each_row_has_a_library():
     tested = {entry for name in SYMBOLS for entry in entries_of(name)}
     rest = [e for e in ENTRY_POINTS if e not in tested and not e.symbol.startswith("_Z")]
-    assert all(entry.opaque or entry.opt_in or "description" in entry.roles for entry in rest)
+    rest = [e for e in rest if "outofplace" not in e.symbol]  # of ROCm 5, in tests/rocm
+    assert all(entry.opaque or "description" in entry.roles for entry in rest)
 
 
 def test_the_templates_names_are_those_that_a_compiler_gives(work):
@@ -110,22 +107,24 @@ def test_every_entry_point(work, request, name):
     trace = work.trace(*command)
     assert [call.symbol for call in trace] == symbols
     for call, entry in zip(trace, entries, strict=True):
-        assert (call.alpha, call.beta) == (2, 3)
-        a, b, *outputs = every_entry_point.matrices(entry)
-        if "fill" in entry.roles:
-            outputs = [np.triu(x) + np.triu(x, 1).mT * call.symmetric for x in outputs]
-        for operand, expected in zip(
-            (call.a, call.b, call.c, call.d), (a, b, *outputs), strict=True
-        ):
-            assert trace.matrix(operand).dtype == expected.dtype
-            np.testing.assert_array_equal(trace.matrix(operand), expected, entry.symbol)
+        assert (call.alpha, call.beta) == (2, 3 * ("beta" in entry.roles))
+        assert call.operation.name.lower() in entry.symbol.lower()
+        operands = (call.a, call.b, call.c, call.d)
+        for operand, expected in zip(operands, every_entry_point.matrices(entry), strict=True):
+            assert operand.used == (expected is not None)
+            if operand.used:
+                assert trace.matrix(operand).dtype == expected.dtype
+                np.testing.assert_array_equal(trace.matrix(operand), expected, entry.symbol)
 
-    count = np.count_nonzero(trace.calls["a_type"] != DType.FP16)
+    count = sum(entry.dtype != DType.FP16 and not entry.opt_in for entry in entries)
     pipeline = work.pipeline("refine: {where: {dtype: [fp32, complex64, fp64, complex128]}}")
     assert f"{count} of {len(trace)} GEMM calls rewritten" in work.apply(pipeline, *command).stderr
     offline = work.replay(pipeline, "--offline")
     assert offline["rewritten"] == count
-    assert {call[key]["max_abs"] for call in offline["calls"] for key in ("local", "total")} == {0}
+    calls = [
+        call for call, entry in zip(offline["calls"], entries, strict=True) if not entry.opt_in
+    ]
+    assert {call[key]["max_abs"] for call in calls for key in ("local", "total")} == {0}
 
 
 def test_the_coverage_page_is_current():
