@@ -14,6 +14,7 @@ from tracer.trace.schema import Array
 AMPLIFIES = 4
 """A few errors of one size can add up to less than this many times one of them."""
 BUILDS_UP = 10
+MAX_JUMPS = 50
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,20 @@ def growth(errors: Errors, edges: Array, followed: Array) -> Array:
         factors: Array = total / np.maximum(reaching, errors.own)
     factors[~np.isfinite(factors) | np.isinf(reaching)] = np.nan
     return factors
+
+
+def jumps(errors: Errors, factors: Array, edges: Array, followed: Array) -> dict[int, int]:
+    """The calls that amplify most, each with the last call that may bring it much error."""
+    found = {}
+    strongest = np.argsort(-factors, kind="stable")[:MAX_JUMPS]
+    for call in strongest[factors[strongest] >= AMPLIFIES].tolist():
+        brought = np.where(followed[:call], 0, errors.total[:call])
+        into = edges[edges["target"] == call]
+        gains = np.where(np.isfinite(into["gain"]), into["gain"], 1)
+        np.maximum.at(brought, into["source"], errors.total[into["source"]] * gains)
+        if (most := brought.max(initial=0)) > 0:
+            found[call] = int(np.flatnonzero(brought >= most / AMPLIFIES)[-1])
+    return found
 
 
 def entering(errors: Errors) -> Callout:

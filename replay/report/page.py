@@ -6,7 +6,7 @@ import numpy as np
 
 from passes.plan import DOUBLE
 from replay.report.findings import CallResult, Report
-from replay.report.growth import Errors, amplifying, entering, failing, growth
+from replay.report.growth import Errors, amplifying, entering, failing, growth, jumps
 from replay.report.summary import error_lines, heading, opening, remarks, work_lines
 from tracer.graph.chains import sinks
 from tracer.graph.loops import one_turn
@@ -59,6 +59,7 @@ def overlay(report: Report, trace: Trace, pipeline: str) -> Overlay:
         native=errors.native,
         total=errors.total,
         growth=factors if report.repeatable else factors * np.nan,
+        jumps=jumps(errors, factors, edges, followed) if report.repeatable else {},
         cut=np.isin(trace.calls["id"], report.cuts),
         compared=len(calls),
     )

@@ -51,7 +51,7 @@ def skipped_stage(
 def _made_by(recorded: Trace) -> Iterator[str]:
     """The files in the program's folder that were last written while it was being recorded."""
     run = recorded.run
-    start = datetime.fromisoformat(run.started).timestamp()
+    start = int(datetime.fromisoformat(run.started).timestamp())  # a file's time may be as coarse
     end = start + run.wall_ns / 1e9 + _LATE_SECONDS
     known = {path.resolve() for path in (recorded.path, *run.command.files())}
     for path in islice(_files(Path(run.command.cwd)), _MOST_FILES):

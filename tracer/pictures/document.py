@@ -2,16 +2,19 @@
 
 import math
 from dataclasses import asdict
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from tracer.graph.chains import sinks
-from tracer.pictures.captions import SourceLines, distinguishing_frames, short_names
+from tracer.pictures.captions import distinguishing_frames, short_names
 from tracer.pictures.implied import HIGH_GAIN, implied
 from tracer.pictures.overlay import Overlay
 from tracer.pictures.packing import rounded
+from tracer.pictures.passage import between
 from tracer.pictures.ranges import value_ranges
+from tracer.pictures.source import SourceLines
 from tracer.specs import abi
 from tracer.support.text import printable
 from tracer.trace.caveats import UNSEEN, caveats
@@ -42,6 +45,7 @@ def describe(
     # The page lists the blind spots in a card of its own, in place of the notes on them.
     spots = trace.run.blind_spots
     on_spots = [note for note in notes if any(text in note for text in (UNSEEN, *spots))]
+    source = SourceLines(trace.run)
     return {
         "title": printable(title),
         "summary": summary,
@@ -53,8 +57,8 @@ def describe(
             "label": [printable(label) for label in trace.labels],
             **{enum.__name__: [member.name.lower() for member in enum] for enum in ENUM_TYPES},
         },
-        **_sites(trace),
-        "errors": overlay and _errors(overlay),
+        **_sites(trace, source),
+        "errors": overlay and _errors(overlay) | {"jumps": _jumps(trace, overlay, source)},
     }
 
 
@@ -86,10 +90,9 @@ def columns(trace: Trace, overlay: Overlay | None) -> dict[str, Array]:
     }
 
 
-def _sites(trace: Trace) -> dict[str, Any]:
+def _sites(trace: Trace, source: SourceLines) -> dict[str, Any]:
     """Stacks share most of their frames, so they index one list."""
     numbers: dict[Frame, int] = {}
-    source = SourceLines(trace.run)
     quoted: set[Frame] = set()
 
     def site_json(site: Site, via: str, name: str, frame: Frame | None) -> dict[str, Any]:
@@ -118,6 +121,19 @@ def _sites(trace: Trace) -> dict[str, Any]:
         for frame in numbers
     ]
     return {"sites": sites, "frames": frames}
+
+
+def _jumps(trace: Trace, overlay: Overlay, source: SourceLines) -> list[dict[str, Any]]:
+    @cache
+    def passage(*sites: int) -> list[dict[str, Any]]:
+        return [asdict(each) for each in between(source, *(trace.sites[x] for x in sites))]
+
+    site = trace.calls["site"]
+    return [
+        {"from": first, "to": call, "passage": passage(site[first], site[call])}
+        for call, first in overlay.jumps.items()
+        if call < MAX_CALLS
+    ]
 
 
 def _errors(overlay: Overlay) -> dict[str, Any]:

@@ -43,6 +43,8 @@ class Overlay:
     total: Array
     growth: Array
     """How many times a call's total error is, at least, the largest that can have reached it."""
+    jumps: dict[int, int]
+    """The calls that amplify error, strongest first, each with the call that it came from."""
     cut: Array
     compared: int
     """No call from this one on was compared."""

@@ -85,7 +85,7 @@ def record(
 
 def new_run(command: Command, capture: Capture) -> Run:
     """The record of a run that starts now."""
-    started = datetime.now().astimezone().isoformat(timespec="seconds")
+    started = datetime.now().astimezone().isoformat()
     return Run(
         command, "", capture.name.lower(), started, wall_ns=0, exit_status=0, sees_opt_in=True
     )

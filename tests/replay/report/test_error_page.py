@@ -76,6 +76,9 @@ def test_a_known_amplifier_is_found_live_and_offline(work):
         assert amplified["call"] == 3 and 150 < int(factor) < 500
         assert text.startswith(f"{errors['subject']}: {errors['headline']}\n")
         assert document["sites"][3]["code"] == "small = spread @ weak[:, :16]"
+        (jump,) = errors["jumps"]
+        assert (jump["from"], jump["to"]) == (2, 3)
+        assert [line[0] for line in jump["passage"][0]["lines"]] == [8, 9]
     same = ("--html", "page.html", "--json", "./page.html")
     assert "two outputs" in work.refuse("replay", "--pass", pipeline, *same)
 
@@ -88,6 +91,14 @@ def test_a_missing_edge_makes_no_amplifier_and_a_probed_graph_shows_a_hidden_one
     assert amplified.call is None and "replay probe" in amplified.lines[-1]
     with chain(tmp_path, 3, edges, np.ones(3, bool)) as trace:
         assert callouts(trace, local, total)[1].headline == "×1,000 at prog.py:2"
+
+
+def test_a_jump_is_traced_to_the_call_whose_error_it_amplifies(tmp_path):
+    local, total = [1e-4] * 4, [1e-4, 1e-4, 1e-4, 3e-2]
+    edges = [(call, 3, Input.A, Evidence.PROBED, 0, gain) for call, gain in enumerate((1, 300, 1))]
+    for probed, feeder in ((np.ones(4, bool), 1), (None, 2)):
+        with chain(tmp_path, 4, edges if feeder == 1 else (), probed) as trace:
+            assert overlay(report_of(trace, local, total), trace, "plan.yaml").jumps == {3: feeder}
 
 
 def test_a_long_loop_is_advised_to_probe_one_turn_until_that_is_done(tmp_path):

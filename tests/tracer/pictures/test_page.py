@@ -11,8 +11,10 @@ from replay.report.page import error_page
 from tests.replay.report.test_error_page import chain, report_of
 from tests.support.synthetic import Recording
 from tests.tracer.graph.test_edges import Program, blocked_lu
+from tests.tracer.pictures.test_passage import run_in
 from tracer.trace import schema
 from tracer.trace.model import Command, Frame, Run, Site
+from tracer.trace.privacy import Anonymiser
 from tracer.trace.reader import Trace
 from tracer.trace.schema import Evidence, Input
 from tracer.trace.writer import write_edges, write_trace
@@ -20,7 +22,9 @@ from tracer.trace.writer import write_edges, write_trace
 MARKUP = '</script><img src=x onerror="document.title=1"><!--$title&amp;'
 
 
-def bare_trace(path, site, edges=(), files=None, argv=("prog",), labels=("",), stacks=None):
+def bare_trace(
+    path, site, edges=(), files=None, argv=("prog",), labels=("",), stacks=None, run=None
+):
     """A trace with no values or times, whose calls come from the sites in the array `site`."""
     calls = np.zeros(len(site), schema.CALL)
     calls["id"], calls["site"], calls["duration_ns"] = np.arange(len(site)), site, -1
@@ -32,7 +36,7 @@ def bare_trace(path, site, edges=(), files=None, argv=("prog",), labels=("",), s
     stacks = stacks or [(Frame("f", file, line, own=True),) for line, file in enumerate(files)]
     write_trace(
         path,
-        run=Run(Command(argv, "/"), "", "meta", "2026-01-01T00:00:00", 10**9, 0),
+        run=run or Run(Command(argv, "/"), "", "meta", "2026-01-01T00:00:00", 10**9, 0),
         symbols=["sgemm"],
         labels=list(labels),
         sites=[Site(f"{i:012x}", stack) for i, stack in enumerate(stacks)],
@@ -212,3 +216,32 @@ def test_the_error_view_points_at_the_amplifier(viewer, tmp_path):
     assert "prog.py:3" in viewer.boxes(".selected")[0]
     viewer.tab.click("#plot", position={"x": 60, "y": 100})
     assert "prog.py:0" in viewer.boxes(".selected")[0]
+
+
+def test_the_lines_that_amplify_are_quoted_as_text_while_they_are_ours_and_unchanged(
+    viewer, tmp_path
+):
+    lines = ["x = a @ b", f"y = inv(x)  # {MARKUP}", "z = y @ c", "print(z)"]
+    (tmp_path / "prog.py").write_text("\n".join(lines))
+    stacks = [(Frame("<module>", "prog.py", line, own=True),) for line in (1, 3)]
+
+    def open_errors(run):
+        with bare_trace(tmp_path / "trace.h5", [0, 1], stacks=stacks, run=run) as trace:
+            report = report_of(trace, [1e-4, 1e-4], [1e-4, 3e-2])
+            (tmp_path / "errors.html").write_text(error_page(report, trace, "plan.yaml"))
+            anonymous = Anonymiser(trace).run(run)
+        viewer.open(tmp_path / "errors.html")
+        return anonymous
+
+    anonymous = open_errors(run := run_in(tmp_path))
+    assert viewer.text("#jump h2") == "Error grows ×300 or more between call 0 and call 1"
+    assert viewer.tab.locator("#jump code").all_inner_texts() == lines[:3]
+    viewer.tab.click("#jump >> text=call 1")
+    assert lines[1] in viewer.text("#details") and viewer.count("img") == 0
+
+    open_errors(anonymous)
+    assert "inv(x)" not in (tmp_path / "errors.html").read_text()
+    assert not viewer.tab.is_visible("#jump")
+    (tmp_path / "prog.py").write_text("\n".join(["# one more line", *lines]))
+    open_errors(run)
+    assert "prog.py may have changed" in viewer.text("#jump") and viewer.count("#jump code") == 0

@@ -1,21 +1,17 @@
 """What a page is made from: value ranges, implied edges and lines of source."""
 
-from dataclasses import replace
-from datetime import datetime, timedelta
-
 import networkx as nx
 import numpy as np
 import pytest
 
 from tests.support.synthetic import Recording
-from tracer.pictures.captions import SourceLines, short_names
+from tracer.pictures.captions import short_names
 from tracer.pictures.implied import implied
 from tracer.pictures.packing import rounded
 from tracer.pictures.ranges import value_ranges
 from tracer.trace import schema
-from tracer.trace.model import Command, Frame, Run, Site
+from tracer.trace.model import Frame, Site
 from tracer.trace.schema import Evidence
-from tracer.trace.signature import sign
 
 
 def test_value_ranges_of_every_type(tmp_path, monkeypatch):
@@ -76,20 +72,3 @@ def test_no_two_sites_have_one_name():
     sites = [Site(f"{i:012x}", stack) for i, stack in enumerate(stacks)]
     alike = [f"prog.c:{line} site {site.id}" for line, site in zip("8899", sites, strict=False)]
     assert short_names(sites) == [*alike, "prog.c:10"]
-
-
-def test_source_is_quoted_only_where_it_is_surely_what_ran(tmp_path):
-    for name in ("prog.py", "notes.txt"):
-        (tmp_path / name).write_bytes(b"\xef\xbb\xbfa = 1\r\n    c = a  @ b\r\n")
-    (tmp_path / "link.py").symlink_to("notes.txt")
-    command, now = Command(("prog",), str(tmp_path)), datetime.now().astimezone()
-    run = Run(command, sign(command), "meta", (now + timedelta(seconds=1)).isoformat(), 0, 0)
-
-    def line(run, file="prog.py", number=2):
-        return SourceLines(run).at(Frame("f", file, number))
-
-    assert (line(run, number=1), line(run)) == ("a = 1", "c = a @ b")
-    assert line(replace(run, signature="0" * 64)) == ""
-    assert line(replace(run, started=(now - timedelta(seconds=5)).isoformat())) == ""
-    assert not any(line(run, file) for file in ("notes.txt", "link.py", "gone.py", "\0.py"))
-    assert line(run, number=3) == line(run, number=0) == ""

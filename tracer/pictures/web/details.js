@@ -11,6 +11,7 @@ function drawDetails(run, { selection, lit, open }, actions) {
   // A button that is truly disabled would lose the focus.
   const button = (name, text, onclick, off = false) =>
     html("button", { name, onclick, "aria-disabled": off }, text);
+  const jump = run.errors?.jumps.find(({ to }) => lit.chosen[to]);
   const place = lowerBound(site.calls, call);
   put(
     panel,
@@ -52,6 +53,7 @@ function drawDetails(run, { selection, lit, open }, actions) {
         .filter(Boolean)
         .map(([term, value]) => [html("dt", {}, term), html("dd", {}, value)]),
     ),
+    jump && passage(run, jump, actions),
     operandTable(run, calls),
     neighbourTable(run, lit, calls, "Fed by", "target", "source", actions),
     neighbourTable(run, lit, calls, "Feeds", "source", "target", actions),

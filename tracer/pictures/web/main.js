@@ -19,6 +19,8 @@ class Page {
     this.viewport = new Viewport(byId("graph"), byId("scene"));
     this.plot = new Plot(run, (call) => this.select(callSelection(run, call)));
     drawCards(run, this);
+    const jump = run.errors?.jumps[0];
+    put(byId("jump"), jump && passage(run, jump, this));
     this.listen();
     this.refold();
     this.followAddress();
@@ -66,6 +68,7 @@ class Page {
     lightView(run, view, state.lit, state.found);
     drawLegend(run, view, state);
     keepingFocus(() => {
+      byId("jump").hidden = Boolean(state.selection || state.found) || !byId("jump").firstChild;
       drawDetails(run, state, this);
       drawSites(run, state, this);
     });
