@@ -17,7 +17,7 @@ _FORMS = (
     "Write a recipe as reports do, such as native, demote(tf32) or refine(1,1,0, format=bf16); "
     "as a pipeline does, such as `refine: {p1: 2}`; or name a stock pipeline, such as bf16x3"
 )
-_POSITIONAL = {"demote": ("format",)}
+_POSITIONAL = {"demote": ("format",), "residues": ("moduli",)}
 _ORDERS = ("p1", "p2", "p3")
 
 

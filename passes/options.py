@@ -19,7 +19,8 @@ def read_options(cls: type[Pass], node: Node) -> dict[str, Any]:
     """The arguments for `cls` in a mapping of options.
 
     A field may be a Selector, a bool, int, float or str, a StrEnum, a Literal of strings or
-    `Annotated[int, range]`; or one of these or None, where None is the default alone.
+    `Annotated[int, range]`, or the last two together; or one of these or None, where None is the
+    default alone.
     """
     assert is_dataclass(cls)
     types = get_type_hints(cls, include_extras=True)
@@ -43,11 +44,15 @@ def _read(node: Node, name: str, kind: Any) -> object:
                 f"{name} must be a {'whole number' if kind is int else 'number'}, not {written!r}"
             )
             raise yaml_nodes.error(node, cause) from error
-    if get_origin(kind) is Annotated and isinstance(valid := get_args(kind)[1], range):
-        written = yaml_nodes.text(node, name)
+    numbers, words = kind, ()
+    if get_origin(kind) is Union and get_origin(get_args(kind)[-1]) is Literal:
+        numbers, words = get_args(kind)[0], get_args(get_args(kind)[-1])
+    if get_origin(numbers) is Annotated and isinstance(valid := get_args(numbers)[1], range):
+        if (written := yaml_nodes.text(node, name)) in words:
+            return written
         if not (re.fullmatch("-?[0-9]{1,30}", written) and int(written) in valid):
-            cause = f"{name} must be a whole number from {valid[0]} to {valid[-1]}, not {written!r}"
-            raise yaml_nodes.error(node, cause)
+            choices = " or ".join([*words, f"a whole number from {valid[0]} to {valid[-1]}"])
+            raise yaml_nodes.error(node, f"{name} must be {choices}, not {written!r}")
         return int(written)
     if get_origin(kind) is Literal or (isinstance(kind, EnumType) and issubclass(kind, StrEnum)):
         return yaml_nodes.choice(

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
+from typing import Literal
 
 
 class Format(StrEnum):
@@ -43,6 +44,7 @@ class Integers(StrEnum):
 
 Pairs = tuple[tuple[int, int], ...]
 MAX_SLICES = 9
+MIN_MODULI, MAX_MODULI = 2, 16
 
 
 def refinement_pairs(p1: int, p2: int, p3: int) -> Pairs:
@@ -72,12 +74,16 @@ class Recipe:
     """Whether operands whose range the slices cannot hold are sent to a safe path."""
     accumulate: Accumulate
     integers: Integers = Integers.NONE
+    moduli: int | Literal["auto"] | None = None
+    """Set for `residues`, whose one product is of integers of many bytes, found modulo each."""
 
     def __post_init__(self) -> None:
         """A user's pass may give these as the strings that a pipeline has."""
         for kind in (Format, Scaling, Accumulate, Integers):
             name = kind.__name__.lower()
             object.__setattr__(self, name, kind(getattr(self, name)))
+        if self.moduli not in (None, "auto", *range(MIN_MODULI, MAX_MODULI + 1)):
+            raise ValueError(f"moduli must be 'auto' or from {MIN_MODULI} to {MAX_MODULI}")
 
     @classmethod
     def cast(cls, format: Format) -> Recipe:
@@ -89,6 +95,10 @@ class Recipe:
         """Products in int8 if both operands are integers, and else in fp16, which holds them."""
         format = Format.INT8 if integers == Integers.BOTH else Format.FP16
         return cls(format, pairs, Scaling.ROWS, guard, Accumulate.PLAIN, integers)
+
+    @classmethod
+    def residues(cls, moduli: int | Literal["auto"] = "auto") -> Recipe:
+        return replace(cls.quantized(((0, 0),), Integers.BOTH, guard=True), moduli=moduli)
 
     @property
     def slices_a(self) -> int:
@@ -106,12 +116,18 @@ class Recipe:
         name, options = self.as_pass()
         if name == "demote":
             return f"demote({self.format})"
+        if name == "residues":
+            return name if self.moduli == "auto" else f"residues({self.moduli})"
         orders = [options.pop(key) for key in ("p1", "p2", "p3") if key in options]
         arguments = filter(None, [",".join(orders), *map("=".join, options.items())])
         return f"{name}({', '.join(arguments)})"
 
     def as_pass(self) -> tuple[str, dict[str, str]]:
         """The pass that gives this recipe, and its options as a pipeline spells them."""
+        if self.moduli:
+            if self != Recipe.residues(self.moduli):
+                raise ValueError(f"no pass gives {self}")
+            return "residues", {} if self.moduli == "auto" else {"moduli": str(self.moduli)}
         is_float = self.format not in (Format.INT8, Format.FP32)
         if is_float and self == Recipe.cast(self.format):
             return "demote", {"format": self.format.value}

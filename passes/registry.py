@@ -9,6 +9,7 @@ from passes.plan import Plan
 from passes.profitable import Profitable
 from passes.quantize import Quantize
 from passes.refine import Refine
+from passes.residues import Residues
 from tracer.errors import GemmtraceError
 from tracer.trace.reader import Trace
 
@@ -24,6 +25,7 @@ PASSES: dict[str, type[Pass]] = {
     "refine": Refine,
     "demote": Demote,
     "quantize": Quantize,
+    "residues": Residues,
     "keep-native": KeepNative,
     "profitable": Profitable,
 }

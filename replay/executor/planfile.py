@@ -46,10 +46,11 @@ def encode_images(images: Sequence[Image]) -> bytes:
 
 def _recipe(recipe: Recipe | None, takes_fp64: bool) -> Iterator[int]:
     if recipe is None:
-        yield from (0,) * 9
+        yield from (0,) * 10
         return
     yield from (Format[recipe.format.name], Integers[recipe.integers.name], takes_fp64)
     yield from (recipe.scaling == Scaling.ROWS, recipe.guard, Accumulate[recipe.accumulate.name])
+    yield -1 if recipe.moduli == "auto" else recipe.moduli or 0
     yield from (recipe.slices_a, recipe.slices_b, len(recipe.pairs))
     for pair in sorted(recipe.pairs, key=sum, reverse=True):
         yield from pair

@@ -11,7 +11,7 @@ from replay.executor.executor import Executor, Product
 from replay.gpus.devices import devices
 from replay.selftest.finding import Finding, Status, verdict
 from tracer.errors import GemmtraceError
-from tracer.specs.abi import Backend
+from tracer.specs.abi import Backend, DType
 from tracer.support import terminal
 from tracer.trace.schema import Array
 
@@ -45,7 +45,7 @@ def recipes(backend: Backend) -> Finding:
     stock: dict[Recipe, str] = {}  # from the last name on, so that refine.yaml names its recipe
     for name, path in sorted(stock_pipelines().items(), reverse=True):
         for rule in load_plan(str(path)).rules:
-            if rule.recipe:
+            if rule.recipe and DType.FP32 in rule.dtypes:
                 stock.setdefault(rule.recipe, name)
     a, b = normal(70, 45, 2100)  # more than one chunk of k on every GPU
     faults, absent = [], []

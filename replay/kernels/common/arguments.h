@@ -8,6 +8,9 @@ enum {
     GT_MASK_WORDS = GT_TILE * GT_TILE / 32,  // for one tile of the output
     GT_SCAN_DEPTH = 32,                      // entries that one thread scans
     GT_PANEL = 32,
+    GT_SAFE_TILE = 128,   // real lines of each factor that a block multiplies in fp64
+    GT_FUSED_TILE = 128,  // lines of each factor that one of Hopper's blocks multiplies
+    GT_SLICE_BYTES = GT_FUSED_TILE * 128,  // of one such tile and step of k
 };
 
 typedef struct {
@@ -49,6 +52,16 @@ typedef struct {
 } gt_narrow_arguments;
 
 GT_INLINE long long gt_tiles(long long size, long long tile) { return (size + tile - 1) / tile; }
+
+// Where Hopper's matrix unit wants some 16 bytes of a line. Tiles lie one after another, each with
+// so many `pieces` of GT_SLICE_BYTES. In a piece, the even lines of each 16 go before the odd ones,
+// so that a thread of the product holds neighbouring outputs, and each has the unit's swizzle.
+GT_INLINE long long gt_tiled_offset(long long line, long long pieces, long long piece, int byte) {
+    int within = line & (GT_FUSED_TILE - 1);
+    int row = within / 16 * 16 + within % 2 * 8 + within % 16 / 2;
+    return ((unsigned long long)line / GT_FUSED_TILE * pieces + piece) * GT_SLICE_BYTES +
+           row * 128 + (byte ^ row % 8 * 16);
+}
 
 // The 32 lanes of a scan lie along whichever direction is contiguous.
 GT_INLINE int gt_scan_lines(gt_factor factor) { return factor.along_k ? GT_THREADS / 32 : 32; }

@@ -1,22 +1,7 @@
 // The kernels for complex and fp64 calls and for integer slices (general.h).
-#include "general.h"
-#include "slices.cuh"
+#include "safe.cuh"
 
 typedef double WideTile[GT_TILE][GT_CUT_DEPTH + 1];
-
-// Loads COUNT entries, from entry `l` of a real line on, by even steps across lines and along k.
-// Those past the edges are 0, and none has been negated.
-template <typename Real, int COUNT>
-GT_INLINE void load_entries(Real (&entries)[COUNT], const gt_cut &x, long long member,
-                            long long line, long long l, int line_step, int k_step) {
-    const Real *from = (const Real *)gt_cut_member(&x, member) + gt_real_index(&x, line, l);
-    long long step = gt_real_index(&x, line_step, k_step);
-    int lines_left = gt_real_lines(&x) - line, k_left = x.k - l;
-    int left = lines_left <= 0 || k_left <= 0 ? 0 : line_step ? lines_left : k_left;
-#pragma unroll
-    for (int i = 0; i < COUNT; i++)
-        entries[i] = i * (line_step + k_step) < left ? from[i * step] : 0;
-}
 
 template <typename Real>
 GT_INLINE void load_real_tile(WideTile tile, const gt_cut &x, long long member,
@@ -104,8 +89,7 @@ GT_INLINE void take_slice(const gt_cut &x, double (&rest)[8], float (&slice)[8])
 }
 
 // Stores eight entries of a slice in the type that the library takes.
-GT_INLINE void store_slice(const gt_cut_arguments &args, long long at, const float (&slice)[8]) {
-    char *to = args.slices + at * args.bytes;
+GT_INLINE void store_slice(const gt_cut_arguments &args, char *to, const float (&slice)[8]) {
     if (args.bytes == 1) {
         unsigned long long digits = 0;
 #pragma unroll
@@ -117,6 +101,16 @@ GT_INLINE void store_slice(const gt_cut_arguments &args, long long at, const flo
     } else {
         store_floats(to, slice, args.cut.dropped);
     }
+}
+
+GT_INLINE long long slice_offset(const gt_cut_arguments &args, int slice, long long member,
+                                 long long line, unsigned k) {
+    int count = args.cut.count;
+    if (args.tiled)
+        return gt_tiled_offset(member * args.padded_lines + line, args.padded_k / GT_TILE * count,
+                               k / GT_TILE * count + slice, k % GT_TILE * 2);
+    long long matrix = slice * args.cut.factor.members + member;
+    return ((matrix * args.padded_lines + line) * args.padded_k + k) * args.bytes;
 }
 
 // Writes the slices, contiguous along k and padded with zeros, and counts tiny entries.
@@ -143,12 +137,11 @@ extern "C" __global__ void __launch_bounds__(256) gt_general_cut(gt_cut_argument
     for (int s = 0; s < x.count; s++) {
         float slice[8];
         take_slice(x, rest, slice);
-        long long matrix = s * x.factor.members + place.z;
-        store_slice(args, (matrix * args.padded_lines + line) * args.padded_k + k, slice);
+        store_slice(args, args.slices + slice_offset(args, s, place.z, line, k), slice);
     }
 }
 
-// A thread's share of a tile. In gt_general_finish it is one row, and a run of real columns.
+// A thread's share of a tile.
 constexpr int RUN = GT_TILE * GT_TILE / GT_THREADS;
 
 // Adds the library's last output to the sums in fp64. A block takes as many as a tile holds.
@@ -171,94 +164,63 @@ GT_INLINE gt_wide_scale scale_at(const gt_cut &x, const gt_wide_line *lines, lon
     return gt_wide_scale_of(&x, lines[(x.factor.members > 1 ? member * x.factor.lines : 0) + line]);
 }
 
-// gt_sum_at for the first `count` of a thread's places. Loads are issued half a run at a time,
-// which is as many as the registers hold.
-GT_INLINE void load_sums(double *to, const gt_sums &sums, long long at, long long step, int count) {
-    constexpr int HALF = RUN / 2;
-#pragma unroll 1
-    for (; count > 0; count -= HALF, to += HALF, at += HALF * step) {
-        unsigned last[HALF];
-        double joined[HALF];
-#pragma unroll
-        for (int e = 0; e < HALF; e++) {
-            last[e] = e < count ? ((const unsigned *)sums.last)[at + e * step] : 0;
-            joined[e] = e < count && sums.has_joined ? sums.joined[at + e * step] : 0;
-        }
-#pragma unroll
-        for (int e = 0; e < HALF; e++)
-            to[e] = sums.weight * (sums.is_int32 ? (double)(int)last[e] : gt_float(last[e])) +
-                    joined[e];
-    }
+GT_INLINE unsigned char *mark_of(const gt_general_arguments &args, Place tile) {
+    const gt_general_problem &g = args.problem;
+    return args.marks +
+           (tile.z * gt_tiles(gt_real_lines(&g.b), GT_SAFE_TILE) + tile.y) *
+               gt_tiles(g.a.factor.lines, GT_SAFE_TILE) +
+           tile.x;
 }
 
-// Writes a thread's outputs that the guard keeps, and returns a bit for each that it holds back.
-// `sums` is room for them, and `scales` are those of their real columns.
-GT_INLINE unsigned store_safe_outputs(const gt_general_arguments &args, long long member,
-                                      long long i, long long first, double *sums,
-                                      const gt_wide_scale *scales) {
+// Turns the sums into outputs, and marks the tiles of those that the guard holds back.
+extern "C" __global__ void __launch_bounds__(256) gt_general_finish(gt_general_arguments args) {
+    constexpr int TOGETHER = 4;
+    __shared__ gt_wide_scale scales[GT_FINISH_COLUMNS];
     const gt_general_problem &g = args.problem;
-    int count = gt_real_lines(&g.b) - first < RUN ? gt_real_lines(&g.b) - first : RUN;
-    if (i >= g.a.factor.lines) return 0;
-    gt_wide_scale a = {};
-    if (args.sums.last) {
-        a = scale_at(g.a, args.a_lines, member, i);
-        load_sums(sums, args.sums, member * args.sums.stride + first * args.sums.ld + i,
-                  args.sums.ld, count);
-    }
-    unsigned held = 0;
+    int doubled = g.b.doubled;
+    Place place = place_of(blockIdx.x, gt_tiles(g.a.factor.lines, GT_THREADS),
+                           gt_tiles(gt_real_lines(&g.b), GT_FINISH_COLUMNS));
+    long long i = place.x * GT_THREADS + threadIdx.x, first = place.y * GT_FINISH_COLUMNS;
+    int count = gt_real_lines(&g.b) - first;
+    if (threadIdx.x < GT_FINISH_COLUMNS && threadIdx.x < count)
+        scales[threadIdx.x] =
+            scale_at(g.b, args.b_lines, place.z, (first + threadIdx.x) >> doubled);
+    __syncthreads();
+    if (i >= g.a.factor.lines) return;
+    gt_wide_scale a = scale_at(g.a, args.a_lines, place.z, i);
+    long long at = place.z * args.sums.stride + first * args.sums.ld + i;
 #pragma unroll 1
-    for (int e = 0; e < count; e += 1 + g.b.doubled) {
-        long long j = (first + e) >> g.b.doubled;
-        if (!gt_is_written(g.shape.side, i, j)) continue;
-        if (args.sums.last) {
-            double re = sums[e], im = g.b.doubled ? sums[e + 1] : 0;
-            gt_wide_scale b = scales[e];
-            if (!g.guarded || gt_is_wide_safe(re, im, a, b)) {
-                gt_general_store(&g, member, i, j, gt_wide_unscale(re, a, b),
-                                 gt_wide_unscale(im, a, b));
-                continue;
+    for (int start = 0; start < GT_FINISH_COLUMNS; start += TOGETHER) {
+        double sums[TOGETHER + 1] = {};
+#pragma unroll
+        for (int e = 0; e < TOGETHER; e++)
+            sums[e] =
+                start + e < count ? gt_sum_at(&args.sums, at + (start + e) * args.sums.ld) : 0;
+#pragma unroll
+        for (int e = 0; e < TOGETHER; e++) {
+            long long column = first + start + e, j = column >> doubled;
+            if (e & doubled || start + e >= count || !gt_is_written(g.shape.side, i, j)) continue;
+            gt_wide_scale b = scales[start + e];
+            if (gt_is_wide_safe(&g, sums[e], sums[e + 1], a, b)) {
+                gt_general_store(&g, place.z, i, j, gt_wide_unscale(sums[e], a, b),
+                                 doubled ? gt_wide_unscale(sums[e + 1], a, b) : 0);
+            } else {
+                *mark_of(args, {i / GT_SAFE_TILE, column / GT_SAFE_TILE, place.z}) = 1;
             }
         }
-        held |= 1u << e;
     }
-    return held;
 }
 
-// Turns the sums into one tile of D, and recomputes in fp64 what the guard holds back.
-extern "C" __global__ void __launch_bounds__(256) gt_general_finish(gt_general_arguments args) {
-    __shared__ WideTile a, b;
-    __shared__ gt_wide_scale scales[GT_TILE];
+// Recomputes in fp64 what the guard held back, or everything if there are no sums.
+extern "C" __global__ void __launch_bounds__(256) gt_general_repair(gt_general_arguments args) {
     const gt_general_problem &g = args.problem;
-    Place place = place_of(blockIdx.x, gt_tiles(g.a.factor.lines, GT_TILE),
-                           gt_tiles(gt_real_lines(&g.b), GT_TILE));
-    int row = threadIdx.x % GT_TILE, column = threadIdx.x / GT_TILE * RUN;
-    long long i = place.x * GT_TILE + row, first = place.y * GT_TILE + column;
-    if (long long line = first + row; args.sums.last && !column && line < gt_real_lines(&g.b))
-        scales[row] = scale_at(g.b, args.b_lines, place.z, line >> g.b.doubled);
-    __syncthreads();
-    double *own = (column < GT_CUT_DEPTH ? a : b)[row] + column % GT_CUT_DEPTH;
-    unsigned held = store_safe_outputs(args, place.z, i, first, own, scales + column);
-    if (!__syncthreads_or(held != 0)) return;
-    if (held && args.sums.last) atomicAdd(args.guarded, (unsigned long long)__popc(held));
-    double sums[RUN] = {};
-    for (long long k = 0; k < g.a.k; k += GT_CUT_DEPTH) {
-        load_tile(a, g.a, place.z, place.x * GT_TILE, k);
-        load_tile(b, g.b, place.z, place.y * GT_TILE, k);
-        __syncthreads();
-#pragma unroll 1
-        for (int l = 0; l < GT_CUT_DEPTH; l++) {
-#pragma unroll
-            for (int e = 0; e < RUN; e++) sums[e] += a[row][l] * b[column + e][l];
-        }
-        __syncthreads();
-    }
-#pragma unroll 1
-    for (int e = 0; e < RUN; e++) {
-        if (held >> e & 1)
-            gt_general_store(&g, place.z, i, (first + e) >> g.b.doubled, sums[0],
-                             g.b.doubled ? sums[1] : 0);
-        // Moving them down keeps every index constant, and so the sums in registers.
-#pragma unroll
-        for (int next = 1; next < RUN; next++) sums[next - 1] = sums[next];
-    }
+    Place tile = safe_tile(g);
+    if (args.sums.last && !*mark_of(args, tile)) return;
+    repair_tile(g, tile, args.guarded, [&](long long i, long long j) {
+        if (!args.sums.last) return true;
+        long long at = tile.z * args.sums.stride + (j << g.b.doubled) * args.sums.ld + i;
+        return !gt_is_wide_safe(
+            &g, gt_sum_at(&args.sums, at), gt_sum_at(&args.sums, at + g.b.doubled * args.sums.ld),
+            scale_at(g.a, args.a_lines, tile.z, i), scale_at(g.b, args.b_lines, tile.z, j));
+    });
 }

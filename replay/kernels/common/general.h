@@ -147,9 +147,11 @@ GT_INLINE gt_wide_scale gt_wide_scale_of(const gt_cut *x, gt_wide_line line) {
     return scale;
 }
 
-// The guard, as gt_is_safe. The two parts of a complex output are judged together.
-GT_INLINE int gt_is_wide_safe(double re, double im, gt_wide_scale a, gt_wide_scale b) {
-    return gt_wide_abs(re) + gt_wide_abs(im) >= a.doubt * b.nonzero + b.doubt * a.nonzero;
+// The guard, as gt_is_safe. Each part of a complex output must pass; a real one's `im` is ignored.
+GT_INLINE int gt_is_wide_safe(const gt_general_problem *g, double re, double im, gt_wide_scale a,
+                              gt_wide_scale b) {
+    double doubt = a.doubt * b.nonzero + b.doubt * a.nonzero;
+    return !g->guarded || (gt_wide_abs(re) >= doubt && (!g->b.doubled || gt_wide_abs(im) >= doubt));
 }
 
 // The smaller unit comes first, so that nothing overflows unless the result does.
@@ -158,9 +160,13 @@ GT_INLINE double gt_wide_unscale(double sum, gt_wide_scale a, gt_wide_scale b) {
 }
 
 // Adds scalar·(re + i·im). A real scalar must not turn an infinite part into NaN in the other.
+// The roundings are spelled out, so that every compiler makes the same.
 GT_INLINE void gt_add_product(double *sum, const double *scalar, double re, double im) {
-    sum[0] += scalar[1] != 0 ? scalar[0] * re - scalar[1] * im : scalar[0] * re;
-    sum[1] += scalar[1] != 0 ? scalar[0] * im + scalar[1] * re : scalar[0] * im;
+    sum[0] = fma(scalar[0], re, sum[0]);
+    sum[1] = fma(scalar[0], im, sum[1]);
+    if (scalar[1] == 0) return;
+    sum[0] = fma(-scalar[1], im, sum[0]);
+    sum[1] = fma(scalar[1], re, sum[1]);
 }
 
 // Writes one output, given that entry of A·B.
@@ -193,7 +199,10 @@ GT_INLINE void gt_general_store(const gt_general_problem *g, long long member, l
 
 // The arguments of the kernels in general.cu.
 
-enum { GT_CUT_DEPTH = 32 };  // a tile is GT_TILE lines of this many entries
+enum {
+    GT_CUT_DEPTH = 32,       // a tile is GT_TILE lines of this many entries
+    GT_FINISH_COLUMNS = 16,  // the real ones that a thread finishes
+};
 
 typedef struct {
     gt_cut cut;
@@ -201,6 +210,7 @@ typedef struct {
     char *slices;         // by slice, member, real line and k
     long long padded_lines, padded_k;
     int bytes;  // of an entry of a slice
+    int tiled;  // whether they lie as Hopper's fused product reads them instead
 } gt_cut_arguments;
 
 // The sum of all products is `joined`, if there is one, plus `weight` times `last`. Both lie by
@@ -217,6 +227,8 @@ typedef struct {
     gt_general_problem problem;
     gt_sums sums;  // with no `last`, every output takes the safe path
     const gt_wide_line *a_lines, *b_lines;
+    unsigned char
+        *marks;  // for each of the safe path's tiles, whether it has work; zeroed beforehand
     unsigned long long *guarded;
 } gt_general_arguments;
 

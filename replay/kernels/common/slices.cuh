@@ -29,6 +29,14 @@ GT_INLINE Place place_of(unsigned block, unsigned xs, unsigned ys) {
     return {block % xs, block / xs % ys, block / xs / ys};
 }
 
+// The same, with x taken in bands, so that the tiles in progress share their lines in the cache.
+GT_INLINE Place banded_place(unsigned block, unsigned xs, unsigned ys, unsigned band) {
+    unsigned within = block % (xs * ys), top = within / (band * ys) * band;
+    unsigned height = xs - top < band ? xs - top : band;
+    within -= top * ys;
+    return {top + within % height, within / height, block / (xs * ys)};
+}
+
 GT_INLINE const float *member_of(const gt_factor &factor, long long member) {
     return gt_member(factor.data, factor.indirect, factor.stride, member);
 }

@@ -1,13 +1,12 @@
 // The arguments and geometry of Hopper's kernels, shared with the executor that launches them.
 #pragma once
 #include "../common/arguments.h"
+#include "../common/residues.h"
 
 enum {
-    GT_FUSED_TILE = 128,  // lines of each factor that a block multiplies, GT_TILE of k at a step
     GT_FUSED_THREADS = 384,
     GT_FUSED_SHARED_BYTES = 193 << 10,
-    GT_SLICE_BYTES = GT_FUSED_TILE * GT_TILE * 2,  // of one tile and step
-    GT_STRIP = 16,                                 // lines that a warp splits
+    GT_STRIP = 16,  // lines that a warp splits
     GT_SLICER_WARPS = 8,
     GT_SLICER_DEPTH = 2,  // steps that each holds in its registers
     GT_MAX_CLUSTER = 8,
@@ -27,8 +26,18 @@ typedef struct {
     gt_sliced a, b;
     int steps;
     int strip_warps;              // the warps of a block that share one strip: a power of two
+    int triangle;                 // the side of D, as gt_problem has it, whose tiles are computed
     unsigned tasks, whole_tasks;  // see Schedule
     unsigned member_tasks;        // those of one member, before any is cut in two
     long long mask_words;
     unsigned *any_held;  // whether the mask has a bit set
 } gt_fused_arguments;
+
+// The products of some steps of k: of the residues, or of the guard's levels.
+typedef struct {
+    gt_residue_product product;
+    int side, planes, first_step, steps;
+    gt_tile_marks read;     // if it has marks, only the tiles whose mark is `wanted` are taken
+    gt_tile_marks written;  // where the guard marks the tiles that it cannot prove
+    int wanted;
+} gt_fused_residues;

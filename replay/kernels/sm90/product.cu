@@ -4,28 +4,10 @@
 // copies, one warp prepares the epilogue's sheets, and two warpgroups multiply 64×128 outputs each.
 // The slices lie as the matrix unit reads them, so a stage needs no tensor map.
 #include "output.cuh"
+#include "ring.cuh"
 
-constexpr int WARPGROUP = 128, MULTIPLYING_WARPS = 2 * WARPGROUP / 32, SHEETS = 2;
+constexpr int SHEETS = 2;
 constexpr int HALF_BYTES = GT_SLICE_BYTES / 2;
-
-// A position in a ring of buffers. Each has a `full` and an `empty` barrier.
-template <int SIZE>
-struct Ring {
-    unsigned barriers;
-    int index = 0, phase = 0;
-
-    GT_INLINE unsigned full() const { return barriers + 16 * index; }
-    GT_INLINE unsigned empty() const { return full() + 8; }
-    GT_INLINE void await_full() const { barrier_wait(full(), phase); }
-    GT_INLINE void await_empty() const { barrier_wait(empty(), phase ^ 1); }
-    GT_INLINE void advance() {
-        if (++index == SIZE) index = 0, phase ^= 1;
-    }
-    GT_INLINE void create(int writers, int readers) const {
-        for (int i = 0; i < SIZE; i++)
-            barrier_init(barriers + 16 * i, writers), barrier_init(barriers + 16 * i + 8, readers);
-    }
-};
 
 template <int A_SLICES, int B_SLICES>
 struct Product {
@@ -170,8 +152,6 @@ GT_INLINE void fused(const gt_fused_arguments &args) {
         block.compute(role - 1);
     }
 }
-
-#define SM90_KERNEL extern "C" __global__ void __launch_bounds__(GT_FUSED_THREADS, 1)
 
 // The digits are the number of slices of A and of B.
 SM90_KERNEL gt_sm90_11(const __grid_constant__ gt_fused_arguments args) { fused<1, 1>(args); }

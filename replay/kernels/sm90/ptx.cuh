@@ -117,12 +117,15 @@ GT_INLINE unsigned long long descriptor(unsigned address) {
     return (address & 0x3ffff) >> 4 | 1ull << 16 | 64ull << 32 | 1ull << 62;
 }
 
-#define EIGHT(d, i)                                                                             \
-    "+f"(d[i]), "+f"(d[i + 1]), "+f"(d[i + 2]), "+f"(d[i + 3]), "+f"(d[i + 4]), "+f"(d[i + 5]), \
-        "+f"(d[i + 6]), "+f"(d[i + 7])
-#define REGISTERS(d)                                                                  \
-    EIGHT(d, 0), EIGHT(d, 8), EIGHT(d, 16), EIGHT(d, 24), EIGHT(d, 32), EIGHT(d, 40), \
-        EIGHT(d, 48), EIGHT(d, 56)
+// Operands of an `asm`, which `as` gives their constraint.
+#define EIGHT(as, d, i)                                                                           \
+    as(d[i]), as(d[i + 1]), as(d[i + 2]), as(d[i + 3]), as(d[i + 4]), as(d[i + 5]), as(d[i + 6]), \
+        as(d[i + 7])
+#define SIXTY_FOUR(as, d, i)                                                          \
+    EIGHT(as, d, i), EIGHT(as, d, i + 8), EIGHT(as, d, i + 16), EIGHT(as, d, i + 24), \
+        EIGHT(as, d, i + 32), EIGHT(as, d, i + 40), EIGHT(as, d, i + 48), EIGHT(as, d, i + 56)
+#define REGISTERS(d) SIXTY_FOUR("+f", d, 0)
+#define WIDE_REGISTERS(d) SIXTY_FOUR("+r", d, 0), SIXTY_FOUR("+r", d, 64)
 
 // Starts d = a·b, or d += a·b, over one step of k.
 GT_INLINE void multiply(Fragment &d, unsigned a, unsigned b, bool add) {
@@ -139,6 +142,35 @@ GT_INLINE void multiply(Fragment &d, unsigned a, unsigned b, bool add) {
             : REGISTERS(d)
             : "l"(descriptor(a) + k / 8), "l"(descriptor(b) + k / 8), "r"(int(add || k)));
     }
+}
+
+// One thread's share of a warpgroup's 64×256 sums of int8 products.
+typedef int WideFragment[128];
+
+// As `multiply`, over 128 bytes of each line.
+GT_INLINE void multiply_bytes(WideFragment &d, unsigned a, unsigned b, bool add) {
+#pragma unroll
+    for (int k = 0; k < 128; k += 32) {
+        asm volatile(
+            "{ .reg .pred add; setp.ne.b32 add, %130, 0;\n"
+            "wgmma.mma_async.sync.aligned.m64n256k32.s32.s8.s8 {"
+            "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, "
+            "%19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, %33, %34, %35, "
+            "%36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, %50, %51, %52, "
+            "%53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63, %64, %65, %66, %67, %68, %69, "
+            "%70, %71, %72, %73, %74, %75, %76, %77, %78, %79, %80, %81, %82, %83, %84, %85, %86, "
+            "%87, %88, %89, %90, %91, %92, %93, %94, %95, %96, %97, %98, %99, %100, %101, %102, "
+            "%103, %104, %105, %106, %107, %108, %109, %110, %111, %112, %113, %114, %115, %116, "
+            "%117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127 "
+            "}, %128, %129, add; }"
+            : WIDE_REGISTERS(d)
+            : "l"(descriptor(a) + k / 16), "l"(descriptor(b) + k / 16), "r"(int(add || k)));
+    }
+}
+
+// Waits for all such products.
+GT_INLINE void await_bytes(WideFragment &d) {
+    asm volatile("wgmma.wait_group.sync.aligned 0;" : WIDE_REGISTERS(d)::"memory");
 }
 
 GT_INLINE void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }

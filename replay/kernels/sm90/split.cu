@@ -42,10 +42,6 @@ GT_INLINE void load_patch(Patch &patch, const Strip &strip, int k) {
     }
 }
 
-// A tile's even lines go before its odd ones in each strip. A thread of the product then holds
-// neighbouring rows and columns of D.
-GT_INLINE int row_in_tile(int line) { return line / 16 * 16 + line % 2 * 8 + line % 16 / 2; }
-
 // `to` is the first slice of the tile and step, and `line` is the thread's first in the tile.
 GT_INLINE void store_patch(Patch &patch, gt_numerics numerics, const unsigned (&largest)[4],
                            int count, char *to, int line, gt_line *found) {
@@ -59,8 +55,7 @@ GT_INLINE void store_patch(Patch &patch, gt_numerics numerics, const unsigned (&
             x[i] *= scale;
         }
         if (tiny) atomicAdd(&found[l].tiny, tiny);
-        int row = row_in_tile(line + l);
-        char *at = to + row * 128 + (threadIdx.x ^ row) % 8 * 16;  // the unit's 128-byte swizzle
+        char *at = to + gt_tiled_offset(line + l, 0, 0, threadIdx.x % 8 * 16);
 #pragma unroll
         for (int slice = 0; slice < 2; slice++) {
             if (slice >= count) continue;

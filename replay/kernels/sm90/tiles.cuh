@@ -36,8 +36,11 @@ struct Schedule {
                  columns = args.b.tiles;
         unsigned within = index % args.member_tasks;
         gt_task_place place;
-        if (args.member_tasks < rows * columns) {
-            place = gt_place_in_triangle(within, rows, cluster.size, band, p.side);
+        if (args.triangle) {
+            int doubled = args.b.tiles > args.a.tiles;  // a complex B has two tiles for one of A
+            place =
+                gt_place_in_triangle(within >> doubled, rows, cluster.size, band, args.triangle);
+            place.column = (place.column << doubled) + (within & doubled);
         } else {
             unsigned top = within / (band * columns) * band, height = min(rows - top, band);
             within -= top * columns;

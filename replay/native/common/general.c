@@ -1,10 +1,6 @@
 #include "general.h"
 
 enum {
-    // Products of two digits are at most 2^14. These many stay exact in an fp32 sum, and short of
-    // overflow in an int32 one.
-    FP32_TERMS = 1 << 10,
-    INT32_TERMS = (1 << 17) - 64,
     // With this many integer slices, the guard watches entries under 2^-20 of their line's largest.
     // Fewer slices are expected to lose small entries.
     GUARDED_SLICES = 4,
@@ -100,7 +96,7 @@ static double weight_of(const gt_recipe *recipe, gt_pair pair) {
         1, -lift_bits(recipe, GT_INTEGERS_A) * pair.a - lift_bits(recipe, GT_INTEGERS_B) * pair.b);
 }
 
-static int64_t exact_terms(bool is_int32) { return is_int32 ? INT32_TERMS : FP32_TERMS; }
+static int64_t exact_terms(bool is_int32) { return is_int32 ? GT_INT32_TERMS : GT_FP32_TERMS; }
 
 bool gt_needs_joining(const gt_job *job, int64_t k, bool is_int32) {
     return gt_is_exact(job) && (job->recipe.count > 1 || k > exact_terms(is_int32));

@@ -4,6 +4,10 @@
 #include "job.h"
 #include "kernels/common/general.h"
 
+// Products of two bytes are at most 2^14. These many stay exact in an fp32 sum, and short of
+// overflow in an int32 one.
+enum { GT_FP32_TERMS = 1 << 10, GT_INT32_TERMS = (1 << 17) - 64 };
+
 gt_element gt_element_of(gt_dtype type);
 
 // Whether the job needs that arithmetic.

@@ -13,6 +13,7 @@ static void read_recipe(gt_reader *in, gt_recipe *recipe) {
     recipe->scaled = gt_read_number(in);
     recipe->guarded = gt_read_number(in);
     recipe->accumulate = gt_read_number(in);
+    recipe->moduli = gt_read_number(in);
     recipe->a_slices = gt_read_number(in);
     recipe->b_slices = gt_read_number(in);
     recipe->count = gt_read_number(in);

@@ -6,6 +6,8 @@
 
 enum { GT_MAX_SLICES = 9, GT_MAX_PAIRS = GT_MAX_SLICES * (GT_MAX_SLICES + 1) / 2 };
 
+enum { GT_MODULI_AUTO = -1 };
+
 typedef struct {
     int a, b;
 } gt_pair;
@@ -17,6 +19,7 @@ typedef struct {
     bool only_if_faster;
     bool scaled, guarded;
     gt_accumulate accumulate;
+    int moduli;  // of `residues`: their number or GT_MODULI_AUTO. It is 0 for the other recipes.
     int a_slices, b_slices;
     int count;
     gt_pair pairs[GT_MAX_PAIRS];  // smallest product first

@@ -4,7 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "common/general.h"
+#include "common/residues.h"
 #include "emulation/unit.h"
 
 enum { SAFE_TILE = 256 };
@@ -149,6 +149,7 @@ gt_reason gt_cpu_run(const gt_plan *plan, const gt_job *job, int64_t *guarded) {
     const gt_problem *problem = &job->problem;
     workspace w = {.blas = gt_cpu_blas_of(job->call)};
     if (!w.blas) return GT_REASON_NO_BLAS;
+    if (gt_takes_residues(job)) return gt_cpu_residues(job, w.blas, guarded);
     if (gt_is_general(job)) return gt_cpu_general(plan, job, w.blas, guarded);
     if (problem->k && job->recipe.accumulate == GT_ACCUMULATE_FP64)
         return gt_cpu_fp64(w.blas, problem);

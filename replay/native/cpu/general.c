@@ -6,8 +6,6 @@
 #include "cpu.h"
 #include "emulation/unit.h"
 
-enum { SAFE_TILE = 256 };  // real lines
-
 typedef struct {
     const gt_job *job;
     gt_general_problem g;
@@ -18,45 +16,26 @@ typedef struct {
     bool directly;    // whether every output takes the safe path
     gt_sums sums;
     gt_wide_scale *a_scales, *b_scales;
-    double *rest, *a_tile, *b_tile, *tile;
+    double *rest, *room;
     float *a_slices, *b_slices, *last, *narrowed;
     bool *held;  // by column and row
 } workspace;
 
-// Sizes are doubles, as their products may pass 2^63.
-static void *carve(char *base, double *used, double bytes) {
-    double start = *used;
-    *used += 64 * ceil(bytes / 64);
-    return base ? base + (size_t)start : NULL;
-}
-
 // Called with a null base to learn the size in bytes, and again with the memory.
 static double lay_out(workspace *w, char *base) {
     double used = 0, m = w->m, n = w->n, k = w->k, sliced = !w->directly;
-    double rows = gt_at_most(w->m, SAFE_TILE), columns = gt_at_most(w->n, SAFE_TILE);
-    w->a_scales = carve(base, &used, m * sizeof(gt_wide_scale));
-    w->b_scales = carve(base, &used, n * sizeof(gt_wide_scale));
-    w->rest = carve(base, &used, k * sizeof(double));
-    w->narrowed = carve(base, &used, k * sizeof(float));
-    w->a_slices = carve(base, &used, sliced * w->g.a.count * m * k * sizeof(float));
-    w->b_slices = carve(base, &used, sliced * w->g.b.count * n * k * sizeof(float));
-    w->sums.last = w->last = carve(base, &used, sliced * m * n * sizeof(float));
+    w->a_scales = gt_cpu_carve(base, &used, m * sizeof(gt_wide_scale));
+    w->b_scales = gt_cpu_carve(base, &used, n * sizeof(gt_wide_scale));
+    w->rest = gt_cpu_carve(base, &used, k * sizeof(double));
+    w->narrowed = gt_cpu_carve(base, &used, k * sizeof(float));
+    w->a_slices = gt_cpu_carve(base, &used, sliced * w->g.a.count * m * k * sizeof(float));
+    w->b_slices = gt_cpu_carve(base, &used, sliced * w->g.b.count * n * k * sizeof(float));
+    w->sums.last = w->last = gt_cpu_carve(base, &used, sliced * m * n * sizeof(float));
     w->sums.joined =
-        carve(base, &used, gt_needs_joining(w->job, w->k, false) * m * n * sizeof(double));
-    w->held = carve(base, &used, m * n * sizeof(bool));
-    w->a_tile = carve(base, &used, rows * k * sizeof(double));
-    w->b_tile = carve(base, &used, columns * k * sizeof(double));
-    w->tile = carve(base, &used, rows * columns * sizeof(double));
+        gt_cpu_carve(base, &used, gt_needs_joining(w->job, w->k, false) * m * n * sizeof(double));
+    w->held = gt_cpu_carve(base, &used, m * n * sizeof(bool));
+    w->room = gt_cpu_carve(base, &used, gt_cpu_repair_bytes(&w->g));
     return used;
-}
-
-static void load_line(gt_cut x, int64_t member, int64_t line, double *restrict to) {
-    const float *data = gt_cut_member(&x, member);
-    for (int64_t l = 0; l < x.k; l++) {
-        int64_t at = gt_real_index(&x, line, l);
-        double entry = x.element.wide ? ((const double *)data)[at] : data[at];
-        to[l] = gt_is_negated(&x, line, l) ? -entry : entry;
-    }
 }
 
 // Cuts the line in `w->rest` into slices that lie `apart`.
@@ -89,28 +68,16 @@ static void cut(const workspace *w, const gt_cut *x, int64_t member, float *slic
                 gt_wide_scale *scales) {
     if (member && x->factor.members == 1) return;
     for (int64_t line = 0; line < gt_real_lines(x); line++) {
-        load_line(*x, member, line, w->rest);
+        gt_cpu_load_line(*x, member, line, w->rest);
         scales[line] = cut_line(w, *x, slices + line * x->k, gt_real_lines(x) * x->k);
     }
 }
 
-// The product of two matrices whose lines lie along k, `ld` apart.
-static gt_problem product_of(const void *a, int64_t m, const void *b, int64_t n, int64_t ld,
-                             void *d) {
-    return (gt_problem){.a = {.data = a, .lines = m, .ld = ld, .members = 1, .along_k = true},
-                        .b = {.data = b, .lines = n, .ld = ld, .members = 1, .along_k = true},
-                        .c = d,
-                        .d = d,
-                        .d_ld = m,
-                        .k = ld,
-                        .batch = 1,
-                        .alpha = 1};
-}
-
 static bool multiply(void *state, gt_pair pair, int64_t first, int64_t k, float alpha, float beta) {
     const workspace *w = state;
-    gt_problem p = product_of(w->a_slices + pair.a * w->m * w->k + first, w->m,
-                              w->b_slices + pair.b * w->n * w->k + first, w->n, w->k, w->last);
+    gt_problem p =
+        gt_product_of_lines(w->a_slices + pair.a * w->m * w->k + first, w->m,
+                            w->b_slices + pair.b * w->n * w->k + first, w->n, w->k, w->last);
     p.k = k;
     p.alpha = alpha;
     p.beta = beta;
@@ -130,7 +97,7 @@ GT_VECTORISED static bool join(void *state, const gt_sums *sums) {
 }
 
 // Writes the outputs that the guard keeps, and marks the others. Returns their number.
-static int64_t finish(const workspace *w, int64_t member) {
+GT_WITH_FMA static int64_t finish(const workspace *w, int64_t member) {
     const gt_general_problem g = w->g;
     int64_t total = 0;
     for (int64_t column = 0; column < w->n; column += 1 + g.b.doubled) {
@@ -140,8 +107,9 @@ static int64_t finish(const workspace *w, int64_t member) {
             double re = gt_sum_at(&w->sums, at),
                    im = g.b.doubled ? gt_sum_at(&w->sums, at + w->m) : 0;
             gt_wide_scale a = w->a_scales[i], b = w->b_scales[column];
-            total += w->held[at] = g.guarded && !gt_is_wide_safe(re, im, a, b);
-            if (!w->held[at])
+            bool is_safe = gt_is_wide_safe(&g, re, im, a, b);
+            total += w->held[j * w->m + i] = !is_safe;
+            if (is_safe)
                 gt_general_store(&g, member, i, j, gt_wide_unscale(re, a, b),
                                  gt_wide_unscale(im, a, b));
         }
@@ -149,44 +117,21 @@ static int64_t finish(const workspace *w, int64_t member) {
     return total;
 }
 
-static void multiply_tile(const workspace *w, int64_t member, int64_t top, int64_t rows,
-                          int64_t left, int64_t columns) {
-    for (int64_t i = 0; i < rows; i++) load_line(w->g.a, member, top + i, w->a_tile + i * w->k);
-    for (int64_t j = 0; j < columns; j++) load_line(w->g.b, member, left + j, w->b_tile + j * w->k);
-    gt_problem p = product_of(w->a_tile, rows, w->b_tile, columns, w->k, w->tile);
-    gt_cpu_gemm(w->blas, &p, true);
-}
-
-// The safe path is the library's dgemm, on the tile's part of the operands.
-static void repair_tile(const workspace *w, int64_t member, int64_t top, int64_t left) {
-    int64_t rows = gt_at_most(w->m - top, SAFE_TILE), columns = gt_at_most(w->n - left, SAFE_TILE);
-    int doubled = w->g.b.doubled;
-    bool computed = false;
-    for (int64_t column = 0; column < columns; column += 1 + doubled) {
-        for (int64_t row = 0; row < rows; row++) {
-            int64_t i = top + row, j = (left + column) >> doubled;
-            if (!gt_is_written(w->g.shape.side, i, j)) continue;
-            if (!w->directly && !w->held[(left + column) * w->m + i]) continue;
-            if (!computed && w->k) multiply_tile(w, member, top, rows, left, columns);
-            computed = true;
-            const double *sum = w->tile + column * rows + row;
-            gt_general_store(&w->g, member, i, j, w->k ? sum[0] : 0,
-                             w->k && doubled ? sum[rows] : 0);
-        }
-    }
-}
-
 static int64_t run_member(workspace *w, int64_t member) {
     int64_t held = 0;
     if (!w->directly) {
         cut(w, &w->g.a, member, w->a_slices, w->a_scales);
         cut(w, &w->g.b, member, w->b_slices, w->b_scales);
-        gt_sum_pairs(w->job, &(gt_summer){multiply, join, w, w->k, w->k}, &w->sums);
+        gt_problem product =
+            gt_product_of_lines(w->a_slices, w->m, w->b_slices, w->n, w->k, w->last);
+        w->sums.weight = 1;
+        if (!w->unit || !gt_unit_fused(w->unit, w->job, &product))
+            gt_sum_pairs(w->job, &(gt_summer){multiply, join, w, w->k, w->k}, &w->sums);
         held = finish(w, member);
     }
-    for (int64_t left = 0; (held || w->directly) && left < w->n; left += SAFE_TILE) {
-        for (int64_t top = 0; top < w->m; top += SAFE_TILE) repair_tile(w, member, top, left);
-    }
+    if (held || w->directly)
+        gt_cpu_repair(&w->g, w->unit ? NULL : w->blas, member, w->directly ? NULL : w->held,
+                      w->room);
     return held;
 }
 

@@ -182,11 +182,11 @@ static void run(gt_unit *unit, task work) {
 bool gt_unit_fused(gt_unit *unit, const gt_job *job, const gt_problem *problem) {
     const gt_recipe *recipe = &job->recipe;
     const gt_path *path = gt_paths[gt_choose_path(unit->image, job)];
-    if (path != &gt_sm90_path && path != &gt_cdna_path) return false;
-    run(unit,
-        (task){path == &gt_sm90_path ? sum_as_sm90 : sum_as_cdna, problem, .chunk = unit->chunk,
-               .a_rest = recipe->a_slices > 1, .b_rest = recipe->b_slices > 1,
-               .weight = gt_pair_weight(job, (gt_pair){0, 1}), .depth = unit->image->depth});
+    bool is_sm90 = path == &gt_sm90_path || path == &gt_sm90_general_path;
+    if (!is_sm90 && path != &gt_cdna_path) return false;
+    run(unit, (task){is_sm90 ? sum_as_sm90 : sum_as_cdna, problem, .chunk = unit->chunk,
+                     .a_rest = recipe->a_slices > 1, .b_rest = recipe->b_slices > 1,
+                     .weight = gt_pair_weight(job, (gt_pair){0, 1}), .depth = unit->image->depth});
     return true;
 }
 

@@ -6,7 +6,7 @@
 
 typedef struct gt_scratch gt_scratch;
 
-enum { GT_COUNTERS = 512, GT_MAX_PATHS = 16, GT_MAX_KERNELS = 8 };
+enum { GT_COUNTERS = 512, GT_MAX_PATHS = 16, GT_MAX_KERNELS = 12 };
 
 typedef struct {
     const gt_gpu *gpu;

@@ -24,6 +24,7 @@ typedef struct {
     bool (*takes)(const gt_image *image, const gt_job *job);
     size_t (*scratch_bytes)(const gt_image *image, const gt_job *job);  // optional
     double (*seconds)(const gt_image *image, const gt_job *job);        // an estimate
+    double least_gain;  // optional: the estimated speed-up that `profitable` asks of it
     // Unless the answer is REWRITTEN or SPOILED, nothing of the program's has been changed.
     gt_reason (*run)(const gt_task *task);
     bool may_capture;  // whether its work may become part of a graph
@@ -60,6 +61,12 @@ static inline int gt_format_bytes(gt_format format) {
 
 static inline int64_t gt_output_tiles(const gt_problem *p, int64_t tile) {
     return gt_tiles(p->a.lines, tile) * gt_tiles(p->b.lines, tile) * p->batch;
+}
+
+// The grid of the safe path in fp64.
+static inline int64_t gt_safe_tiles(const gt_general_problem *g) {
+    return gt_tiles(g->a.factor.lines, GT_SAFE_TILE) *
+           gt_tiles(gt_real_lines(&g->b), GT_SAFE_TILE) * g->shape.batch;
 }
 
 // Queues a kernel with blocks of GT_THREADS on the job's stream.

@@ -2,7 +2,8 @@
 #pragma once
 #include "path.h"
 
-extern const gt_path gt_sm90_path, gt_cdna_path;  // the emulation follows their order of sums
+extern const gt_path gt_sm90_path, gt_sm90_general_path,
+    gt_cdna_path;  // the emulation follows their order of sums
 extern const gt_path *const gt_paths[];
 
 // The index of the first path that the GPU has and that takes the job. There is always one.

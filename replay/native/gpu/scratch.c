@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <math.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -35,8 +36,12 @@ size_t gt_scratch_cap(void) {
     bool binary = unit && tolower(rest[1]) == 'i';
     if (unit) bytes *= pow(binary ? 1024 : 1000, unit - units + 1), rest += 1 + binary;
     if (isdigit(*text) && !rest[tolower(*rest) == 'b']) return fmin(bytes, 0x1p62);
-    fputs("gemmtrace: GEMMTRACE_MAX_SCRATCH is not a whole size such as 500M or 8GiB; using 4GiB\n",
-          stderr);
+    static atomic_flag warned = ATOMIC_FLAG_INIT;
+    if (!atomic_flag_test_and_set(&warned))
+        fputs(
+            "gemmtrace: GEMMTRACE_MAX_SCRATCH is not a whole size such as 500M or 8GiB; using "
+            "4GiB\n",
+            stderr);
     return usual;
 }
 

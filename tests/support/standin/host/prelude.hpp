@@ -49,6 +49,7 @@ static inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsi
 static inline float __uint_as_float(unsigned x) { return __builtin_bit_cast(float, x); }
 static inline float fabsf(float x) { return __builtin_fabsf(x); }
 static inline float expf(float x) { return __builtin_expf(x); }
+static inline double rint(double x) { return __builtin_rint(x); }
 static inline double exp(double x) { return __builtin_exp(x); }
 static inline float fmaf(float x, float y, float z) { return __builtin_fmaf(x, y, z); }
 static inline double fma(double x, double y, double z) { return __builtin_fma(x, y, z); }

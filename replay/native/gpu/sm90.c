@@ -1,0 +1,81 @@
+#include "sm90.h"
+
+#include "kernels/sm90/triangle.h"
+
+// CUlaunchAttribute and CUlaunchConfig.
+typedef struct {
+    enum { CLUSTER_DIMENSION = 4, MAY_START_EARLY = 6 } id;
+    _Alignas(8) unsigned value[16];
+} attribute;
+
+typedef struct {
+    unsigned grid[3], block[3], shared_bytes;
+    void *stream;
+    attribute *attributes;
+    unsigned attribute_count;
+} configuration;
+
+bool gt_sm90_prepare(const gt_gpu *gpu, void *const *kernels, int count) {
+    enum { MAX_DYNAMIC_SHARED_BYTES = 8 };
+    bool ok = gpu->launch_with && gpu->capture_info;
+    for (int i = 0; ok && i < count; i++)
+        ok = !gpu->function_attribute(kernels[i], MAX_DYNAMIC_SHARED_BYTES, GT_FUSED_SHARED_BYTES);
+    return ok;
+}
+
+bool gt_sm90_launch(const gt_task *task, int kernel, gt_sm90_grid g, const void *arguments) {
+    const gt_queue *queue = &task->job->call->queue;
+    attribute attributes[2];
+    configuration c = {{g.clusters * g.cluster, 1, 1},
+                       {g.threads, 1, 1},
+                       g.shared_bytes,
+                       queue->stream,
+                       attributes,
+                       0};
+    if (g.cluster > 1)
+        attributes[c.attribute_count++] = (attribute){CLUSTER_DIMENSION, {g.cluster, 1, 1}};
+    // In a graph this would make a kind of edge that some of CUDA's queries refuse.
+    if (!queue->capturing && !g.waits)
+        attributes[c.attribute_count++] = (attribute){MAY_START_EARLY, {true}};
+    return !queue->gpu->launch_with(&c, task->kernels[kernel], (void *[]){(void *)arguments}, NULL);
+}
+
+// For one member of so many tiles, where each takes `height` of them.
+static int64_t count_tasks(int64_t rows, int64_t columns, int height, bool is_triangle) {
+    return is_triangle ? gt_triangle_tasks(rows / height, height) * (columns / rows)
+                       : rows / height * columns;
+}
+
+// Blocks work in pairs where the rows of tiles are even.
+static gt_sm90_grid product_grid(gt_fused_arguments *x, int blocks) {
+    int cluster = x->a.tiles % 2 || blocks < 2 ? 1 : 2, clusters = blocks / cluster;
+    x->member_tasks = count_tasks(x->a.tiles, x->b.tiles, cluster, x->triangle);
+    int64_t tasks = x->member_tasks * x->product.problem.batch;
+    int64_t cut = tasks % clusters <= clusters / 2 ? tasks % clusters : 0;
+    x->whole_tasks = tasks - cut;
+    x->tasks = tasks + cut;
+    return (gt_sm90_grid){gt_at_most(x->tasks, clusters), cluster, GT_FUSED_THREADS,
+                          GT_FUSED_SHARED_BYTES, false};
+}
+
+bool gt_sm90_multiply(const gt_task *task, int first_kernel, gt_fused_arguments *x) {
+    gt_sm90_grid grid = product_grid(x, task->context->image->multiprocessors);
+    return gt_sm90_launch(task, first_kernel + 2 * (x->a.count - 1) + x->b.count - 1, grid, x);
+}
+
+// The constants of the estimate, fitted to an H200.
+static const double SHARE = 0.866;                    // of the library's best fp16 rate
+static const double LEAST_PRODUCTS = 1.68;            // one product waits for its operands
+static const double COOL_SECONDS = 1e-3, HOT = 1.21;  // then the power limit slows the clock
+static const double WAVE_SECONDS = 2.6e-6;            // to write a wave of tiles, and to read C's
+
+double gt_sm90_product_seconds(const gt_image *image, const gt_problem *p, const gt_job *job) {
+    int64_t tiles = count_tasks(gt_tiles(p->a.lines, GT_FUSED_TILE),
+                                gt_tiles(p->b.lines, GT_FUSED_TILE), 1, job->problem.side);
+    double waves = ceil(2.0 * p->batch * tiles / image->multiprocessors) / 2;
+    double outputs = waves * image->multiprocessors * GT_FUSED_TILE * GT_FUSED_TILE;
+    double seconds = 2 * outputs * gt_round_up(p->k, GT_TILE) *
+                     fmax(job->recipe.count, LEAST_PRODUCTS) / (SHARE * image->rates.fp16);
+    seconds += (HOT - 1) * fmax(seconds - COOL_SECONDS, 0);
+    return seconds + ceil(waves) * WAVE_SECONDS * (p->beta != 0 ? 2 : 1);
+}
