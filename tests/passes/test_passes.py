@@ -147,7 +147,7 @@ TOWER = "a0: &a0 [x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}]\n" for i in rang
         (
             "passes:\n- refin",
             2,
-            "Did you mean 'refine'. Valid: refine, demote, quantize, keep-native",
+            "Did you mean 'refine'. Valid: refine, demote, quantize, residues",
         ),
         ("passes:\n- refine:\n    p4: 1", 3, "unknown option 'p4'.*Valid: p1, p2, p3, format"),
         ("passes:\n- refine:\n  p1: 2", 3, "'p1' is in the same entry as 'refine': indent"),

@@ -94,8 +94,8 @@ def test_two_blocks_fit_a_compute_unit(compiled, architecture):
     """Of 64 KiB of LDS and 512 registers a lane. MI100 has half of those, and fits fewer."""
     kernels = kernels_of(compiled(architecture))
     lds = {name: kernel[".group_segment_fixed_size"] for name, kernel in kernels.items()}
-    # That one holds a whole tile of sums in fp64, which is 32 KiB by itself.
-    assert 32 << 10 < lds.pop("gt_general_finish") <= 36 << 10
+    # The safe path in fp64 pads two steps of both factors, which are 32 KiB by themselves.
+    assert max(lds.pop("gt_general_repair"), lds.pop("gt_residues_repair")) <= 33 << 10
     assert max(lds.values()) <= 32 << 10, lds
     assert max(kernel[".vgpr_count"] for kernel in kernels.values()) <= 256
     # This one follows every guarded product, and most of its blocks end at once. Three fit.

@@ -69,10 +69,8 @@ def test_hopper_agrees_with_programs_timed_apart_from_the_fit():
     [
         ("FP32", 4096, "refine(2,2,1, format=bf16)", 31),
         ("FP32", 4096, "quantize(2,2,1)", 124),
-        ("FP64", 4096, "refine(1,1,0)", 32.7),
         ("FP64", 4096, "refine(2,2,1)", 28.4),
         ("FP64", 4096, "quantize(slices=7)", 34),
-        ("COMPLEX64", 2048, "refine(1,1,0)", 50.1),
     ],
 )
 def test_hopper_follows_the_path_of_recipes_and_types_outside_the_fit(dtype, n, recipe, tflops):

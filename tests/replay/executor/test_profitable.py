@@ -5,6 +5,7 @@ import pytest
 
 from passes.lower import lower
 from passes.pipeline import load_plan
+from passes.recipe import Recipe
 from passes.refine import Refine
 from replay.executor.abi import Reason
 from replay.executor.executor import Executor
@@ -42,13 +43,24 @@ def test_it_knows_the_path_the_device_and_the_baseline():
         assert pays(hopper, THREE, *large)
         assert not pays(hopper, FOUR, *large)  # the library path, in chunks of 64
         assert not pays(hopper, THREE, *large, reduced_math=1)
-        assert not pays(hopper, THREE, *large, d_type=DType.FP64)
+        assert pays(hopper, THREE, *large, d_type=DType.COMPLEX64)
     for arithmetic, expected in {"mi300": True, "mi200": False, "ieee": False}.items():
         with Executor([THREE], arithmetic=arithmetic) as executor:
             assert pays(executor, THREE, *large) == expected
     with Executor([THREE], arithmetic="mi355x") as executor:
         assert pays(executor, THREE, 2048, 2048, 2048)
         assert not pays(executor, THREE, *large, reduced_math=1)  # three bf16 products
+
+
+def test_residues_pays_on_large_fp64_calls_unless_the_fp64_units_win():
+    residues = Recipe.residues()
+    for gpu, n, expected in [
+        ("hopper", 8192, True),
+        ("hopper", 2048, False),
+        ("mi300", 16384, False),
+    ]:
+        with Executor([residues], arithmetic=gpu) as executor:
+            assert pays(executor, residues, n, n, n, d_type=DType.FP64) == expected
 
 
 def test_it_covers_earlier_passes_alone_and_survives_lowering_and_text(work):
