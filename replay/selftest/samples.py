@@ -104,7 +104,7 @@ class Sample(NamedTuple):
         beside = np.triu(a, 1) if self.upper else np.tril(a, -1)
         identity = np.eye(a.shape[-1], dtype=a.dtype)
         if self.entry.operation.is_triangular:
-            return beside + (identity if self.unit_diagonal else identity * a)
+            return np.asarray(beside + (identity if self.unit_diagonal else identity * a))
         diagonal = identity * (a.real if self.entry.operation.is_hermitian else a)
         return np.asarray(beside + diagonal + self._adjoint(beside))
 

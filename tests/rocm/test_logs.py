@@ -10,7 +10,25 @@ import pytest
 
 from tests.support import Workspace, standin
 from tests.support.programs import rocblas_calls
-from tests.support.programs.rocblas_calls import BF16, C32, C64, F16, F32, F64, I8, I32, C, N, T
+from tests.support.programs.rocblas_calls import (
+    BF16,
+    C32,
+    C64,
+    F16,
+    F32,
+    F64,
+    I8,
+    I32,
+    LEFT,
+    LOWER,
+    RIGHT,
+    STORED,
+    UNIT,
+    UPPER,
+    C,
+    N,
+    T,
+)
 from tracer.trace.reader import Trace
 
 _FORMS = ("", "_batched", "_strided_batched")
@@ -30,6 +48,12 @@ def _calls():
         yield f"rocblas_gemm{form}_ex", {"d": "d", "d_ld": ld, "d_stride": 40}
         yield f"rocblas_gemm{form}_ex", {"flags": 2, "beta": 0}
         yield f"rocblas_sgemm{form}", {"device_scalars": True}
+    routines = ("dsyrk", "cherk", "ssyr2k", "zher2k", "ssymm", "zhemm", "ctrmm", "dtrsm")
+    for i, (routine, form) in enumerate(product((*routines, "strmm_outofplace"), _FORMS)):
+        flags = dict.fromkeys(("fill", "a_fill"), (UPPER, LOWER)[i // 2 % 2])
+        flags |= {"side": (LEFT, RIGHT)[i % 2], "unit_diagonal": (STORED, UNIT)[i % 3 > 0]}
+        flags["trans_a"] = (N, C if "he" in routine else T)[i % 5 > 1]
+        yield f"rocblas_{routine}{form}", flags | {"a_ld": 6, "b_stride": 40}
     yield "rocblas_sgemm_strided_batched", {"a_stride": 0}
     yield "rocblas_sgemm", {"k": 0}
     yield from [("rocblas_sgemm", {"alpha": 1, "beta": 0})] * 2
@@ -37,6 +61,7 @@ def _calls():
 
 CALLS = list(_calls())
 _SHAPE = ["trans_a", "trans_b", "m", "n", "k", "batch", "compute_type", "flags"]
+_SHAPE += ["operation", "opt_in", "side", "fill", "a_fill", "unit_diagonal", "symmetric"]
 _SHAPE += [f"{x}_{name}" for x in "abcd" for name in ("type", "ld")]
 
 
@@ -102,7 +127,8 @@ def test_rocblas_bench_makes_the_very_call_of_each_exported_line(work, recorded,
     done = work.run("tracer", "run", "--capture", "meta", "-o", "bench.h5", "sh", "-c", script)
     assert re.findall(r"line ended with (\S+)", done.stdout) == ["0"] * len(lines), done.stderr
     columns = [*_SHAPE, "alpha", "beta", "status"]
-    made = described(work.path / "bench.h5", columns)
+    # It prepares a triangular matrix with the CPU's BLAS.
+    made = [x for x in described(work.path / "bench.h5", columns) if x[0].startswith("rocblas")]
     assert made[: len(CALLS)] == described(recorded.path / "run.h5", columns)
     assert [row[:5] for _, row, _ in made[len(CALLS) :]] == [(0, 0, 3, 5, 4), (0, 1, 3, 5, 4)]
 

@@ -66,7 +66,8 @@ _GROUPS = (
 )
 """The keys that may hold mappings of arguments, in the order in which they are merged in."""
 _ARGUMENT = re.compile(
-    r"(rocblas_)?function|[mnk]|trans[ab]|uplo|(ld|stride_)[a-d]|(alpha|beta)i?|\w+_type|api|flags"
+    r"(rocblas_)?function|[mnk]|trans[ab]|uplo|side|diag|(ld|stride_)[a-d]|(alpha|beta)i?"
+    r"|\w+_type|api|flags"
     r"|(batch|call)_count|algo(_method)?|solution_index|math_mode|(any|bias)_stride|bias_vector"
     r"|(amax|scale|swizzle)\w+|gradient|use_e|grouped_gemm|batch_mode|scan|<<"
 )

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any
 
-from tracer.specs.abi import Backend, DType, Fill, Op, State
+from tracer.specs.abi import Backend, DType, Fill, Op, Operation, Side, State
+from tracer.specs.entry_points import ENTRY_POINTS
 from tracer.specs.vendors import ROCM
 from tracer.support.text import shorten
 from tracer.trace.schema import ITEM_SIZES
@@ -32,7 +33,10 @@ LETTERS = {
     "c": DType.COMPLEX64,
     "z": DType.COMPLEX128,
 }
-FUNCTION = r"gemmt?(?:_(?:strided_|grouped_)?batched)?(?:_ex3?|_ext2)?"
+FUNCTION = (
+    r"(?:gemmt?(?:_(?:strided_|grouped_)?batched)?(?:_ex3?|_ext2)?"
+    r"|(?:(?:sy|he)(?:mm|r2?k)|trsm|trmm(?:_outofplace)?)(?:_(?:strided_)?batched)?)"
+)
 SYMBOL = rf"rocblas_[hsdcz]?{FUNCTION}(?:_64)?"
 LT_SYMBOL = "hipblasLtMatmul"
 TYPE_FIELDS = ("a_type", "b_type", "c_type", "d_type", "compute_type")
@@ -59,6 +63,16 @@ _FLAGS = {
 }
 _OPS = {"N": Op.N, "T": Op.T, "C": Op.C, "111": Op.N, "112": Op.T, "113": Op.C}
 _FILLS = {"U": Fill.UPPER, "L": Fill.LOWER, "121": Fill.UPPER, "122": Fill.LOWER}
+_SIDES = {"L": Side.LEFT, "R": Side.RIGHT, "141": Side.LEFT, "142": Side.RIGHT}
+_DIAGONALS = {"N": 0, "U": 1, "131": 0, "132": 1}
+_SHAPES = {
+    Operation.GEMM: "transa transb m n k",
+    Operation.GEMMT: "uplo transa transb n k",
+    **{x: "uplo transa n k" for x in Operation if x.is_rank_update},
+    **dict.fromkeys((Operation.SYMM, Operation.HEMM), "side uplo m n"),
+    **dict.fromkeys((Operation.TRMM, Operation.TRSM), "side uplo transa diag m n"),
+}
+_ENTRIES = {entry.symbol: entry for entry in ENTRY_POINTS}
 _REAL = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf)"
 _SCALAR = re.compile(rf"({_REAL})|\( *({_REAL}) *[,:] *({_REAL}) *\)", re.ASCII)
 
@@ -77,9 +91,26 @@ class Form:
 
     dtype: DType | None
     """None for the `_ex` forms, whose types are arguments."""
-    triangle: bool
     batched: bool
     strided: bool
+    operation: Operation = Operation.GEMM
+    opt_in: bool = False
+
+    @property
+    def shape(self) -> list[str]:
+        """Its arguments before alpha."""
+        return _SHAPES[self.operation].split()
+
+    def argument_for(self, operand: str, has_c: bool) -> str:
+        """The matrix that stands for one of "abcd". `has_c` tells ROCm 6's trmm from ROCm 5's."""
+        if operand == "b" and self.operation in (Operation.SYRK, Operation.HERK):
+            return "a"
+        if operand in "cd" and self.operation.is_triangular:
+            return "c" if has_c and self.operation == Operation.TRMM else "b"
+        return "c" if operand == "d" and self.dtype else operand
+
+
+_LT_FORM = Form(None, batched=True, strided=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +125,10 @@ class Gemm:
     def problem(self) -> tuple[Any, ...]:
         """What every layer and release says alike of a call."""
         names = ("trans_a", "trans_b", "m", "n", "k", "batch", "a_type", "d_type", "fill")
-        values = [int(self.columns[name]) for name in names]
+        # A site's id is made from these, so that of a GEMM must not take in more.
+        more = ("operation", "side", "a_fill", "unit_diagonal")
+        is_gemm = self.columns["operation"] in (Operation.GEMM, Operation.GEMMT)
+        values = [int(self.columns[name]) for name in (names if is_gemm else names + more)]
         if self.symbol == LT_SYMBOL:  # its bench lines have T for C
             values[:2] = (min(op, int(Op.T)) for op in values[:2])
         return tuple(values)
@@ -108,11 +142,13 @@ class Gemm:
 @cache
 def form_of(symbol: str) -> Form:
     if not symbol.startswith("rocblas_"):
-        return Form(None, triangle=False, batched=True, strided=True)
-    letter = symbol.removeprefix("rocblas_").partition("gemm")[0]
-    if "grouped" in symbol or "_ext2" in symbol or bool(letter) == ("_ex" in symbol):
+        return _LT_FORM
+    entry = _ENTRIES.get(symbol.removesuffix("_64"))
+    if not entry or "_" in entry.roles:
         raise Unreadable(f"{symbol} is not a form that can be imported")
-    return Form(LETTERS.get(letter), "gemmt" in symbol, "batched" in symbol, "strided" in symbol)
+    return Form(
+        entry.dtype, "batched" in symbol, "strided" in symbol, entry.operation, entry.opt_in
+    )
 
 
 def make_gemm(symbol: str, fields: Mapping[str, str], opaque: bool = False, **columns: int) -> Gemm:
@@ -142,12 +178,7 @@ def _make_gemm(
 
     row: dict[str, Any] = {
         "backend": Backend.ROCM,
-        "trans_a": _choice("transa", text("transa"), _OPS),
-        "trans_b": _choice("transb", text("transb"), _OPS),
-        "fill": _choice("uplo", text("uplo"), _FILLS) if form.triangle else Fill.FULL,
-        "m": number("n" if form.triangle else "m"),
-        "n": number("n"),
-        "k": number("k"),
+        **_shape_columns(form, fields),
         "batch": number("batch_count") if form.batched else 1,
         "compute_type": dtype("compute_type"),
         "reduced_math": fields.get("math_mode") == "1",
@@ -155,11 +186,12 @@ def _make_gemm(
     for column, name in (("algorithm", "algo"), ("solution", "solution_index"), ("flags", "flags")):
         given = "0" if form.dtype else fields.get(name, "0")
         row[column] = _FLAGS[given] if name == "flags" and given in _FLAGS else _int32(name, given)
-    for name in ("alpha", "beta"):
+    row["beta"] = 0j
+    for name in ("alpha",) if form.operation.is_triangular else ("alpha", "beta"):
         value, imaginary = _scalar(name, text(name)), fields.get(f"{name}i")
         row[name] = complex(value.real, _scalar(name, imaginary).real) if imaginary else value
     for x in "abcd":
-        own = "c" if x == "d" and form.dtype else x
+        own = form.argument_for(x, "ldc" in fields)
         row[f"{x}_type"] = dtype(f"{own}_type")
         row[f"{x}_ld"] = number(f"ld{own}", "ldc" if x == "d" else "")
         stride = (f"stride_{own}", "stride_c" if x == "d" else "")
@@ -167,18 +199,46 @@ def _make_gemm(
     return Gemm(symbol, row | columns | _uses(row, opaque or "_ex3" in symbol))
 
 
-def with_layout(fields: Mapping[str, str], widened: str = "") -> dict[str, str]:
+def _shape_columns(form: Form, fields: Mapping[str, str]) -> dict[str, Any]:
+    """The columns that follow from the arguments before alpha, as `tracer run` would set them."""
+    if missing := [name for name in form.shape if name not in fields]:
+        raise Incomplete(f"it has no {missing[0]}")
+
+    def choice(name: str, choices: Mapping[str, int]) -> int:
+        return _choice(name, fields[name], choices) if name in form.shape else 0
+
+    trans_a, trans_b = choice("transa", _OPS), choice("transb", _OPS)
+    if form.operation.is_rank_update and trans_a == Op.N:
+        trans_b = Op.C if form.operation.is_hermitian else Op.T
+    side, triangle = choice("side", _SIDES), choice("uplo", _FILLS)
+    sizes = {x: integer(x, fields[x]) for x in "mnk" if x in form.shape}
+    sizes.setdefault("m", sizes["n"])
+    sizes.setdefault("k", sizes["n" if side == Side.RIGHT else "m"])
+    return sizes | {
+        "operation": form.operation,
+        "opt_in": form.opt_in,
+        "trans_a": trans_a,
+        "trans_b": trans_b,
+        "side": side,
+        "fill": Fill.FULL if side else triangle,
+        "a_fill": triangle if side else Fill.FULL,
+        "unit_diagonal": choice("diag", _DIAGONALS),
+        "symmetric": form.operation.is_rank_update,
+    }
+
+
+def with_layout(
+    fields: Mapping[str, str], widened: str = "", form: Form = _LT_FORM
+) -> dict[str, str]:
     """The fields with every leading dimension and stride, as the bench programs settle them.
 
     One that is missing is that of packed matrices. So is a leading dimension that is too small,
     and a stride that is, of the operands in `widened`.
     """
-    if missing := [name for name in ("transa", "transb", "m", "n", "k") if name not in fields]:
-        raise Incomplete(f"it has no {missing[0]}")
-    trans_a, trans_b = (_choice(name, fields[name], _OPS) for name in ("transa", "transb"))
-    m, n, k = (integer(x, fields[x]) for x in "mnk")
     settled = dict(fields)
-    for x, (rows, columns) in _stored(trans_a, trans_b, m, n, k).items():
+    for x, (rows, columns) in _stored(_shape_columns(form, fields)).items():
+        if form.argument_for(x, "ldc" in fields) != x:
+            continue
         ld = max(integer(f"ld{x}", fields.get(f"ld{x}", "1")), rows)
         stride = integer(f"stride_{x}", fields.get(f"stride_{x}", str(ld * columns)))
         settled[f"ld{x}"] = str(ld)
@@ -213,11 +273,13 @@ def _int32(name: str, text: str) -> int:
     return (value + 2**31) % 2**32 - 2**31
 
 
-def _stored(trans_a: int, trans_b: int, m: int, n: int, k: int) -> dict[str, tuple[int, int]]:
+def _stored(row: Mapping[str, Any]) -> dict[str, tuple[int, int]]:
     """The rows and columns of each operand in memory."""
+    m, n, k = (row[x] for x in "mnk")
+    a, b = ((k, k), (m, n)) if row["side"] else ((m, k), (k, n))
     return {
-        "a": (m, k) if trans_a == Op.N else (k, m),
-        "b": (k, n) if trans_b == Op.N else (n, k),
+        "a": a if row["trans_a"] == Op.N else a[::-1],
+        "b": b if row["trans_b"] == Op.N else b[::-1],
         "c": (m, n),
         "d": (m, n),
     }
@@ -226,7 +288,11 @@ def _stored(trans_a: int, trans_b: int, m: int, n: int, k: int) -> dict[str, tup
 def _uses(row: dict[str, Any], opaque: bool) -> dict[str, Any]:
     """The call's state, and which operands it touches. rocBLAS logs a call before checking it."""
     m, n, k, batch = (row[name] for name in ("m", "n", "k", "batch"))
-    stored = _stored(row["trans_a"], row["trans_b"], m, n, k)
+    stored = _stored(row)
+    operation, is_complex = row["operation"], row["a_type"] in (DType.COMPLEX64, DType.COMPLEX128)
+    refused = Op.T if operation.is_hermitian else Op.C
+    if operation.is_rank_update and is_complex and row["trans_a"] == refused:
+        return {"state": State.INVALID}
     if min(m, n, k, batch) < 0 or any(row[f"{x}_ld"] < rows for x, (rows, _) in stored.items()):
         return {"state": State.INVALID}
     for x, (_, columns) in stored.items():

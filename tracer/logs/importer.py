@@ -60,7 +60,9 @@ def import_logs(logs: Sequence[Path], output: Path) -> list[str]:
     if sum(entry.calls for entry in entries) < sum(entry.calls for entry in reader.entries):
         messages.append("the layers were taken for one run's: a call in several is counted once")
     command = Command(tuple(map(str, logs)), "")
-    run = Run(command, "", "meta", "", 0, 0, reader.lost, imported_from=_origin(entries))
+    run = Run(
+        command, "", "meta", "", 0, 0, reader.lost, imported_from=_origin(entries), sees_opt_in=True
+    )
     _write(output, replace(run, caveats=_passed_on(entries)), entries)
     return messages
 

@@ -27,7 +27,7 @@ _FORMS: tuple[tuple[str, Callable[[str], Record | None]], ...] = (
     # Any bench command ends the record before it, though only those of a GEMM are read. ROCm 6.3
     # logs gemmt's with the name of a macro for the program's.
     (r"rocblas(?:-bench(?:\.exe)?|_api_bench)\"?\s+-", rocblas.read_bench),
-    (rf"{SYMBOL}(?:,(?! )|{_SEPARATOR}(?:[ntcul]|1[12][123]){_SEPARATOR})", rocblas.read_trace),
+    (rf"{SYMBOL}(?:,(?! )|{_SEPARATOR}(?:[ntculr]|1[124][123]){_SEPARATOR})", rocblas.read_trace),
     (r"hipblaslt-bench(?:\.exe)?\"?\s+--?[a-z]", hipblaslt.read_bench),
     (r"(?:\[hipblaslt\]\[\d+\])?\[trace\]\[rocblaslt_matmul\]", hipblaslt.read_trace),
     (
@@ -49,12 +49,16 @@ _WITHOUT_START = {
 """Signs of a GEMM record in a line in which none starts."""
 _NUMBER_BEFORE = re.compile(r"( *\d+)( +|[ \"]*[\t,;][ \"]*)(?:- |\S*/)?")
 _UNIQ_WIDTH = 7
+_MISNAMED_TRSM = re.compile(r"rocblas_((?:strided_)?batched)_([sdcz]trsm)")
+"""rocBLAS logs `rocblas_strsm_batched` as `rocblas_batched_strsm`."""
 _COMMENTED_OUT = re.compile(r"\s*#\s*(?:\S*/|- )?")
 
 
 def find_records(line: str) -> Iterator[Record | Unreadable]:
     """The GEMM records of a line, which may follow other output or each other."""
     line = as_typed(line).lower()
+    if "batched_" in line:
+        line = _MISNAMED_TRSM.sub(r"rocblas_\2_\1", line)
     starts = list(_START.finditer(line))
     if not starts:
         if not line.lstrip().startswith("#"):

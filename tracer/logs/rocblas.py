@@ -19,6 +19,7 @@ from tracer.logs.gemm import (
 )
 from tracer.logs.model import Layer, Record, Source
 from tracer.logs.syntax import BenchCommand, call_count, is_set
+from tracer.specs.abi import Operation
 from tracer.support.text import shorten
 
 _ATOMICS = ("atomics_allowed", "atomics_not_allowed")
@@ -26,7 +27,7 @@ _PREFIXES = {dtype: letter for letter, dtype in LETTERS.items()}
 _SCALAR_DEFAULTS = {"alpha": "1", "beta": "0", "batch_count": "1"}
 _BENCH_DEFAULTS = (
     _SCALAR_DEFAULTS
-    | {"precision": "f32_r", "transa": "n", "transb": "n", "uplo": "u"}
+    | {"precision": "f32_r", "transa": "n", "transb": "n", "uplo": "u", "side": "l", "diag": "n"}
     | dict.fromkeys(("m", "n", "k", "lda", "ldb", "ldc", "ldd"), "128")
     | {f"stride_{x}": str(128 * 128) for x in "abcd"}
 )
@@ -37,9 +38,9 @@ def read_trace(text: str) -> Record:
     # A complex scalar is one field, in parentheses.
     parts = re.split(rf"{separator}(?![^(),]*\))", text.rstrip(separator))
     symbol, *values = (part.strip(' "') for part in parts)
-    names = _trace_fields(symbol)
     if closed := bool(values) and values[-1] in _ATOMICS:
         values.pop()
+    names = _trace_fields(symbol, has_c=len(values) > len(_trace_fields(symbol, has_c=False)) + 1)
     if names[-1] == "flags" and len(values) == len(names) + 2 and not closed:
         names += ("workspace_size", "workspace")  # until ROCm 3
     if len(values) == len(names) + 1 and any(x.startswith(values[-1]) for x in _ATOMICS):
@@ -47,27 +48,32 @@ def read_trace(text: str) -> Record:
     if len(values) != len(names):
         raise Unreadable(f"{symbol} has {len(names)} arguments, and it gives {len(values)}")
     fields = dict(zip(names, values, strict=True))
-    a, b, c, *d = (pointer(x.upper(), fields.pop(x)) for x in "abcd" if x in fields)
+    given = {x: pointer(x.upper(), fields.pop(x)) for x in "abcd" if x in fields}
     record = Record(Source.ROCBLAS, Layer.TRACE, make_gemm(symbol, fields), closed=closed)
     form = form_of(symbol)
     if form.batched and not form.strided:  # those are the addresses of arrays of pointers
         return record
-    return record._replace(addresses=(a, b, c, *(d or [c])))
+    return record._replace(
+        addresses=tuple(given[form.argument_for(x, "c" in given)] for x in "abcd")
+    )
 
 
 @cache
-def _trace_fields(symbol: str) -> tuple[str, ...]:
-    """The function's arguments after the handle."""
+def _trace_fields(symbol: str, has_c: bool) -> tuple[str, ...]:
+    """The function's arguments after the handle. trmm `has_c` since ROCm 6."""
     form = form_of(symbol)
 
     def operand(x: str) -> str:
+        if form.argument_for(x, has_c) != x:
+            return ""
         dtype = "" if form.dtype else f"{x}_type"
         return f"{x} {dtype} ld{x} stride_{x}" if form.strided else f"{x} {dtype} ld{x}"
 
     parts = (
-        "uplo transa transb n k" if form.triangle else "transa transb m n k",
-        f"alpha {operand('a')} {operand('b')} beta {operand('c')}",
-        "" if form.dtype else operand("d"),
+        *form.shape,
+        f"alpha {operand('a')} {operand('b')}",
+        "" if form.operation.is_triangular else "beta",
+        f"{operand('c')} {operand('d')}",
         "batch_count" if form.batched else "",
         "" if form.dtype else "compute_type algo solution_index flags",
     )
@@ -92,7 +98,10 @@ def read_bench(text: str) -> Record | None:
     except Incomplete:
         symbol = _symbol(function, _BENCH_DEFAULTS | fields)
         command.check_not_cut(_logged_options(symbol), may_end_at_k=function == "gemm")
-        gemm, has_defaults = make_gemm(symbol, _settled(symbol, _BENCH_DEFAULTS | fields)), True
+        typed = _BENCH_DEFAULTS | fields
+        if form_of(symbol).operation == Operation.TRMM and "ldc" not in fields:
+            del typed["ldc"]  # it works in place
+        gemm, has_defaults = make_gemm(symbol, _settled(symbol, typed)), True
     return Record(
         Source.ROCBLAS,
         Layer.BENCH,
@@ -121,6 +130,9 @@ def read_entry(fields: Mapping[str, str]) -> Record | None:
 
 
 def is_gemm(function: str) -> bool:
+    """Whether it is a routine that traces hold. Every gemm counts, to be read or refused."""
+    if re.fullmatch(f"{SYMBOL}|{FUNCTION}", function):
+        return True
     return "gemm" in function and not re.search("get_solutions|bad_arg|kernel_name", function)
 
 
@@ -144,13 +156,14 @@ def _symbol(function: str, fields: Mapping[str, str]) -> str:
 def _logged_options(symbol: str) -> list[str]:
     """The options that rocBLAS logs, up to the last that has no harmless default."""
     omitted = ("a", "b", "c", "d", "algo", "solution_index", "flags")
-    arguments = [name for name in _trace_fields(symbol) if name not in omitted]
+    arguments = [name for name in _trace_fields(symbol, has_c=False) if name not in omitted]
     return ["function", *(["precision"] if form_of(symbol).dtype else []), *arguments]
 
 
 def _settled(symbol: str, fields: dict[str, str]) -> dict[str, str]:
-    square = {"m": fields["n"]} if form_of(symbol).triangle and "n" in fields else {}
-    return with_layout(fields | square, widened="" if is_set(fields, "any_stride") else "cd")
+    form = form_of(symbol)
+    outputs = "".join(form.argument_for(x, "ldc" in fields) for x in "cd")
+    return with_layout(fields, "" if is_set(fields, "any_stride") else outputs, form)
 
 
 def _no_function(name: str) -> Unreadable:

@@ -10,6 +10,7 @@ _SYNONYMS = {
     "f": "function",
     "r": "precision",
     "transposea": "transa",
+    "trans": "transa",
     "transposeb": "transb",
     "sizem": "m",
     "sizen": "n",

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.lib.recfunctions import repack_fields
 
 from tracer.errors import GemmtraceError
-from tracer.logs.gemm import LETTERS, TYPE_FIELDS, TYPE_NAMES, UNKNOWN_FLAGS
+from tracer.logs.gemm import LETTERS, TYPE_FIELDS, TYPE_NAMES, UNKNOWN_FLAGS, Form
 from tracer.selector import parse_selector
-from tracer.specs.abi import Backend, DType, Epilogue, Fill, Op, State
+from tracer.specs.abi import Backend, DType, Epilogue, Fill, Op, Operation, Side, State
 from tracer.specs.vendors import ROCM
 from tracer.support import files, terminal
 from tracer.support.text import as_cell, counted
@@ -26,7 +26,7 @@ from tracer.trace.table import Table
 _ARGUMENTS = [
     *("symbol", "row_major", "trans_a", "trans_b", "m", "n", "k", "batch", "alpha", "beta"),
     *("compute_type", "reduced_math", "fill", "epilogue", "bias_used", "bias_type"),
-    *("backend", "algorithm", "solution", "flags"),
+    *("backend", "algorithm", "solution", "flags", "operation", "side", "a_fill", "unit_diagonal"),
     *(f"{x}_{name}" for x in "abcd" for name in ("type", "ld", "stride")),
 ]
 _LT_COMPUTE_TYPES = (DType.FP32, DType.FP64, DType.INT32)
@@ -94,7 +94,6 @@ def bench_lines(trace: Trace, selected: Array, each: bool) -> tuple[list[str], l
             (is_lt & (calls["epilogue"] == Epilogue.OTHER)).sum(),
             "written without the epilogue or scales, of which a trace has no details",
         ),
-        ((calls["fill"] != Fill.FULL).sum(), "on one triangle written as gemmt"),
         (vague.sum(), "written with 2 for an alpha or beta that is not known or not finite"),
         (
             (calls["flags"] == UNKNOWN_FLAGS).sum(),
@@ -146,6 +145,10 @@ def csv_text(trace: Trace, selected: Array) -> str:
         **numbers("algorithm", "solution"),
         "flags": ["" if x == UNKNOWN_FLAGS else x % 2**32 for x in calls["flags"].tolist()],
         "module": named("module", trace.modules),
+        "operation": enum("operation", Operation),
+        "side": enum("side", Side),
+        "a_fill": enum("a_fill", Fill),
+        **numbers("unit_diagonal"),
     }
     out = io.StringIO()
     writer = csv.writer(out)
@@ -178,8 +181,10 @@ def _commented(command: str, remarks: tuple[str, ...]) -> str:
 def _command(call: dict[str, Any], symbol: str) -> tuple[str, tuple[str, ...]]:
     """The command for a call, and remarks on the arguments that it had to make up."""
     if call["row_major"]:  # then its memory holds the transposes, and Dᵀ = op(B)ᵀ·op(A)ᵀ
-        call = {_SWAPPED.get(name, name): value for name, value in call.items()}
-        call["fill"] = (Fill.FULL, Fill.LOWER, Fill.UPPER)[call["fill"]]
+        swapped = {"m": "n", "n": "m"} if call["side"] else _SWAPPED
+        call = {swapped.get(name, name): value for name, value in call.items()}
+        call |= {x: (Fill.FULL, Fill.LOWER, Fill.UPPER)[call[x]] for x in ("fill", "a_fill")}
+        call["side"] = (Side.NONE, Side.RIGHT, Side.LEFT)[call["side"]]
     unknown = [x for x in ("alpha", "beta") if not cmath.isfinite(call[x])]
     call |= dict.fromkeys(unknown, complex(2))
     if call["flags"] == UNKNOWN_FLAGS:
@@ -219,33 +224,49 @@ def _hipblaslt_words(call: dict[str, Any]) -> tuple[str, ...]:
 
 
 def _rocblas_words(call: dict[str, Any], symbol: str) -> tuple[str, ...]:
-    name, triangle = symbol.lower(), call["fill"] != Fill.FULL
+    name, operation = symbol.lower(), Operation(call["operation"])
     typed = {call[x] for x in TYPE_FIELDS} in [{dtype} for dtype in LETTERS.values()]
     typed &= (call["c_ld"], call["c_stride"]) == (call["d_ld"], call["d_stride"])
-    ex = not triangle and (not typed or "_ex" in name or "Ex" in symbol)
+    ex = operation == Operation.GEMM and (not typed or "_ex" in name or "Ex" in symbol)
     batched = "batch" in name or call["batch"] != 1
     strided = batched and ("strided" in name or "batch" not in name)
     kernel = (call["algorithm"], call["solution"], call["flags"] % 2**32)
+    form = Form(None if ex else call["a_type"], batched, strided, operation)
+    if operation.is_rank_update and not operation.is_hermitian:  # ROCm 5 refuses C for real types
+        call["trans_a"] = min(call["trans_a"], Op.T)
+    shape = {
+        "side": f"--side {Side(call['side']).name[0]}",
+        "uplo": f"--uplo {Fill(call['fill'] or call['a_fill']).name[0]}",
+        "transa": f"--transposeA {Op(call['trans_a']).name}",
+        "transb": f"--transposeB {Op(call['trans_b']).name}",
+        "diag": "--diag U" if call["unit_diagonal"] else "--diag N",
+        **{x: f"-{x} {call[x]}" for x in "mnk"},
+    }
 
     def operand(x: str) -> str:
+        if form.argument_for(x, has_c=True) != x:
+            return ""
         dtype = f"--{x}_type {TYPE_NAMES[call[f'{x}_type']]} " if ex else ""
         stride = f" --stride_{x} {call[f'{x}_stride']}" if strided else ""
         return f"{dtype}--ld{x} {call[f'{x}_ld']}{stride}"
 
     largest = max(call[x] for x in ("m", "n", "k", "batch", "a_ld", "b_ld", "c_ld", "d_ld"))
     is_64_bit = largest >= 2**31 or (name.startswith("rocblas") and name.endswith("_64"))
-    suffixes = {"t": triangle, "_strided": strided, "_batched": batched, "_ex": ex}
+    suffixes = {
+        "_outofplace": "_outofplace" in name,
+        "_strided": strided,
+        "_batched": batched,
+        "_ex": ex,
+    }
     return (
         "./rocblas-bench --api 1" if is_64_bit else "./rocblas-bench",
-        "-f gemm" + "".join(suffix for suffix, applies in suffixes.items() if applies),
+        f"-f {operation.name.lower()}"
+        + "".join(suffix for suffix, applies in suffixes.items() if applies),
         "" if ex else f"-r {TYPE_NAMES[call['a_type']]}",
-        f"--uplo {Fill(call['fill']).name[0]}" if triangle else "",
-        f"--transposeA {Op(call['trans_a']).name} --transposeB {Op(call['trans_b']).name}",
-        "" if triangle else f"-m {call['m']}",
-        f"-n {call['n']} -k {call['k']}",
+        *(shape[argument] for argument in form.shape),
         *(_scalar_options(call, "alpha"), operand("a"), operand("b")),
-        *(_scalar_options(call, "beta"), operand("c")),
-        operand("d") if ex else "",
+        "" if operation.is_triangular else _scalar_options(call, "beta"),
+        *(operand("c"), operand("d")),
         f"--batch_count {call['batch']}" if batched else "",
         f"--compute_type {TYPE_NAMES[call['compute_type']]}" if ex else "",
         "--algo {} --solution_index {} --flags {}".format(*kernel) if ex and any(kernel) else "",

@@ -19,11 +19,13 @@ from tracer.specs.entry_points import ENTRY_POINTS
 from tracer.specs.vendors import ROCM
 from tracer.trace.schema import element_type
 
-N, T, C, UPPER = 111, 112, 113, 121
+N, T, C, UPPER, LOWER = 111, 112, 113, 121, 122
+STORED, UNIT, LEFT, RIGHT = 131, 132, 141, 142
 F16, F32, F64, C32, C64, I8, I32, BF16 = 150, 151, 152, 154, 155, 160, 162, 168
 DEFAULTS = {
     **{"handle": True, "device_scalars": False, "size_query": False},
     **{"trans_a": N, "trans_b": N, "fill": UPPER, "m": 4, "n": 3, "k": 2, "batch": 2},
+    **{"side": LEFT, "a_fill": UPPER, "unit_diagonal": STORED},
     **{"alpha": 2, "beta": 3, "compute_type": F32, "algorithm": 0, "solution": 0, "flags": 0},
     **{"a": "a", "b": "b", "c": "c", "d": "c"},
     **{
@@ -80,7 +82,10 @@ class Caller:
 
     def call(self, symbol, changes):
         entry, given, library = ENTRIES[symbol], DEFAULTS | changes, self.library
-        arguments = [self.argument(entry, role, given) for role in entry.roles]
+        roles = entry.roles
+        if entry.in_place_without and not hasattr(library, entry.in_place_without):
+            roles = [role for role in roles if role.partition("_")[0] != "d"]
+        arguments = [self.argument(entry, role, given) for role in roles]
         assert library.rocblas_set_pointer_mode(self.handle, given["device_scalars"]) == 0
         if given["size_query"]:
             assert library.rocblas_start_device_memory_size_query(self.handle) == 0

@@ -16,7 +16,7 @@ from tracer.errors import GemmtraceError
 from tracer.logs.gemm import Unreadable
 from tracer.logs.lines import read_lines
 from tracer.logs.records import find_records
-from tracer.specs.abi import DType, Fill, Op, State
+from tracer.specs.abi import DType, Fill, Op, Operation, State
 from tracer.trace.reader import Trace
 
 LOG = ROOT / "tests/tracer/logs/layers.log"
@@ -168,6 +168,14 @@ def test_a_number_that_may_be_a_count_is_named(load, line):
         ("rocblas_zgemm_64,N,N,2,3,4,(1: 2),0x10,2,0x20,4,(0: 0),0x30,2", {"alpha": 1 + 2j}),
         ("rocblas_sgemm,N,N,2,3,4,1,0x10,1,0x20,4,0,0x30,2", {"state": State.INVALID}),
         ("rocblas_sgemmt,L,N,T,3,4,1,0x10,3,0x20,3,0,0x30,3", {"fill": Fill.LOWER, "m": 3}),
+        ("rocblas_strmm,R,L,T,U,2,3,1,0x10,3,0x20,4", {"k": 3, "d_ld": 4, "unit_diagonal": 1}),
+        ("rocblas_strmm,L,L,T,N,2,3,1,0x10,3,0x20,4,0x30,5", {"k": 2, "d_ld": 5, "c_used": False}),
+        (
+            "rocblas_batched_dtrsm,L,U,N,N,2,3,1,0x10,2,0x20,2,7,atomics_allowed",
+            {"operation": Operation.TRSM, "batch": 7, "a_fill": Fill.UPPER, "fill": Fill.FULL},
+        ),
+        ("rocblas_cherk,U,T,3,4,1,0x10,4,0,0x30,3", {"state": State.INVALID}),
+        ("rocblas-bench -f trmm -m 200 -n 3 --ldb 300 -i 1", {"d_ld": 300, "a_ld": 200}),
         (
             "rocblas_gemm_strided_batched_ex,N,N,2,3,4,1,0x10,i8_r,2,8,0x20,i8_r,4,12,0,0x30,"
             "i_r32,2,6,0x40,i_r32,5,15,9,i_r32,0,0,invalid,atomics_not_allowed",

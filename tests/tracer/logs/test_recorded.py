@@ -22,7 +22,7 @@ def log(release, layer):
     return (RECORDED / f"{release}-{layer}.log").read_text()
 
 
-@pytest.mark.parametrize(("release", "calls"), [("rocm-5.5.1", 8), ("rocblas-4.4", 132)])
+@pytest.mark.parametrize(("release", "calls"), [("rocm-5.5.1", 8), ("rocblas-4.4", 142)])
 def test_the_layers_give_the_same_calls_and_export_gives_rocblas_own_lines(load, release, calls):
     found = {}
     for layer in ("bench", "trace"):
@@ -40,7 +40,9 @@ def test_the_layers_give_the_same_calls_and_export_gives_rocblas_own_lines(load,
         line = re.sub(r" (nan|inf) ", " 2 ", line.partition("#")[0])
         return re.sub(r"--algo 0 --solution_index 0 --flags 0|--atomics\w+", "", line).split()[1:]
 
-    theirs = [line for line in log(release, "bench").splitlines() if "-f gemm" in line]
+    theirs = [
+        line for line in log(release, "bench").splitlines() if re.search("-f (gemm|syrk)", line)
+    ]
     assert [*map(options, ours)] == [*map(options, theirs)]
 
 
