@@ -31,11 +31,18 @@ class Errors:
     """The most that the call itself adds to `total`: its error in either run, or one rounding."""
     places: list[str]
     """The name of each site."""
+    module: Array
+    modules: list[str]
+    """The name of each PyTorch module, or nothing."""
     whole: bool
     """Whether these are all the calls of the replay."""
 
-    def place(self, call: int) -> str:
+    def site_name(self, call: int) -> str:
         return self.places[int(self.site[call])]
+
+    def place(self, call: int) -> str:
+        """Its module, which tells layers apart, or else its site."""
+        return self.modules[int(self.module[call])] or self.site_name(call)
 
 
 def growth(errors: Errors, edges: Array, followed: Array) -> Array:
@@ -106,7 +113,7 @@ def entering(errors: Errors) -> Callout:
     lines = [f"Here {figures}" if first == call else f"From call {first} on. At worst, {figures}"]
     if (others := _largest(local[errors.site != errors.site[call]])) >= 0:
         lines.append(f"Other rewritten sites: {_figure(others)} at most.")
-    return callout(errors.place(call), *lines, call=first, flag="enters")
+    return callout(errors.site_name(call), *lines, call=first, flag="enters")
 
 
 def amplifying(errors: Errors, factors: Array, report: Report, probe_advice: str) -> Callout:

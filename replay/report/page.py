@@ -15,6 +15,7 @@ from tracer.pictures.overlay import Overlay
 from tracer.support.text import counted
 from tracer.tools.graph import html_page
 from tracer.trace.metrics import Metrics
+from tracer.trace.model import UNKNOWN_MODULE
 from tracer.trace.reader import Trace
 from tracer.trace.schema import Array, Evidence
 
@@ -112,6 +113,8 @@ def _errors(calls: Sequence[CallResult], trace: Trace, whole: bool) -> Errors:
         total,
         own,
         short_names(trace.sites),
+        trace.calls["module"],
+        ["" if name == UNKNOWN_MODULE else name for name in trace.modules],
         whole,
     )
 

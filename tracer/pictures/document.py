@@ -18,7 +18,7 @@ from tracer.pictures.source import SourceLines
 from tracer.specs import abi
 from tracer.support.text import printable
 from tracer.trace.caveats import UNSEEN, caveats
-from tracer.trace.model import Frame, Site
+from tracer.trace.model import UNKNOWN_MODULE, Frame, Site
 from tracer.trace.naming import via_texts
 from tracer.trace.reader import Trace
 from tracer.trace.schema import ENUM_TYPES, Array
@@ -28,6 +28,7 @@ MAX_CALLS = 2_000_000
 
 _COLUMNS = (
     *("site", "occurrence", "label", "symbol", "backend", "state", "process", "thread"),
+    *("module", "operation", "side", "fill", "a_fill", "unit_diagonal"),
     *("m", "n", "k", "batch", "trans_a", "trans_b", "row_major", "epilogue", "duration_ns"),
     *(f"{x}_{name}" for x in abi.OPERANDS for name in ("type", "used", "address", "ld", "stride")),
 )
@@ -52,7 +53,9 @@ def describe(
         "notes": [printable(note) for note in notes if note not in on_spots],
         "blindSpots": [printable(f"Note: {spot}.") for spot in spots] if on_spots else [],
         "highGain": HIGH_GAIN,
+        "unknownModule": UNKNOWN_MODULE,
         "names": {
+            "module": [printable(module) for module in trace.modules],
             "symbol": [printable(symbol) for symbol in trace.symbols],
             "label": [printable(label) for label in trace.labels],
             **{enum.__name__: [member.name.lower() for member in enum] for enum in ENUM_TYPES},

@@ -15,19 +15,9 @@ from tracer.trace.reader import Trace
 
 _WEB = Path(__file__).with_name("web")
 _SCRIPTS = (
-    *("dom", "format", "colour", "data", "fold", "reach", "search", "curves", "layout", "viewport"),
-    *(
-        "boxes",
-        "graph",
-        "legend",
-        "plot",
-        "passage",
-        "cards",
-        "details",
-        "operands",
-        "sites",
-        "main",
-    ),
+    *("dom", "format", "colour", "data", "groups", "fold", "reach", "search"),
+    *("curves", "layout", "viewport", "boxes", "graph", "legend", "plot"),
+    *("passage", "cards", "details", "operands", "ranking", "main"),
 )
 """Joined in this order into one module: a file cannot import another from within a page."""
 

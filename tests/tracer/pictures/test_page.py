@@ -23,7 +23,16 @@ MARKUP = '</script><img src=x onerror="document.title=1"><!--$title&amp;'
 
 
 def bare_trace(
-    path, site, edges=(), files=None, argv=("prog",), labels=("",), stacks=None, run=None
+    path,
+    site,
+    edges=(),
+    files=None,
+    argv=("prog",),
+    labels=("",),
+    stacks=None,
+    run=None,
+    modules=(),
+    **columns,
 ):
     """A trace with no values or times, whose calls come from the sites in the array `site`."""
     calls = np.zeros(len(site), schema.CALL)
@@ -32,6 +41,9 @@ def bare_trace(
         calls[name] = 1
     for name in ("a", "b", "c", "d", "bias"):
         calls[f"{name}_value"] = -1
+    names, calls["module"] = np.unique([*modules] or [""] * len(site), return_inverse=True)
+    for name, column in columns.items():
+        calls[name] = column
     files = files or ["prog.py"] * (max(site, default=-1) + 1)
     stacks = stacks or [(Frame("f", file, line, own=True),) for line, file in enumerate(files)]
     write_trace(
@@ -39,6 +51,7 @@ def bare_trace(
         run=run or Run(Command(argv, "/"), "", "meta", "2026-01-01T00:00:00", 10**9, 0),
         symbols=["sgemm"],
         labels=list(labels),
+        modules=names.tolist() or [""],
         sites=[Site(f"{i:012x}", stack) for i, stack in enumerate(stacks)],
         calls=calls,
         values=np.array([], schema.VALUE),

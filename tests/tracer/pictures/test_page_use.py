@@ -82,7 +82,7 @@ def test_what_the_page_shows_is_found_and_a_number_is_matched_whole(page):
     }
     for query, site in expected.items():
         page.tab.fill("#search", query)
-        assert page.text("#sites th") == "1 site found", query
+        assert page.text("#ranking th") == "1 site found", query
         page.press("Enter")
         assert f"site {site:012x}" in page.text("#details"), query
     for query in ("call 13", "Call #13", "#13 many.py:122"):
@@ -90,7 +90,7 @@ def test_what_the_page_shows_is_found_and_a_number_is_matched_whole(page):
         assert selected(page).startswith("Call 13 ")
     for query in ("many.py:1", "#527", "11x1x1", "a(b["):
         page.find(query)
-        assert page.text("#sites th") == "0 sites found", query
+        assert page.text("#ranking th") == "0 sites found", query
 
 
 def test_every_neighbour_can_be_listed(page):
@@ -112,7 +112,7 @@ def test_keys_keep_the_selection_and_the_focus_and_scroll_the_panel(page):
 
     page.resize(1280, 400)
     page.press("Escape")
-    for click, key in (("#sites .link", "PageDown"), (".box", "PageDown"), ("dd", "ArrowDown")):
+    for click, key in (("#ranking .link", "PageDown"), (".box", "PageDown"), ("dd", "ArrowDown")):
         page.tab.click(f"main {click}")
         page.tab.evaluate("document.getElementById('side').scrollTop = 0")
         page.press(key)

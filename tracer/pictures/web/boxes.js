@@ -4,16 +4,20 @@ const PAD = 11;
 const ROW = 16;
 const TITLE_LIMIT = 36;
 const SUBTITLE_LIMIT = 29;
+const MODULE_LIMIT = 48;
+const CELL_GAP = 12;
+const OPENS = "⊞";
 /** Wide characters, as of Chinese, take two cells. */
 const textWidth = (text, size) => 0.605 * size * text.replace(/[^\0-\u2e7f]/gu, "..").length;
 
-/** Gives each site the `caption` of its box. Where shortening makes two alike, they show their ids. */
+/** Gives each site its `title` and the `caption` of its box. Captions that read alike show ids. */
 function captionSites(sites) {
   const uses = new Map();
   for (const site of sites) {
     const [title, subtitle] = site.code
       ? [codeText(site.code, TITLE_LIMIT), site.name]
       : [shorten(site.source, TITLE_LIMIT), site.via];
+    site.title = site.name;
     site.caption = [title, shorten(subtitle, SUBTITLE_LIMIT)];
     const key = site.caption.join("\n");
     if (!uses.has(key)) uses.set(key, []);
@@ -24,9 +28,27 @@ function captionSites(sites) {
   }
 }
 
+/** A module's `title` is its name. For a part of a module, the part's code or place follows. */
+function captionModules(run, tree, siblings) {
+  const uses = new Map();
+  for (const { site } of siblings) uses.set(site?.code, (uses.get(site?.code) ?? 0) + 1);
+  for (const group of siblings) {
+    const { name, site, children } = group;
+    const isPart = site && tree.named(name) !== group;
+    const code = isPart && site.code && uses.get(site.code) === 1 && codeText(site.code, 28);
+    const module = name === run.unknownModule ? "unknown module" : name;
+    const part = isPart && (code || shorten(site.name, 28));
+    group.title = [module, isPart && site.name].filter(Boolean).join(" · ");
+    group.caption = [
+      [ending(module, MODULE_LIMIT - (part ? 20 : 0)), part].filter(Boolean).join(" · "),
+    ];
+    captionModules(run, tree, children);
+  }
+}
+
 /**
- * Gives each box its `rows`, each a left and a right text, and its `width` and `height`.
- * Boxes of a kind are equally wide. In a list all are, and a call takes one row.
+ * Gives each box its `rows`, each a left text and any right ones, and its `width` and `height`.
+ * Boxes of a kind are equally wide. In a list all are, and only a site takes several rows.
  */
 function measureBoxes(run, boxes, paint, listed) {
   const widths = {};
@@ -35,51 +57,61 @@ function measureBoxes(run, boxes, paint, listed) {
     box.rows = boxRows(run, box, paint, listed);
     box.height = ROW * box.rows.length + (box.kind === "site" ? 14 : 8) + stackDepth(box);
     const needed = box.rows.map(
-      ([left, right], row) =>
-        textWidth(left, row ? 11 : 12) + (right ? 10 + textWidth(right, 11) : 0),
+      ([left, ...right], row) => textWidth(left, row ? 11 : 12) + cellsWidth(right),
     );
     widths[widthClass(box)] = Math.max(widths[widthClass(box)] ?? 0, ...needed);
   }
   for (const box of boxes) box.width = 2 * PAD + widths[widthClass(box)];
 }
 
+const cellsWidth = (cells) => cells.reduce((sum, text) => sum + CELL_GAP + textWidth(text, 11), 0);
+
 /** A box of several calls is drawn as a stack of cards. */
 const stackDepth = (box) => (box.calls.length > 1 ? 4 : 0);
 
-function boxRows(run, { kind, site, calls }, paint, listed) {
-  if (!site) return [[`${whole(calls.length)} ${kind} ${calls.length > 1 ? "calls" : "call"}`, ""]];
+function boxRows(run, { kind, group, calls }, paint, listed) {
+  if (!group) return [[counted(calls.length, `${kind} call`)]];
   const error = (name) => `${name} ${errorText(worst(run.calls[name], calls))}`;
   const errors = run.errors && { local: error("local"), total: error("total") };
+  const operation = operationOf(run, calls);
+  const number = `#${calls[0]} ${operation}`.trim();
   if (kind === "call") {
-    const label = run.names.label[run.calls.label[calls[0]]];
-    // Code says more than a long file name, in the same room.
-    const quoted = site.code && site.name.length > 15;
-    const limit = listed ? TITLE_LIMIT : 22;
-    const name = quoted && !label ? codeText(site.code, limit) : shorten(label || site.name, limit);
+    const name = callName(run, calls[0], listed ? TITLE_LIMIT : 22);
     const figure = errors ? errors[paint] : shapeOf(run, calls[0]);
-    if (listed) return [[`#${calls[0]} ${name}`, figure]];
-    return [
-      [`#${calls[0]}`, name],
-      [figure, ""],
-    ];
+    return listed ? [[`${number} ${name}`, figure]] : [[number, name], [figure]];
   }
-  const [title, subtitle] = site.caption;
-  const share = run.totalTime ? percentText(site.time / run.totalTime) : "";
-  return [
-    [title, ""],
-    [subtitle, calls.length > 1 ? `${counted(calls.length, "call")} ⊞` : `#${calls[0]}`],
-    errors ? [errors.local, errors.total] : [firstOf(shapesOf(run, site)), share],
-  ];
+  const [title, subtitle] = group.caption;
+  const count =
+    calls.length > 1 ? `${counted(calls.length, `${operation} call`.trim())} ${OPENS}` : number;
+  const share = run.totalTime ? percentText(group.time / run.totalTime) : "";
+  if (kind === "module" && listed)
+    return [[title, count, errors ? errors[paint] : share.padStart(6)]];
+  const figures = errors ? [errors.local, errors.total] : [firstOf(shapesOf(run, group)), share];
+  return kind === "module" ? [[title, count], figures] : [[title], [subtitle, count], figures];
+}
+
+function callName(run, call, limit) {
+  const [label, module] = [run.names.label[run.calls.label[call]], moduleOf(run, call)];
+  const { code, name } = siteOf(run, call);
+  if (module) return ending(module, limit);
+  // Code says more than a long file name, in the same room.
+  return code && !label && name.length > 15 ? codeText(code, limit) : shorten(label || name, limit);
 }
 
 function drawBox(run, box, index, paint) {
-  const { kind, site, calls, rows, width, height } = box;
+  const { kind, group, calls, rows, width, height } = box;
+  const site = group?.site;
   const { fill, dark } = run.errors ? errorColour(worst(run.calls[paint], calls)) : {};
   const face = (attributes) =>
     svg("rect", { width, height: height - stackDepth(box), rx: 8, style: { fill }, ...attributes });
   const top = kind === "site" ? 17 : 16;
-  const unprobed = run.wasProbed && site && calls.some((call) => !run.calls.probed[call]);
+  const unprobed = run.wasProbed && group && calls.some((call) => !run.calls.probed[call]);
   const share = kind === "site" && !run.errors && site.time / run.totalTime;
+  const about = [
+    kind === "call" ? moduleOf(run, calls[0]) : kind === "module" && group.name,
+    site?.code,
+    site && `${site.source} ${site.via}`,
+  ];
   return svg(
     "g",
     {
@@ -89,7 +121,7 @@ function drawBox(run, box, index, paint) {
       role: "button",
       "aria-label": rows.flat().join(" "),
     },
-    site && svg("title", {}, [site.code, `${site.source} ${site.via}`].join("\n").trim()),
+    group && svg("title", {}, about.filter(Boolean).join("\n")),
     calls.length > 1 && face({ class: "behind", x: 6, y: 4, width: width - 12 }),
     face({ class: "face" }),
     share > 0 &&
@@ -101,17 +133,19 @@ function drawBox(run, box, index, paint) {
         rx: 1.5,
         width: Math.max(3, (width - 2 * PAD) * share),
       }),
-    rows.map(([left, right], row) => [
+    rows.map(([left, ...right], row) => [
       svg("text", { x: PAD, y: top + ROW * row, class: row ? "" : "title" }, left),
-      svg(
-        "text",
-        {
-          x: width - PAD,
-          y: top + ROW * row,
-          "text-anchor": "end",
-          class: kind === "site" && row === 1 && calls.length > 1 && "opener",
-        },
-        right,
+      right.map((text, cell) =>
+        svg(
+          "text",
+          {
+            x: width - PAD - cellsWidth(right.slice(cell + 1)),
+            y: top + ROW * row,
+            "text-anchor": "end",
+            class: calls.length > 1 && text.endsWith(OPENS) && "opener",
+          },
+          text,
+        ),
       ),
     ]),
     svg("g", { class: "badges" }),

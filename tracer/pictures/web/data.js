@@ -48,15 +48,8 @@ async function loadRun() {
   run.complete = !run.calls.probed.subarray(0, -1).includes(0);
   run.evidence = Object.fromEntries(run.names.Evidence.map((name, code) => [name, code]));
 
-  run.sites.forEach((site, index) => Object.assign(site, { index, calls: [] }));
+  for (const site of run.sites) site.calls = [];
   run.calls.site.forEach((site, call) => run.sites[site].calls.push(call));
-  run.ranked = run.sites.filter((site) => site.calls.length);
-  for (const site of run.ranked) {
-    site.time = knownSum(run.time, site.calls);
-    if (run.errors) site.total = worst(run.calls.total, site.calls);
-  }
-  const weight = (site) => Math.min((run.errors ? site.total : site.time) || 0, Number.MAX_VALUE);
-  run.ranked.sort((a, b) => weight(b) - weight(a) || a.calls[0] - b.calls[0]);
   return run;
 }
 
@@ -99,7 +92,20 @@ function shapeOf(run, call) {
 }
 
 const siteOf = (run, call) => run.sites[run.calls.site[call]];
-const shapesOf = (run, site) => (site.shapes ??= distinct(site.calls, (c) => shapeOf(run, c)));
+const shapesOf = (run, group) => (group.shapes ??= distinct(group.calls, (c) => shapeOf(run, c)));
+
+/** Empty outside every module, and where the name is not known. */
+function moduleOf(run, call) {
+  const name = run.names.module[run.calls.module[call]];
+  return name === run.unknownModule ? "" : name;
+}
+
+/** Such as "trsm", if the calls share an operation that is not gemm. */
+function operationOf(run, calls) {
+  const codes = run.calls.operation;
+  const code = codes[calls[0]];
+  return code && calls.every((call) => codes[call] === code) ? run.names.Operation[code] : "";
+}
 
 /** The index of the first of some ascending numbers that is at least `x`. */
 function lowerBound(sorted, x) {

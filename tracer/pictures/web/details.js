@@ -1,67 +1,76 @@
-// All that is known of the selected site or call.
+// All that is known of the selected module, site or call.
 
 const MAX_NEIGHBOURS = 8;
 
-function drawDetails(run, { selection, lit, open }, actions) {
+function drawDetails(run, view, { selection, lit }, actions) {
   const panel = byId("details");
   panel.hidden = !selection;
   if (!selection) return;
-  const { site, calls } = selection;
-  const [call, many] = [selection.call, site.calls.length > 1];
-  // A button that is truly disabled would lose the focus.
-  const button = (name, text, onclick, off = false) =>
-    html("button", { name, onclick, "aria-disabled": off }, text);
+  const { group, site, calls } = selection;
   const jump = run.errors?.jumps.find(({ to }) => lit.chosen[to]);
-  const place = lowerBound(site.calls, call);
+  const neighbours = (...side) => neighbourTable(run, view, selection, lit, actions, ...side);
   put(
     panel,
-    html(
-      "h2",
-      {},
-      html(
-        "span",
-        {},
-        call === undefined
-          ? `Site of ${counted(calls.length, "call")}`
-          : [
-              `Call ${call}`,
-              many && [
-                " · ",
-                link(`${whole(place + 1)} of ${whole(site.calls.length)} at its site`, () =>
-                  actions.selectSite(site),
-                ),
-              ],
-            ],
-      ),
-      html(
-        "span",
-        { class: "buttons" },
-        many &&
-          call !== undefined && [
-            button("previous", "‹", () => actions.stepCall(-1), !place),
-            button("next", "›", () => actions.stepCall(1), place === site.calls.length - 1),
-          ],
-        many && button("open", open.has(site.index) ? "Fold" : "Open", () => actions.toggle(site)),
-        button("close", "Close", actions.clear),
-      ),
-    ),
-    html("p", { class: "code" }, site.code || site.source),
+    detailsHeading(selection, actions),
+    html("p", { class: "code" }, site ? site.code || site.source : group.name),
     html(
       "dl",
       {},
-      facts(run, site, calls, lit)
+      facts(run, selection, lit, actions)
         .filter(Boolean)
         .map(([term, value]) => [html("dt", {}, term), html("dd", {}, value)]),
     ),
+    !site && groupTable(run, "Made of", group.children, actions),
     jump && passage(run, jump, actions),
-    operandTable(run, calls),
-    neighbourTable(run, lit, calls, "Fed by", "target", "source", actions),
-    neighbourTable(run, lit, calls, "Feeds", "source", "target", actions),
-    stack(run, site),
+    site && operandTable(run, calls),
+    neighbours("Fed by", "target", "source"),
+    neighbours("Feeds", "source", "target"),
+    site && stack(run, site),
   );
 }
 
-function facts(run, site, calls, lit) {
+function detailsHeading({ group, site, calls, call }, actions) {
+  // A button that is truly disabled would lose the focus.
+  const button = (name, text, onclick, off = false) =>
+    html("button", { name, onclick, "aria-disabled": off }, text);
+  const place = !group && site.calls.length > 1 && lowerBound(site.calls, call) + 1;
+  const title = group
+    ? `${group.kind === "site" ? "Site" : "Module"} of ${counted(calls.length, "call")}`
+    : dotted(
+        `Call ${call}`,
+        place &&
+          link(`${whole(place)} of ${whole(site.calls.length)} at its site`, () =>
+            actions.selectGroup(site),
+          ),
+      );
+  const [toOpen, toFold] = [actions.toOpen(), actions.toFold()];
+  return html(
+    "h2",
+    {},
+    html("span", {}, title),
+    html(
+      "span",
+      { class: "buttons" },
+      place && [
+        button("previous", "‹", () => actions.stepCall(-1), place === 1),
+        button("next", "›", () => actions.stepCall(1), place === site.calls.length),
+      ],
+      toOpen && button("open", "Open", () => actions.openGroup(toOpen)),
+      toFold && button(toOpen ? "fold" : "open", "Fold", () => actions.foldGroup(toFold)),
+      button("close", "Close", actions.clear),
+    ),
+  );
+}
+
+/** A module's name, in which each module that holds it can be selected. */
+function moduleLinks(name, actions) {
+  return name.split(".").map((part, index, parts) => {
+    const group = actions.modules?.named(parts.slice(0, index + 1).join("."));
+    return [index > 0 && ".", group ? link(part, () => actions.selectGroup(group)) : part];
+  });
+}
+
+function facts(run, { group, site, calls }, lit, actions) {
   const column = run.calls;
   const named = (name, names) => distinct(calls, (call) => column[name][call]).map((x) => names[x]);
   const howMany = (test, text) => {
@@ -88,6 +97,20 @@ function facts(run, site, calls, lit) {
     );
   };
   const labels = named("label", run.names.label).filter(Boolean);
+  const modules = (group?.kind === "module" ? [group.name] : named("module", run.names.module))
+    .filter(Boolean)
+    .map((name) => (name === run.unknownModule ? UNKNOWN : name));
+  const options = (name, names, text) =>
+    named(name, names)
+      .filter((value) => value !== names[0])
+      .map(text);
+  const operation = [
+    named("operation", run.names.Operation).join(", "),
+    ...options("side", run.names.Side, (side) => `A on the ${side}`),
+    ...options("a_fill", run.names.Fill, (fill) => `${fill} triangle of A`),
+    ...options("unit_diagonal", [false, true], () => "unit diagonal"),
+    ...options("fill", run.names.Fill, (fill) => `${fill} triangle of the output`),
+  ].join(" · ");
   const remarks = [
     ...named("state", run.names.State)
       .filter((state) => state !== "done")
@@ -100,11 +123,16 @@ function facts(run, site, calls, lit) {
   ].filter(Boolean);
   const epilogues = named("epilogue", run.names.Epilogue).filter((name) => name !== "none");
   return [
-    ["source", `${site.source} ${site.via} · site ${site.id}`],
+    modules.length && [
+      "module",
+      modules.length > 1 ? longList(modules) : moduleLinks(modules[0], actions),
+    ],
+    site && ["source", `${site.source} ${site.via} · site ${site.id}`],
     labels.length && ["label", longList(labels, 3)],
     ...(run.errors ? errorFacts(run, calls, named) : []),
-    ["m×n×k", longList(calls.length > 1 ? shapesOf(run, site) : [shapeOf(run, calls[0])], 3)],
-    [
+    operation !== "gemm" && ["operation", operation],
+    ["m×n×k", longList(group ? shapesOf(run, group) : [shapeOf(run, calls[0])], 3)],
+    site && [
       "call",
       dotted(
         [
@@ -170,35 +198,37 @@ function timeText(run, calls) {
   );
 }
 
-/** The edges whose `near` end is selected, by the call at their `far` end, or for a site by its site. */
-function neighbourTable(run, lit, calls, heading, near, far, actions) {
+/** The edges whose `near` end is selected, by the call at their `far` end, or by its group. */
+function neighbourTable(run, view, { site, calls }, lit, actions, heading, near, far) {
   const { edges } = run;
-  const groups = new Map();
+  const bunches = new Map();
   edges[near].forEach((end, edge) => {
-    if (!lit.chosen[end]) return;
     const call = edges[far][edge];
-    const key = (calls.length > 1 ? run.calls.site[call] : call) * 4 + edges.evidence[edge];
-    if (!groups.has(key)) groups.set(key, { call, edges: [], evidence: edges.evidence[edge] });
-    groups.get(key).edges.push(edge);
+    if (!lit.chosen[end] || (!site && lit.chosen[call])) return;
+    const key = (calls.length > 1 ? view.groupOf[call] : call) * 4 + edges.evidence[edge];
+    if (!bunches.has(key)) bunches.set(key, { call, members: [], evidence: edges.evidence[edge] });
+    bunches.get(key).members.push(edge);
   });
-  const all = [...groups.values()];
-  for (const group of all) group.gain = worst(edges.gain, group.edges);
-  const hint = (group) => group.evidence === run.evidence.address;
+  const all = [...bunches.values()];
+  for (const bunch of all) bunch.gain = worst(edges.gain, bunch.members);
+  const hint = ({ evidence }) => evidence === run.evidence.address;
   all.sort((a, b) => hint(a) - hint(b) || (b.gain || 0) - (a.gain || 0));
-  const row = (group) => {
-    const site = siteOf(run, group.call);
-    const copied = group.edges.every((edge) => edges.copied[edge]) ? ", a copy" : "";
+  const row = ({ call, members, evidence, gain }) => {
+    const group = view.groups[view.groupOf[call]];
+    const copied = members.every((edge) => edges.copied[edge]) ? ", a copy" : "";
     return [
       calls.length > 1
-        ? link(site.name, () => actions.selectSite(site))
-        : link(`#${group.call} ${site.name}`, () => actions.selectCall(group.call)),
+        ? link(group.title, () => actions.selectGroup(group))
+        : link(`#${call} ${moduleOf(run, call) || siteOf(run, call).name}`, () =>
+            actions.selectCall(call),
+          ),
       operandsText(
         run,
-        group.edges.reduce((mask, edge) => mask | (1 << edges.operand[edge]), 0),
+        members.reduce((mask, edge) => mask | (1 << edges.operand[edge]), 0),
       ),
-      run.names.Evidence[group.evidence] + copied,
-      whole(group.edges.length),
-      numberText(group.gain),
+      run.names.Evidence[evidence] + copied,
+      whole(members.length),
+      numberText(gain),
     ];
   };
   const heads = [heading, "into", "evidence", ">edges", calls.length > 1 ? ">most gain" : ">gain"];

@@ -3,35 +3,44 @@
 const PAGE_CALLS = 60;
 /** Calls beside a folded loop all fan out from its one box, so fewer are readable. */
 const PAGE_CALLS_IN_LOOP = 10;
-const MAX_SITES = 120;
+const MAX_GROUPS = 120;
 const MAX_ARROWS = 600;
 
-/** The calls of the open sites, ascending, and how many at a time have a box each. */
-function openCalls(run, open) {
+/**
+ * The groups that are shown, ranked, and `groupOf` each call as an index into them. `opened` are the
+ * calls of those that are open, ascending, and `pageSize` of them at a time have a box each.
+ */
+function unfold(run, tree) {
+  const groups = byWeight(run, shownGroups(tree));
+  const groupOf = new Int32Array(run.count);
+  groups.forEach(({ calls }, index) => calls.forEach((call) => (groupOf[call] = index)));
+  const isOpen = groups.map((group) => tree.open.has(group));
   const opened = [];
-  if (open.size) run.calls.site.forEach((site, call) => open.has(site) && opened.push(call));
-  const inLoop = run.ranked.some((site) => site.calls.length > 1 && !open.has(site.index));
-  return { opened, inLoop, pageSize: inLoop ? PAGE_CALLS_IN_LOOP : PAGE_CALLS };
+  if (isOpen.includes(true)) groupOf.forEach((index, call) => isOpen[index] && opened.push(call));
+  const folded = groups.filter((_, index) => !isOpen[index]);
+  const inLoop = folded.some(({ calls }) => calls.length > 1);
+  const pageSize = inLoop ? PAGE_CALLS_IN_LOOP : PAGE_CALLS;
+  return { groups, groupOf, folded, opened, inLoop, pageSize };
 }
 
 /**
  * The view of a run: `boxes` in the order of the run, `arrows`, and `notes` on what is left out.
  * `boxOf` and `arrowOf` give the index for each call and edge, or -1.
  */
-function fold(run, { open, first, focus }) {
-  const { opened, inLoop, pageSize } = openCalls(run, open);
-  const folded = run.ranked.filter((site) => !open.has(site.index));
-  const kept = folded.length > MAX_SITES ? worthDrawing(run, folded, focus) : folded;
+function fold(run, { tree, first, focus }) {
+  const shown = unfold(run, tree);
+  const { groups, groupOf, folded, opened, inLoop, pageSize } = shown;
+  const kept = folded.length > MAX_GROUPS ? worthDrawing(run, shown, focus) : folded;
   const boxes = [
-    ...kept.map((site) => ({ kind: "site", site, calls: site.calls })),
+    ...kept.map((group) => ({ kind: group.kind, group, calls: group.calls })),
     ...opened
       .slice(first, first + pageSize)
-      .map((call) => ({ kind: "call", site: siteOf(run, call), calls: [call] })),
+      .map((call) => ({ kind: "call", group: groups[groupOf[call]], calls: [call] })),
     { kind: "earlier", calls: opened.slice(0, first) },
     { kind: "later", calls: opened.slice(first + pageSize) },
   ].filter((box) => box.calls.length);
-  // In a folded loop, a site's calls stand where the site stood.
-  const turn = ({ calls: [call] }) => (inLoop ? siteOf(run, call).calls[0] : 0);
+  // In a folded loop, a group's calls stand where the group stood.
+  const turn = ({ calls: [call] }) => (inLoop ? groups[groupOf[call]].calls[0] : 0);
   boxes.sort((a, b) => turn(a) - turn(b) || a.calls[0] - b.calls[0]);
   const boxOf = new Int32Array(run.count).fill(-1);
   boxes.forEach((box, index) => box.calls.forEach((call) => (boxOf[call] = index)));
@@ -39,15 +48,16 @@ function fold(run, { open, first, focus }) {
   const { arrows, arrowOf } = bundle(run, boxes, boxOf);
   const notes = [];
   if (kept.length < folded.length) {
-    const which = focus
-      ? `nearest to ${focus.name}`
-      : run.errors
-        ? "with most error"
-        : run.totalTime
-          ? "with most time"
-          : "that come first";
+    const which =
+      focus !== null
+        ? `nearest to ${groups[groupOf[focus]].title}`
+        : run.errors
+          ? "with most error"
+          : run.totalTime
+            ? "with most time"
+            : "that come first";
     notes.push(
-      `Only the ${MAX_SITES} sites ${which} are drawn, of ${whole(folded.length)}. ` +
+      `Only the ${MAX_GROUPS} ${tree.kind}s ${which} are drawn, of ${whole(folded.length)}. ` +
         "Select another in the list to draw it.",
     );
   }
@@ -57,26 +67,26 @@ function fold(run, { open, first, focus }) {
   const ranked = [...arrows].sort(
     (a, b) => a.implied - b.implied || a.hint - b.hint || b.count - a.count || a.span - b.span,
   );
-  return { boxes, boxOf, arrows: ranked.slice(0, MAX_ARROWS), arrowOf, opened, pageSize, notes };
+  return { ...shown, boxes, boxOf, arrows: ranked.slice(0, MAX_ARROWS), arrowOf, notes };
 }
 
-/** The sites that callouts name, then those nearest to `focus` by edges, then by rank. */
-function worthDrawing(run, folded, focus) {
+/** The groups that callouts name, then those nearest to the call `focus` by edges, then by rank. */
+function worthDrawing(run, { groups, groupOf, folded }, focus) {
   const pointed = (run.errors?.callouts ?? []).filter((callout) => callout.call !== null);
-  const found = new Set(focus ? [focus] : []);
-  if (focus) {
+  const found = new Set(focus === null ? [] : [groupOf[focus]]);
+  if (found.size) {
     const { source, target } = run.edges;
-    const neighbours = run.sites.map(() => new Set());
+    const neighbours = groups.map(() => new Set());
     source.forEach((call, edge) => {
-      const [a, b] = [siteOf(run, call), siteOf(run, target[edge])];
-      neighbours[a.index].add(b);
-      neighbours[b.index].add(a);
+      const [a, b] = [groupOf[call], groupOf[target[edge]]];
+      neighbours[a].add(b);
+      neighbours[b].add(a);
     });
-    for (const site of found) neighbours[site.index].forEach((other) => found.add(other));
+    for (const index of found) neighbours[index].forEach((other) => found.add(other));
   }
   const eligible = new Set(folded);
-  const ordered = new Set([...pointed.map(({ call }) => siteOf(run, call)), ...found, ...folded]);
-  return [...ordered].filter((site) => eligible.has(site)).slice(0, MAX_SITES);
+  const first = [...pointed.map(({ call }) => groupOf[call]), ...found].map((i) => groups[i]);
+  return [...new Set([...first, ...folded])].filter((x) => eligible.has(x)).slice(0, MAX_GROUPS);
 }
 
 /** An arrow for the edges of each evidence between two boxes. Its gain is their largest. */
@@ -87,7 +97,8 @@ function bundle(run, boxes, boxOf) {
   for (let edge = 0; edge < source.length; edge++) {
     const from = boxOf[source[edge]];
     const to = boxOf[target[edge]];
-    if (from < 0 || to < 0 || (from === to && !boxes[from].site)) continue;
+    // A site may feed itself in a loop. Edges within any other box say nothing.
+    if (from < 0 || to < 0 || (from === to && !boxes[from].group?.site)) continue;
     const key = (from * boxes.length + to) * run.names.Evidence.length + evidence[edge];
     let arrow = found.get(key);
     if (!arrow) {

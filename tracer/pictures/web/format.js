@@ -36,6 +36,10 @@ function shorten(text, limit) {
   return `${characters.slice(0, limit - half - 1).join("")}…${characters.slice(-half).join("")}`;
 }
 
+/** Drops the start of a long text: the end of a module's name says most. */
+const ending = (text, limit) =>
+  [...text].length <= limit ? text : `…${[...text].slice(1 - limit).join("")}`;
+
 /** A line of code within `limit` characters. What it computes says more than where that goes. */
 function codeText(code, limit) {
   const bare = code.replace(/\s+(#|\/\/) .*/, "");

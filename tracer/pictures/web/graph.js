@@ -93,7 +93,7 @@ function lightView(run, view, lit, found) {
     }
     if (run.errors && calls.some((call) => run.calls.cut[call])) badges.push(["cut", "cut"]);
     setBadges(box, badges);
-    element.classList.toggle("selected", chosen > 0 && Boolean(box.site));
+    element.classList.toggle("selected", chosen > 0 && Boolean(box.group));
     element.classList.toggle("found", Boolean(matches));
     element.classList.toggle("dim", lit ? !reached : Boolean(found) && !matches);
   }

@@ -1,14 +1,17 @@
 // The page's state, what the user can do to it, and what must then be drawn again.
 
-const callSelection = (run, call) => ({ site: siteOf(run, call), calls: [call], call });
+/** A selection is a `group` or a `call`. It has `calls`, and a `site` if they share one. */
+const callSelection = (run, call) => ({ call, calls: [call], site: siteOf(run, call) });
 
 class Page {
   constructor(run) {
-    this.run = run;
-    captionSites(run.ranked);
-    /** `open` holds site indices, and `first` is where among their calls the boxes begin. */
+    Object.assign(this, { run, sites: siteTree(run), modules: moduleTree(run) });
+    /**
+     * `first` is where among the open calls the boxes begin. If there are too many groups to draw,
+     * those near the call `focus` are drawn.
+     */
     this.state = {
-      open: new Set(),
+      tree: this.modules ?? this.sites,
       first: 0,
       focus: null,
       paint: "total",
@@ -50,8 +53,15 @@ class Page {
     put(byId("page"), `${whole(state.first + 1)}–${whole(last)} of ${whole(count)} open calls`);
     byId("earlier").ariaDisabled = !state.first;
     byId("later").ariaDisabled = last === count;
-    byId("fold-all").ariaPressed = !count;
-    byId("open-all").ariaPressed = count > 0 && count === run.count;
+    const byModule = state.tree === this.modules;
+    byId("by-module").hidden = !this.modules;
+    byId("by-module").ariaPressed = byModule;
+    byId("fold-all").ariaPressed = !byModule && !count;
+    byId("open-all").ariaPressed = !byModule && count > 0 && count === run.count;
+    byId("levels").hidden = !byModule || state.tree.depth === 1;
+    put(byId("level"), `level ${this.level} of ${state.tree.depth}`);
+    byId("shallower").ariaDisabled = this.level === 1;
+    byId("deeper").ariaDisabled = !view.groups.some(({ children }) => children.length);
     this.relight();
   }
 
@@ -69,8 +79,8 @@ class Page {
     drawLegend(run, view, state);
     keepingFocus(() => {
       byId("jump").hidden = Boolean(state.selection || state.found) || !byId("jump").firstChild;
-      drawDetails(run, state, this);
-      drawSites(run, state, this);
+      drawDetails(run, view, state, this);
+      drawRanking(run, view, state, this);
     });
     this.plot.light(state.lit?.chosen, state.found, state.selection?.call);
     for (const button of byId("paint").children)
@@ -79,30 +89,31 @@ class Page {
 
   selectedBox() {
     const { boxes, boxOf } = this.view;
-    return this.state.selection?.calls.map((call) => boxes[boxOf[call]]).find((box) => box?.site);
+    return this.state.selection?.calls.map((call) => boxes[boxOf[call]]).find((box) => box?.group);
   }
 
-  /** Selects some calls of a site, and draws and shows their box if it was not in sight. */
+  /** Selects, and draws and shows the selection's box if it was not in sight. */
   select(selection) {
     const { run, state } = this;
     Object.assign(state, { selection, lit: selection && reach(run, selection.calls) });
-    const name = !selection
-      ? ""
-      : selection.call === undefined
-        ? `site=${selection.site.id}`
-        : `call=${selection.call}`;
+    const { group, call } = selection ?? {};
+    const name = group ? (group.kind === "site" ? group.id : group.name) : call;
+    const address = new URLSearchParams(selection ? { [group?.kind ?? "call"]: name } : {});
     try {
-      history.replaceState(null, "", `#${name}`);
+      history.replaceState(null, "", `#${address}`);
     } catch {
       // A sandboxed frame, as in a notebook, has no address to keep the selection in.
     }
-    if (selection && !this.selectedBox()) {
-      if (state.open.has(selection.site.index)) this.pageTo(selection.calls[0]);
-      else state.focus = selection.site;
-      return this.refold();
+    if (!selection) return this.relight();
+    const hiding = lineage(group?.parent).filter((outer) => !outer.tree.open.has(outer));
+    if (hiding.length || (group && group.tree !== state.tree) || !this.selectedBox()) {
+      state.tree = group?.tree ?? state.tree;
+      hiding.forEach((outer) => state.tree.open.add(outer));
+      state.focus = selection.calls[0];
+      return this.refoldAtSelection();
     }
     this.relight();
-    if (selection) this.viewport.reveal(this.selectedBox());
+    this.viewport.reveal(this.selectedBox());
   }
 
   /** Selects, and scrolls to the details. The plot does without, so as to stay under the pointer. */
@@ -114,15 +125,18 @@ class Page {
       side.scrollTo({ top });
   }
 
-  selectSite = (site) =>
-    site.calls.length > 1
-      ? this.inspect({ site, calls: site.calls })
-      : this.selectCall(site.calls[0]);
+  /** A group of one call is brought into sight, and then selected as that call. */
+  selectGroup = (group) => {
+    const { site, calls } = group;
+    if (calls.length > 1) return this.inspect({ group, site, calls });
+    if (group.parent && !group.tree.open.has(group.parent)) this.select({ group, site, calls });
+    this.selectCall(calls[0]);
+  };
 
   selectCall = (call) => this.inspect(callSelection(this.run, call));
 
-  selectBox = ({ kind, site, calls }) => {
-    if (site) return kind === "site" ? this.selectSite(site) : this.selectCall(calls[0]);
+  selectBox = ({ kind, group, calls }) => {
+    if (group) return kind === "call" ? this.selectCall(calls[0]) : this.selectGroup(group);
     this.turnPage(kind === "later" ? 1 : -1);
   };
 
@@ -132,7 +146,7 @@ class Page {
   };
 
   stepBox(step) {
-    const boxes = this.view.boxes.filter((box) => box.site);
+    const boxes = this.view.boxes.filter((box) => box.group);
     const index = boxes.indexOf(this.selectedBox());
     if (boxes.length)
       this.selectBox(boxes[index < 0 ? 0 : clamp(index + step, 0, boxes.length - 1)]);
@@ -140,16 +154,18 @@ class Page {
 
   stepCall(step) {
     if (!this.state.selection) return;
-    const { site, call } = this.state.selection;
-    const place = call === undefined ? 0 : lowerBound(site.calls, call) + step;
+    const { group, site, call } = this.state.selection;
+    if (group) return this.selectCall(group.calls[0]);
+    const place = lowerBound(site.calls, call) + step;
     this.selectCall(site.calls[clamp(place, 0, site.calls.length - 1)]);
   }
 
-  /** Moves the page of open calls to hold this one. */
-  pageTo(call) {
-    const { opened, pageSize } = openCalls(this.run, this.state.open);
-    const first = lowerBound(opened, call) - pageSize / 2;
+  /** Refolds, with the page of open calls that holds the selection. */
+  refoldAtSelection() {
+    const { opened, pageSize } = unfold(this.run, this.state.tree);
+    const first = lowerBound(opened, this.state.selection?.calls[0] ?? 0) - pageSize / 2;
     this.state.first = clamp(first, 0, opened.length - pageSize);
+    this.refold();
   }
 
   turnPage(step) {
@@ -159,17 +175,55 @@ class Page {
     this.refold();
   }
 
-  setOpen(indices) {
-    this.state.open = new Set(indices);
-    this.pageTo(this.state.selection?.calls[0] ?? 0);
-    this.refold();
+  /** Shows a tree, with these groups open. A selected group of the other tree is dropped. */
+  showTree(tree, open = tree.open) {
+    const { state } = this;
+    if (state.selection?.group && state.selection.group.tree !== tree) this.select(null);
+    state.tree = Object.assign(tree, { open: new Set(open) });
+    this.refoldAtSelection();
   }
 
-  toggle(site) {
-    const open = new Set(this.state.open);
-    if (!open.delete(site.index)) open.add(site.index);
-    this.state.focus &&= site;
-    this.setOpen(open);
+  /** The deepest level of modules that is shown. */
+  get level() {
+    return this.view.groups.reduce((most, { level }) => Math.max(most, level), 1);
+  }
+
+  stepLevel(step) {
+    const { tree } = this.state;
+    if (tree !== this.modules) return;
+    openToLevel(tree, clamp(this.level + step, 1, tree.depth));
+    this.refoldAtSelection();
+  }
+
+  /** The groups of several calls that hold the selection, outermost first. */
+  holders() {
+    const { selection, tree } = this.state;
+    const innermost = selection && (selection.group ?? tree.leafOf(selection.call));
+    return lineage(innermost).filter(({ calls }) => calls.length > 1);
+  }
+
+  toOpen = () => this.holders().find((group) => !group.tree.open.has(group));
+
+  toFold = () => this.holders().findLast((group) => group.tree.open.has(group));
+
+  openGroup(group) {
+    group.tree.open.add(group);
+    this.refoldAt(group);
+  }
+
+  foldGroup(group) {
+    if (!group) return;
+    descendants([group]).forEach((inner) => group.tree.open.delete(inner));
+    this.refoldAt(group);
+  }
+
+  /** Refolds, and keeps this group in sight unless it holds the selection, which then is. */
+  refoldAt(group) {
+    const { state, viewport } = this;
+    if (state.focus !== null) state.focus = group.calls[0];
+    this.refoldAtSelection();
+    const box = this.view.boxes[this.view.boxOf[group.calls[0]]];
+    if (box?.group && !this.holders().includes(group)) viewport.reveal(box);
   }
 
   find(query) {
@@ -177,31 +231,39 @@ class Page {
     this.clear();
   }
 
-  /** Goes to the next box with a match, or to the one call that matches. */
+  /** Goes to the module that is named, the one call that matches, or the next box with a match. */
   findNext() {
     const { found, selection } = this.state;
+    const module = this.modules?.named(byId("search").value.trim());
+    if (module) return this.selectGroup(module);
     const first = found?.indexOf(1) ?? -1;
     if (first < 0) return;
     if (first === found.lastIndexOf(1)) return this.selectCall(first);
-    const sites = this.run.ranked.filter((site) => site.calls.some((call) => found[call]));
-    this.selectSite(sites[(sites.indexOf(selection?.site) + 1) % sites.length]);
+    const { groups, groupOf } = this.view;
+    const matching = groups.filter(({ calls }) => calls.some((call) => found[call]));
+    const now = selection && groups[groupOf[selection.calls[0]]];
+    this.selectGroup(matching[(matching.indexOf(now) + 1) % matching.length]);
   }
 
   followAddress() {
     const address = new URLSearchParams(location.hash.slice(1));
-    const site = this.run.ranked.find(({ id }) => id === address.get("site"));
+    const group =
+      this.sites.roots.find(({ id }) => id === address.get("site")) ??
+      this.modules?.named(address.get("module"));
     const call = /^\d+$/.test(address.get("call")) ? Number(address.get("call")) : Infinity;
     if (call < this.run.count) this.selectCall(call);
-    else if (site) this.selectSite(site);
+    else if (group) this.selectGroup(group);
   }
 
   listen() {
-    const { run, state, viewport } = this;
+    const { state, viewport, sites, modules } = this;
     const [graph, query, side] = ["graph", "search", "side"].map(byId);
-    const openAll = () => this.setOpen(run.sites.keys());
     const buttons = {
-      "fold-all": () => this.setOpen([]),
-      "open-all": openAll,
+      "by-module": () => this.showTree(modules),
+      "fold-all": () => this.showTree(sites, []),
+      "open-all": () => this.showTree(sites, sites.roots),
+      shallower: () => this.stepLevel(-1),
+      deeper: () => this.stepLevel(1),
       fit: () => viewport.fit(this.bounds),
       "zoom-in": () => viewport.zoom(1.3),
       "zoom-out": () => viewport.zoom(1 / 1.3),
@@ -219,8 +281,9 @@ class Page {
       if (detail > 1 && this.justOpened) return;
       this.justOpened = opens;
       if (!box) return this.clear();
-      if (box.site && (opens || detail > 1)) this.toggle(box.site);
-      else this.selectBox(box);
+      if (!box.group || !(opens || detail > 1)) this.selectBox(box);
+      else if (box.calls.length > 1) this.openGroup(box.group);
+      else this.foldGroup(box.kind === "call" ? box.group : box.group.parent);
     });
     query.addEventListener("input", () => this.find(query.value));
     addEventListener("hashchange", () => this.followAddress());
@@ -233,8 +296,14 @@ class Page {
       k: () => this.stepBox(-1),
       n: () => this.stepCall(1),
       p: () => this.stepCall(-1),
-      o: () => state.selection && this.toggle(state.selection.site),
-      a: () => (state.open.size ? this.setOpen([]) : openAll()),
+      o: () => (this.toOpen() ? this.openGroup(this.toOpen()) : keys.u()),
+      u: () => this.foldGroup(this.toFold()),
+      a: () => {
+        const isOpen = state.tree === sites && sites.open.size;
+        buttons[!isOpen ? "open-all" : modules ? "by-module" : "fold-all"]();
+      },
+      "<": buttons.shallower,
+      ">": buttons.deeper,
       "[": buttons.earlier,
       "]": buttons.later,
       f: buttons.fit,

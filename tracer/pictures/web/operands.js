@@ -1,6 +1,8 @@
 // The table of a selection's operands: their types, shapes, addresses and values.
 
 const OPERANDS = { a: "mk", b: "kn", c: "mn", bias: "m", d: "mn" };
+/** Where a symmetric or triangular A stands to the right of B. */
+const OPERANDS_ON_RIGHT = { a: "kk", b: "mn" };
 const NOT_CAPTURED = -1;
 
 const secondLine = (...parts) => html("small", {}, parts);
@@ -14,7 +16,11 @@ function operandTable(run, selected) {
       const kinds = (column, text) => longList(distinct(calls, (call) => column[call]).map(text));
       const ops = "ab".includes(name) && run.calls[`trans_${name}`];
       const turned = ops && calls.some((call) => ops[call]);
-      const size = (call) => [...sizes].map((x) => run.calls[x][call]).join("×");
+      const onRight = (call) => run.names.Side[run.calls.side[call]] === "right";
+      const size = (call) =>
+        [...((onRight(call) && OPERANDS_ON_RIGHT[name]) || sizes)]
+          .map((x) => run.calls[x][call])
+          .join("×");
       return [
         html("b", {}, { d: "out", bias: "bias" }[name] ?? name.toUpperCase()),
         [
@@ -34,7 +40,10 @@ function operandTable(run, selected) {
             ],
           ),
         ],
-        rangeCell(run, of("range"), calls),
+        [
+          rangeCell(run, of("range"), calls),
+          name === "a" && run.calls.a_fill[calls[0]] > 0 && secondLine("unread triangle included"),
+        ],
       ];
     })
     .filter(Boolean);

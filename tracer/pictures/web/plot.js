@@ -119,7 +119,7 @@ class Plot {
     const text = run.errors ? errorText : durationText;
     const tip = put(
       byId("tip"),
-      html("b", {}, `#${call} ${siteOf(run, call).name}`),
+      html("b", {}, `#${call} ${moduleOf(run, call)} ${siteOf(run, call).name}`),
       this.series
         .map(({ name, values }) => html("div", {}, `${name} ${text(values[call])}`))
         .reverse(),

@@ -34,7 +34,8 @@ function callTest(run, word) {
     word === "site" ||
     has(`${name} ${via} ${code}`) ||
     stack.some((frame) => inFrame[frame]);
-  const names = { label: run.names.label, symbol: run.names.symbol, recipe: run.errors?.recipes };
+  const { label, symbol, module, Operation: operation } = run.names;
+  const names = { label, symbol, module, operation, recipe: run.errors?.recipes };
   const columns = [
     [run.calls.site, run.sites.map(inSite)],
     ...Object.entries(names)
