@@ -134,10 +134,10 @@ GT_INLINE void convert_tile(ResidueTile &tile, const gt_convert_arguments &args)
             load_part<float>(tile, x, member, panel.first_line + top, first, part);
         }
         __syncthreads();
-        double scaled[CONVERTED], sign = part && x.conjugate ? -1 : 1;
+        double scaled[CONVERTED], scale = part && x.conjugate ? -line.scale : line.scale;
 #pragma unroll
         for (int i = 0; i < CONVERTED; i++) {
-            scaled[i] = gt_scaled_entry(&line, sign * entry_of(tile, row, l + i));
+            scaled[i] = scale * entry_of(tile, row, l + i);
             integers[part][i] = gt_biased_integer(scaled[i]);
         }
         if (args.has_levels)
@@ -149,9 +149,10 @@ GT_INLINE void convert_tile(ResidueTile &tile, const gt_convert_arguments &args)
         gt_modulus p = args.moduli.moduli[index];
         auto re = [&](int i) { return gt_fold(&p, 0, integers[0][i]); };
         auto im = [&](int i) { return IS_COMPLEX ? gt_fold(&p, 1, integers[IS_COMPLEX][i]) : 0; };
-        store_bytes(to, SIGNS, [&](int i) { return gt_reduce(&p, re(i) + im(i)); });
+        store_bytes(to, SIGNS, [&](int i) { return gt_reduce_folded(&p, re(i) + im(i)); });
         if (IS_COMPLEX)
-            store_bytes(to + size, SIGNS, [&](int i) { return gt_reduce(&p, re(i) - im(i)); });
+            store_bytes(to + size, SIGNS,
+                        [&](int i) { return gt_reduce_folded(&p, re(i) - im(i)); });
     }
 }
 
@@ -223,21 +224,25 @@ GT_INLINE void rebuild_outputs(const gt_rebuild_arguments &args) {
     for (int plane = 0; plane < GT_MAX_MODULI << IS_COMPLEX; plane++)
         words[plane] = plane < gt_planes(&p.moduli, IS_COMPLEX) ? from[plane * apart] : 0;
     if (*gt_mark_at(p.unsafe, member, i, j)) return;
-    double a_unit = gt_line_at(&p.a, member, i)->unit;
-#pragma unroll 1
-    for (int e = 0; e < 4; e++) {
-        if (j + e >= g.b.factor.lines || !gt_is_written(g.shape.side, i, j + e)) continue;
-        double limbs[2][GT_LIMBS] = {}, b_unit = gt_line_at(&p.b, member, j + e)->unit;
+    double a_unit = gt_line_at(&p.a, member, i)->unit, b_units[4], limbs[4][2][GT_LIMBS] = {};
 #pragma unroll
-        for (int index = 0; index < GT_MAX_MODULI; index++) {
-            if (index >= p.moduli.count) break;
-            gt_add_residue(limbs, args.remainders.weights[index], IS_COMPLEX,
+    for (int e = 0; e < 4; e++) b_units[e] = gt_line_at(&p.b, member, j)[e].unit;
+#pragma unroll
+    for (int index = 0; index < GT_MAX_MODULI; index++) {
+        if (index >= p.moduli.count) break;
+#pragma unroll
+        for (int e = 0; e < 4; e++)
+            gt_add_residue(limbs[e], args.remainders.weights[index], IS_COMPLEX,
                            byte_of(words[index << IS_COMPLEX], e),
                            byte_of(words[(index << IS_COMPLEX) + IS_COMPLEX], e));
-        }
-        gt_general_store(&g, member, i, j + e,
-                         gt_rebuild(&args.remainders, limbs[0], a_unit, b_unit),
-                         IS_COMPLEX ? gt_rebuild(&args.remainders, limbs[1], a_unit, b_unit) : 0);
+    }
+    auto part = [&](int e, int index) {
+        return gt_rebuild(&args.remainders, limbs[e][index], a_unit, b_units[e]);
+    };
+#pragma unroll
+    for (int e = 0; e < 4; e++) {
+        if (j + e < g.b.factor.lines && gt_is_written(g.shape.side, i, j + e))
+            gt_general_store(&g, member, i, j + e, part(e, 0), IS_COMPLEX ? part(e, 1) : 0);
     }
 }
 

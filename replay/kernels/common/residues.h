@@ -8,6 +8,7 @@ enum {
     GT_LIMBS = 3,                        // doubles that hold one integer of the reconstruction
     GT_RESIDUE_OFFSET = 128,             // a reduced sum is kept as a byte, less this
     GT_RESIDUE_TERMS = (1 << 16) - 128,  // the most of k in a sum that is reduced
+    GT_RESIDUE_MOST_K = 1 << 28,         // which keeps `gt_level` in range
     GT_GUARD_TILE = 256,                 // the guard judges squares of outputs with this side
     GT_MEAN_LEVEL = 8,                   // what a line's mean magnitude becomes in the guard's byte
     GT_NEED_LIMIT = (1 << 30) - 1,       // more than any sum of such bytes' products
@@ -17,8 +18,9 @@ enum {
 };
 
 typedef struct {
-    unsigned value;
-    unsigned reciprocal, shift;  // u / value is u·reciprocal >> 32 >> shift, for u < 2^31
+    unsigned negated;            // minus the modulus
+    float inverse;               // rounded up
+    unsigned reciprocal, shift;  // u / modulus is u·reciprocal >> 32 >> shift, for u < 2^31
     unsigned sum_bias;           // makes any sum positive, and adds GT_RESIDUE_OFFSET to it
     // For the real and the imaginary part of an entry: the weights of its eight bytes, and a bias.
     unsigned powers[2][2], biases[2];
@@ -93,14 +95,10 @@ GT_INLINE gt_residue_line gt_residue_line_of(gt_residue_limits limits, long long
     return line;
 }
 
-GT_INLINE double gt_scaled_entry(const gt_residue_line *line, double entry) {
-    return line->scale != 0 ? entry * line->scale : 0;
-}
-
-// A lower bound on the entry's magnitude.
+// A lower bound on the entry's magnitude. Before it is cut to a byte, it is at most 8k.
 GT_INLINE unsigned gt_level(double scaled, double factor) {
-    double level = gt_wide_abs(scaled) * factor;
-    return (int)(level < GT_DIGIT_MAX ? level : GT_DIGIT_MAX);
+    unsigned level = gt_wide_abs(scaled) * factor;
+    return level < GT_DIGIT_MAX ? level : (unsigned)GT_DIGIT_MAX;
 }
 
 // The guard. The sum of two lines' levels is a lower bound on |A|·|B|, and each line's need stands
@@ -129,7 +127,16 @@ GT_INLINE unsigned gt_fold(const gt_modulus *p, int part, unsigned long long bia
 }
 
 GT_INLINE unsigned gt_reduce(const gt_modulus *p, unsigned u) {
-    return u - ((unsigned)((unsigned long long)u * p->reciprocal >> 32) >> p->shift) * p->value;
+    return u + ((unsigned)((unsigned long long)u * p->reciprocal >> 32) >> p->shift) * p->negated;
+}
+
+// The same for what `gt_fold` gives. NVIDIA's units do it faster on the bits as subnormal floats.
+GT_INLINE unsigned gt_reduce_folded(const gt_modulus *p, unsigned u) {
+#ifdef __CUDA_ARCH__
+    return gt_bits(fmaf(__fmul_rz(gt_float(u), p->inverse), (int)p->negated, gt_float(u)));
+#else
+    return gt_reduce(p, u);
+#endif
 }
 
 // A `sum_bias` that also adds the byte of the earlier terms.
@@ -137,13 +144,18 @@ GT_INLINE unsigned gt_carried(const gt_modulus *p, unsigned byte) {
     return p->sum_bias + byte - GT_RESIDUE_OFFSET;
 }
 
+// x - offset, with no instruction that converts.
+GT_INLINE double gt_less(unsigned x, double offset) {
+    return gt_double(0x433ull << 52 | x) - (gt_wide_pow2(52) + offset);
+}
+
 // Adds a modulus's share to the limbs of both parts of an output. A real one has no `second` byte.
 GT_INLINE void gt_add_residue(double (*limbs)[GT_LIMBS], const double (*weights)[GT_LIMBS],
-                              int is_complex, int first, int second) {
-    double re = is_complex ? first + second - 2 * GT_RESIDUE_OFFSET : first - GT_RESIDUE_OFFSET;
+                              int is_complex, unsigned first, unsigned second) {
+    double re = gt_less(first + is_complex * second, GT_RESIDUE_OFFSET << is_complex);
     for (int l = 0; l < GT_LIMBS; l++) limbs[0][l] += re * weights[0][l];
     if (!is_complex) return;
-    double im = first - second;
+    double im = gt_less(first + 256 - second, 256);
     for (int l = 0; l < GT_LIMBS; l++) limbs[1][l] += im * weights[1][l];
 }
 

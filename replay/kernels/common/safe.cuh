@@ -19,7 +19,7 @@ struct SafeLoader {
     const Real *from;
     long long step, advance;
     int at, at_step, lines_left, line_step, k_left, k_step;
-    bool negated;
+    unsigned long long sign;  // the bit that negates
     Real entries[EACH];
 
     GT_INLINE SafeLoader(const gt_cut &x, long long member, long long first_line) {
@@ -31,20 +31,21 @@ struct SafeLoader {
         step = gt_real_index(&x, line_step, k_step), advance = gt_real_index(&x, 0, SAFE_DEPTH);
         at = l * (GT_SAFE_TILE + 4) + line, at_step = k_step * (GT_SAFE_TILE + 4) + line_step;
         lines_left = gt_real_lines(&x) - first_line - line, k_left = x.k - l;
-        negated = gt_is_negated(&x, line, l);
+        sign = (unsigned long long)gt_is_negated(&x, line, l) << 63;
     }
 
     GT_INLINE void load() {
 #pragma unroll
         for (int i = 0; i < EACH; i++)
-            entries[i] = i * line_step < lines_left && i * k_step < k_left ? from[i * step] : 0;
+            entries[i] =
+                i * line_step < lines_left && i * k_step < k_left ? read_only(from + i * step) : 0;
         from += advance, k_left -= SAFE_DEPTH;
     }
 
     GT_INLINE void store(SafeStep &to) const {
 #pragma unroll
         for (int i = 0; i < EACH; i++)
-            (&to[0][0])[at + i * at_step] = negated ? -entries[i] : entries[i];
+            (&to[0][0])[at + i * at_step] = gt_double(gt_wide_bits(entries[i]) ^ sign);
     }
 };
 
@@ -80,13 +81,17 @@ template <typename Real>
 GT_INLINE void multiply_safely(SafeSums &sums, SafeStep (&steps)[2][2], const gt_general_problem &g,
                                Place tile, int top, int left) {
     SafeLoader<Real> a(g.a, tile.z, tile.x * GT_SAFE_TILE), b(g.b, tile.z, tile.y * GT_SAFE_TILE);
-    a.load(), b.load();
-#pragma unroll 1
-    for (int k_left = g.a.k, turn = 0; k_left > 0; k_left -= SAFE_DEPTH, turn ^= 1) {
+    auto stage = [&](int turn) {
         a.store(steps[turn][0]), b.store(steps[turn][1]);
         a.load(), b.load();
+    };
+    a.load(), b.load();
+    stage(0);
+#pragma unroll 1
+    for (int k_left = g.a.k, turn = 0; k_left > 0; k_left -= SAFE_DEPTH, turn ^= 1) {
         __syncthreads();
         multiply_step(sums, steps[turn][0], steps[turn][1], top, left);
+        stage(turn ^ 1);
     }
 }
 

@@ -34,7 +34,7 @@ static int root_of_minus_one(int p) {
 // Sets the weights of the bytes of `factor` times an entry, and a bias of at least `least` that
 // takes the entry's own 2^63 away and adds `offset`.
 static void set_powers(gt_modulus *m, int part, int factor, int least, int offset) {
-    int p = m->value, power = factor;
+    int p = -m->negated, power = factor;
     for (int byte = 0; byte < 8; byte++) {
         if (byte) power = power * 256 % p;
         m->powers[part][byte / 4] |= (unsigned)power << byte % 4 * 8;
@@ -44,7 +44,8 @@ static void set_powers(gt_modulus *m, int part, int factor, int least, int offse
 
 static gt_modulus modulus_of(int p, int is_complex) {
     int shift = ilogb(p - 1);
-    gt_modulus m = {.value = p,
+    gt_modulus m = {.negated = -p,
+                    .inverse = nextafterf(1.0f / p, 1),
                     .reciprocal = ((1ull << (32 + shift)) + p - 1) / p,
                     .shift = shift,
                     .sum_bias = ((GT_RESIDUE_TERMS << 14) / p + 2) * p + GT_RESIDUE_OFFSET};

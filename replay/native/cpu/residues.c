@@ -77,7 +77,8 @@ GT_WITH_FMA static void scale(const workspace *w, const factor *x, int64_t membe
             unsigned long long *restrict integers = x->integers + (part * x->count + i) * k;
             unsigned char *restrict levels = x->levels + (part * x->count + i) * k;
             for (int64_t l = 0; l < k; l++) {
-                double scaled = gt_scaled_entry(&line, w->line[(l << w->is_complex) + part]);
+                double scaled =
+                    line.scale != 0 ? line.scale * w->line[(l << w->is_complex) + part] : 0;
                 integers[l] = gt_biased_integer(scaled);
                 levels[l] = gt_level(scaled, line.levels[part]);
             }
@@ -201,6 +202,7 @@ static int64_t run_member(const workspace *w, int64_t member) {
 }
 
 gt_reason gt_cpu_residues(const gt_job *job, const gt_cpu_blas *blas, int64_t *guarded) {
+    if (job->problem.k > GT_RESIDUE_MOST_K) return GT_REASON_TOO_LARGE;
     // NumPy turns floating-point flags into warnings, and we raise some that the product does not.
     fenv_t environment;
     feholdexcept(&environment);

@@ -98,7 +98,7 @@ size_t gt_residues_bytes(const gt_job *job, bool tiled) {
     const gt_residue_product *p = &l.panels.product;
     int64_t blocks = scan_blocks(&p->a) + scan_blocks(&p->b) + convert_blocks(&p->a_panel) +
                      convert_blocks(&p->b_panel);
-    return blocks <= GT_MAX_BLOCKS ? l.bytes : GT_TOO_LARGE;
+    return blocks <= GT_MAX_BLOCKS && job->problem.k <= GT_RESIDUE_MOST_K ? l.bytes : GT_TOO_LARGE;
 }
 
 static bool survey(const gt_task *task, const gt_residue_product *p, bool is_b) {
