@@ -73,6 +73,7 @@ def test_one_module_opens_and_folds_while_the_others_stay(page):
         *("net.h.3.attn", "net.h.3.mlp"),
         *("net.h.2", "net.h.4"),
     ]
+    assert "upstream\n18 calls" in page.text("#details")
     page.press("o")
     page.box("net.h.3.attn ").locator(".opener").click()
     inner = ["attn.qkv", "attn · prog.py:1", "attn · prog.py:2", "attn.out", "mlp"]

@@ -5,6 +5,8 @@ const ROW = 16;
 const TITLE_LIMIT = 36;
 const SUBTITLE_LIMIT = 29;
 const MODULE_LIMIT = 48;
+/** Room for badges beside the arrow that leaves a listed box. */
+const LEAST_LISTED = 380;
 const CELL_GAP = 12;
 const OPENS = "⊞";
 /** Wide characters, as of Chinese, take two cells. */
@@ -51,7 +53,7 @@ function captionModules(run, tree, siblings) {
  * Boxes of a kind are equally wide. In a list all are, and only a site takes several rows.
  */
 function measureBoxes(run, boxes, paint, listed) {
-  const widths = {};
+  const widths = { listed: LEAST_LISTED };
   const widthClass = (box) => (listed ? "listed" : box.kind);
   for (const box of boxes) {
     box.rows = boxRows(run, box, paint, listed);

@@ -12,7 +12,11 @@ function drawDetails(run, view, { selection, lit }, actions) {
   put(
     panel,
     detailsHeading(selection, actions),
-    html("p", { class: "code" }, site ? site.code || site.source : group.name),
+    html(
+      "p",
+      { class: "code" },
+      site ? site.code || site.source : moduleLinks(group.name, actions),
+    ),
     html(
       "dl",
       {},
@@ -89,7 +93,11 @@ function facts(run, { group, site, calls }, lit, actions) {
     ];
   };
   const reached = (levels) => {
-    const { proven, hinted } = tally(levels, levels.keys());
+    // A site in a loop depends on itself, which is news. That a module's calls do is not.
+    const { proven, hinted } = tally(
+      site ? levels : levels.map((x, call) => (lit.chosen[call] ? 0 : x)),
+      levels.keys(),
+    );
     return (
       counted(proven, "call") +
       (run.complete ? "" : " known") +
@@ -97,7 +105,7 @@ function facts(run, { group, site, calls }, lit, actions) {
     );
   };
   const labels = named("label", run.names.label).filter(Boolean);
-  const modules = (group?.kind === "module" ? [group.name] : named("module", run.names.module))
+  const modules = named("module", run.names.module)
     .filter(Boolean)
     .map((name) => (name === run.unknownModule ? UNKNOWN : name));
   const options = (name, names, text) =>
@@ -123,10 +131,11 @@ function facts(run, { group, site, calls }, lit, actions) {
   ].filter(Boolean);
   const epilogues = named("epilogue", run.names.Epilogue).filter((name) => name !== "none");
   return [
-    modules.length && [
-      "module",
-      modules.length > 1 ? longList(modules) : moduleLinks(modules[0], actions),
-    ],
+    site &&
+      modules.length && [
+        "module",
+        modules.length > 1 ? longList(modules) : moduleLinks(modules[0], actions),
+      ],
     site && ["source", `${site.source} ${site.via} · site ${site.id}`],
     labels.length && ["label", longList(labels, 3)],
     ...(run.errors ? errorFacts(run, calls, named) : []),
@@ -181,7 +190,7 @@ function errorFacts(run, calls, named) {
     ],
     growth >= 2 && [
       "amplified",
-      `${numberText(growth, 2)} times the largest error that reaches it`,
+      `${numberText(growth, 2)} times the largest error that reaches ${calls.length > 1 ? "one of its calls" : "it"}`,
     ],
   ];
 }

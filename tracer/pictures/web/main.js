@@ -317,7 +317,7 @@ class Page {
     };
     addEventListener("keydown", (event) => {
       const key = event.key.toLowerCase();
-      const inPanel = side.contains(event.target);
+      const inPanel = side.contains(document.activeElement);
       if (key === "escape") {
         // Each press undoes one thing. The browser closes the help.
         if (byId("help").matches(":popover-open")) return;
