@@ -12,10 +12,12 @@ from passes.recipe import FLOOR, Recipe
 from passes.require import Require
 from tracer.errors import GemmtraceError
 from tracer.selector import EVERY_CALL, Selector
+from tracer.selector.globs import ModuleGlob
 from tracer.specs.abi import DType
 from tracer.support import yaml_text
 from tracer.support.text import counted, printable
 from tracer.trace.grouping import grouped
+from tracer.trace.model import UNKNOWN_MODULE
 from tracer.trace.reader import Trace
 from tracer.trace.schema import Array
 from tracer.trace.table import Table
@@ -76,10 +78,15 @@ class Plan:
         return replace(self, rules=(*self.rules, rule))
 
     def rule_indices(self, trace: Trace) -> Array:
-        """For each call of the trace, the index of the rule that decides it, or -1."""
+        """For each call of the trace, the index of the rule that decides it, or -1.
+
+        No rule decides a call of an unknown module that a later rule may be meant for.
+        """
         indices = np.full(len(trace), -1)
         for index, rule in enumerate(self.rules):
             indices[rule.where.ids(trace)] = index
+            if rule.where.module and UNKNOWN_MODULE in trace.modules:
+                indices[replace(rule.where, module=(ModuleGlob(UNKNOWN_MODULE),)).ids(trace)] = -1
         return indices
 
     def describe_counts(self, trace: Trace) -> str:

@@ -33,6 +33,7 @@ class Reason(IntEnum):
     SOLUTION = 21
     NOT_NAMED = 22
     OPERATION = 23
+    NO_MODULE = 24
 
     @property
     def text(self) -> str:
@@ -42,6 +43,7 @@ class Reason(IntEnum):
 _REASONS = {
     Reason.REWRITTEN: "rewritten",
     Reason.NOT_SELECTED: "no pass selects them",
+    Reason.NO_MODULE: "the plan goes by module, and theirs is unknown",
     Reason.KEPT: "kept native by the plan",
     Reason.NOT_FP32: "not fp32 or complex64, nor fp64 that a `dtype` selects",
     Reason.INVALID: "invalid arguments, left to the library to refuse",

@@ -19,6 +19,9 @@ _SOURCE = r"""
 #elif V >= 11
 #include <pycore_frame.h>
 #endif
+#if V >= 11
+#include <pycore_object.h>
+#endif
 #define THREAD(member) (int)offsetof(PyThreadState, member)
 #define OLD_FRAME(member) (int)offsetof(PyFrameObject, member)
 #define FRAME(member) (int)offsetof(_PyInterpreterFrame, member)
@@ -61,6 +64,18 @@ int main(void) {
           traceable, adaptive, tlbc);
     PyASCIIObject text = {.state.kind = 1};
     PRINT(__builtin_ctz(*(int *)&text.state), sizeof text, sizeof(PyCompactUnicodeObject));
+#if V >= 11
+    PRINT(CODE(co_argcount), FRAME(localsplus), 0, 0, 0);
+#else
+    PRINT(CODE(co_argcount), OLD_FRAME(f_localsplus), CODE(co_nlocals), CODE(co_cellvars),
+          CODE(co_cell2arg));
+#endif
+#if V < 11
+#define MANAGED_DICT_OFFSET 0
+#elif V == 12
+#define MANAGED_DICT_OFFSET (-3 * 8)  // only in a function, _PyObject_DictOrValuesPointer
+#endif
+    PRINT(MANAGED_DICT_OFFSET, offsetof(PyTupleObject, ob_item));
     printf("},");
 }
 """

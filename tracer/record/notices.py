@@ -36,6 +36,13 @@ def _unknown_python(versions: list[str]) -> str:
     )
 
 
+def _unknown_pytorch(parts: list[str]) -> str:
+    return (
+        f"this release of PyTorch has {' and '.join(parts)} that gemmtrace does not know, so calls "
+        "have `?` for the name of their module, and stay native under a plan that goes by module"
+    )
+
+
 def _replaced(programs: list[str]) -> str:
     return (
         f"LD_PRELOAD was replaced for {_listed(programs)}, so any GEMMs there ran natively and "
@@ -58,4 +65,9 @@ def _listed(programs: list[str]) -> str:
     return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
 
 
-_MESSAGES = {"replaced": _replaced, "dropped": _dropped, "python": _unknown_python}
+_MESSAGES = {
+    "replaced": _replaced,
+    "dropped": _dropped,
+    "python": _unknown_python,
+    "torch": _unknown_pytorch,
+}

@@ -11,6 +11,7 @@ from tracer.support.child import describe_status
 from tracer.support.text import counted
 from tracer.trace import tuning
 from tracer.trace.log_limits import log_caveats
+from tracer.trace.model import UNKNOWN_MODULE
 from tracer.trace.reader import Trace
 
 UNSEEN = "kinds of GEMM that cannot be traced"
@@ -47,6 +48,12 @@ def caveats(trace: Trace, needs_values: bool = True) -> list[str]:
     ):
         if count:
             found.append(f"{counted(int(count), 'call')} {text}")
+    if UNKNOWN_MODULE in trace.modules:
+        count = int(np.count_nonzero(calls["module"] == trace.modules.index(UNKNOWN_MODULE)))
+        found.append(
+            f"the PyTorch module of {counted(count, 'call')} is unknown (`?`), so a plan that goes "
+            "by module leaves such calls native"
+        )
     found += run.caveats
     if tuning.IN_A_RECORDING not in run.caveats:
         found += tuning.trial_notes(calls)

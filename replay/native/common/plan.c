@@ -88,6 +88,7 @@ gt_plan *gt_plan_read(const char *path, bool share) {
         rule->recipe.only_if_faster = gt_read_number(&in);
         gt_selector_read(&in, &rule->where);
         read.needs_sites |= gt_selector_needs_sites(&rule->where);
+        read.needs_modules |= rule->where.module_count > 0;
     }
     read.supplier = gt_read_string(&in);
     const gt_plan *images = in.ok ? read_images(in.file, share) : NULL;

@@ -60,7 +60,7 @@ typedef struct {
     gt_rule *rules;
     gt_image *images;
     char *supplier;  // where to ask for other images, or ""
-    bool needs_sites;
+    bool needs_sites, needs_modules;
 } gt_plan;
 
 // Null if the file cannot be read. A plan lasts as long as the process. Those that are read with

@@ -1,6 +1,7 @@
 // The executor as the interposer sees it: applies GEMMTRACE_PLAN, and counts in GEMMTRACE_TALLY.
 #include <fcntl.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -48,7 +49,12 @@ static int execute(const gt_call *call, const gt_site *site, int64_t occurrence,
                    gt_note_record *note) {
     int rule = gt_plan_match(plan, call, site, occurrence);
     int64_t guarded = 0;
-    gt_reason reason = rule < 0                          ? GT_REASON_NOT_SELECTED
+    // If a rule may or may not be meant for this call, neither it nor an earlier one is safe.
+    bool in_doubt = rule >= 0 && plan->rules[rule].where.module_count && site->module &&
+                    !strcmp(site->module, GT_UNKNOWN_MODULE);
+    if (in_doubt) rule = -1;
+    gt_reason reason = in_doubt                          ? GT_REASON_NO_MODULE
+                       : rule < 0                        ? GT_REASON_NOT_SELECTED
                        : !plan->rules[rule].recipe.count ? GT_REASON_KEPT
                        : lacks_operation(&plan->rules[rule], call)
                            ? GT_REASON_NOT_NAMED
@@ -109,6 +115,7 @@ GT_EXPORT const gt_hook *gemmtrace_hook(_Atomic unsigned *gpu_resets, gt_setting
     gt_tally *shared = map_tally(gt_setting(settings, "GEMMTRACE_TALLY"), gt_tally_bytes(read));
     *opened = (opened_plan){
         .hook = {.needs_sites = read->needs_sites,
+                 .needs_modules = read->needs_modules,
                  .declines = declines,
                  .execute = execute,
                  .settle = settle,

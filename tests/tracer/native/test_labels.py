@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from tests.support import QUICK_START, ROOT, need, require, skip_without_gpu, system_blas, tool
-from tests.tracer.selector.test_selector import naive_glob
-from tracer.selector.globs import Glob
+from tests.tracer.selector.test_selector import naive_glob, naive_module
+from tracer.selector.globs import Glob, ModuleGlob
 from tracer.trace.reader import Trace
 
 GEMM = """
@@ -251,6 +251,22 @@ def test_python_and_c_match_labels_as_a_naive_matcher_does(work):
             for label in found:
                 in_c = native(glob.anchored.encode(), label.encode())
                 assert glob.matches(label) == in_c == naive_glob(glob.text, label), (glob, label)
+
+
+def test_python_and_c_match_modules_as_a_naive_matcher_does(work):
+    source = ROOT / "tracer/native/core/globs.c"
+    work.run(tool("cc"), "-shared", "-fPIC", "-o", "globs.so", source)
+    native = ctypes.CDLL(work.path / "globs.so").gt_module_matches
+    native.restype = ctypes.c_bool
+
+    def paths(*names):
+        return [".".join(p) for n in (1, 2, 3) for p in itertools.product(names, repeat=n)]
+
+    patterns = paths("a", "*", "*a", "a*b*")
+    for glob in map(ModuleGlob, [*patterns, *(f"{each}$" for each in patterns), "$"]):
+        for name in ["", *paths("a", "aba", "é")]:
+            in_c = native(glob.expanded.encode(), name.encode())
+            assert glob.matches(name) == in_c == naive_module(glob.text, name), (glob, name)
 
 
 def test_many_wildcards_match_quickly():

@@ -48,7 +48,7 @@ bool gt_glob_matches(const char *pattern, const char *path) {
 
 bool gt_module_matches(const char *pattern, const char *name) {
     if (!*name) return !strcmp(pattern, ".");
-    if (!strcmp(name, GT_UNKNOWN_MODULE)) return !strcmp(pattern, GT_UNKNOWN_MODULE ".*");
+    if (!strcmp(name, GT_UNKNOWN_MODULE)) return true;
     const char *after_star = NULL;
     // The name is read as if it ended with a dot.
     for (size_t at = 0, retry = 0, length = strlen(name); at <= length;) {

@@ -9,5 +9,5 @@ bool gt_glob_matches(const char *pattern, const char *path);
 // Mirrors UNKNOWN_MODULE in tracer/trace/model.py.
 #define GT_UNKNOWN_MODULE "?"
 
-// `pattern` is a ModuleGlob's `expanded`.
+// `pattern` is a ModuleGlob's `expanded`. Every pattern takes an unknown module, which may be any.
 bool gt_module_matches(const char *pattern, const char *name);

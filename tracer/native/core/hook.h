@@ -41,6 +41,7 @@ typedef struct {
 typedef struct gt_hook {
     // Walking the stack costs microseconds, so `site` is null unless this is set or we record.
     bool needs_sites;
+    bool needs_modules;  // likewise for the site's `module`
     // Optional. Whether an outlined call is to run natively at once, which saves the microsecond
     // that asking about its stream takes. Not called while recording, or if sites are needed.
     bool (*declines)(const gt_call *call);

@@ -12,6 +12,7 @@
 #include "process/real.h"
 #include "process/scope.h"
 #include "process/unloads.h"
+#include "torch/names.h"
 
 // Tells this library from the real ones, which define the same GEMM symbols.
 GT_EXPORT const char gemmtrace_interposer;
@@ -113,6 +114,7 @@ static int begin(gt_visit *visit, gt_call *call, const void *caller) {
     *r = (gt_recording){.entered_ns = entered_ns};
     if (recording || hook->needs_sites)
         r->stack = gt_stack_here(call->entry, &r->site, &r->occurrence);
+    r->site.module = gt_module_name_here(caller);
     // Each layer counts a site's calls from when it was added.
     int64_t occurrence = r->stack ? r->occurrence - r->stack->calls_before[layer->depth] : 0;
     if (recording && r->stack) r->occurrence -= r->stack->calls_before[layer->recorder];

@@ -9,6 +9,7 @@
 
 #include "process/notices.h"
 #include "record/record.h"
+#include "torch/names.h"
 
 static gt_layer layers[GT_MAX_LAYERS];
 static gt_settings settings_of[GT_MAX_LAYERS];
@@ -40,6 +41,7 @@ GT_EXPORT const gt_hook *gemmtrace_open_hook(gt_settings settings) {
 
 static void resume(const gt_layer *layer) {
     if (layer->hook && layer->hook->resume) layer->hook->resume(layer->hook);
+    gt_names_want(layer->recorder >= 0 || (layer->hook && layer->hook->needs_modules));
     in_force = layer->hook || layer->recorder >= 0 ? layer : NULL;
 }
 

@@ -13,6 +13,7 @@ typedef struct {
     void (*visit)(const gt_slot *slot);
 } visitor;
 
+static void (*watcher)(const struct link_map *library);
 static uint64_t last_seen;  // the identity of a library
 
 void gt_forget_visited_slots(void) { last_seen = 0; }
@@ -59,6 +60,14 @@ static void visit_table(const struct link_map *library, int table, int size, siz
     }
 }
 
+void gt_visit_slots(const struct link_map *library, void visit(const gt_slot *slot)) {
+    visitor v = {visit};
+    // Most relocations have no symbol, and those come first.
+    visit_table(library, DT_RELA, DT_RELASZ, gt_dynamic_value(library, DT_RELACOUNT), &v);
+    if (gt_dynamic_value(library, DT_PLTREL) == DT_RELA)
+        visit_table(library, DT_JMPREL, DT_PLTRELSZ, 0, &v);
+}
+
 static uint64_t identity(const struct link_map *library) {
     uint64_t parts[] = {(uintptr_t)library, (uintptr_t)library->l_ld, gt_era()};
     return XXH3_64bits(parts, sizeof parts);
@@ -70,10 +79,8 @@ static void visit_new(const struct link_map *program, void *v) {
     while (library && identity(library) != last_seen) library = library->l_next;
     for (library = library ? library->l_next : program; library; library = library->l_next) {
         last_seen = identity(library);
-        // Most relocations have no symbol, and those come first.
-        visit_table(library, DT_RELA, DT_RELASZ, gt_dynamic_value(library, DT_RELACOUNT), v);
-        if (gt_dynamic_value(library, DT_PLTREL) == DT_RELA)
-            visit_table(library, DT_JMPREL, DT_PLTRELSZ, 0, v);
+        gt_visit_slots(library, ((visitor *)v)->visit);
+        if (watcher) watcher(library);
     }
 }
 
@@ -81,4 +88,14 @@ void gt_visit_new_slots(void visit(const gt_slot *slot)) {
     int saved_errno = errno;
     gt_with_libraries(visit_new, &(visitor){visit});
     errno = saved_errno;
+}
+
+static void watch_all(const struct link_map *program, void *watch) {
+    watcher = watch;
+    for (const struct link_map *library = program; library; library = library->l_next)
+        watcher(library);
+}
+
+void gt_watch_libraries(void watch(const struct link_map *library)) {
+    gt_with_libraries(watch_all, watch);
 }

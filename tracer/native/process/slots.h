@@ -13,6 +13,12 @@ typedef struct {
 // lock. Like a dlsym that succeeds, this clears dlerror.
 void gt_visit_new_slots(void visit(const gt_slot *slot));
 
+void gt_visit_slots(const struct link_map *library, void visit(const gt_slot *slot));
+
+// Has `watch` called under the loader's lock with each library that is loaded, and from then on
+// with each whose slots are visited as new. There is one watcher.
+void gt_watch_libraries(void watch(const struct link_map *library));
+
 // Makes every library count as new.
 void gt_forget_visited_slots(void);
 

@@ -34,6 +34,15 @@ typedef struct {
         int kind_bit;        // in `state`, where `compact` and `ascii` follow `kind`
         int ascii, compact;  // the sizes of PyASCIIObject and PyCompactUnicodeObject
     } text;
+    struct {
+        int argcount;                     // in the code
+        int localsplus;                   // in the frame
+        int nlocals, cellvars, cell2arg;  // in the code, while cells had slots of their own
+    } arguments;
+    struct {
+        int managed_dict;  // before an instance
+        int tuple_items;
+    } object;
 } gt_py_layout;
 
 // The member of this type at an offset in an object.
@@ -72,3 +81,34 @@ char *gt_py_text(const gt_py_layout *py, gt_peeker *peeker, const gt_py_object *
 
 // The same for `__name__` in a frame's globals.
 char *gt_py_module_name(const gt_py_layout *py, gt_peeker *peeker, const gt_py_object *frame);
+
+// Whether a string is this short ASCII text.
+bool gt_py_equals(const gt_py_layout *py, gt_peeker *peeker, const gt_py_object *string,
+                  const char *text);
+
+// A key and its value, each with the place where the dictionary keeps it.
+typedef struct {
+    gt_seen key, value;
+} gt_py_item;
+
+typedef struct {
+    gt_seen keys, values;  // its tables. `values` is null unless it shares its keys
+    size_t count;
+    gt_py_item items[];
+} gt_py_dict;
+
+// A new copy of a dictionary's items, of which anything else has none. Null without memory, or if
+// another thread keeps changing it.
+gt_py_dict *gt_py_items(const gt_py_layout *py, gt_peeker *peeker, const gt_py_object *dictionary);
+
+// The item whose key is this short ASCII text, or null.
+const gt_py_item *gt_py_find(const gt_py_layout *py, gt_peeker *peeker, const gt_py_dict *dict,
+                             const char *key);
+
+// The calling thread's innermost frame, or null if it has none. Sets `*layout`, which is null if
+// frames cannot be read.
+const gt_py_object *gt_py_frame_here(const gt_py_layout **layout);
+
+// Once there is a layout.
+const void *gt_py_code_type(void);
+const void *gt_py_cell_type(void);

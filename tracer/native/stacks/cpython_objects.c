@@ -12,8 +12,7 @@ enum { BYTES = 1 << 27, STRING = 1 << 28, DICTIONARY = 1 << 29 };
 
 // 0 if it cannot be read.
 static uintptr_t word_at(gt_peeker *peeker, const char *object, int64_t offset) {
-    uintptr_t word;
-    return gt_peek(peeker, object + offset, &word, sizeof word) ? word : 0;
+    return gt_peek_word(peeker, object + offset);
 }
 
 static char *pointer_at(gt_peeker *peeker, const char *object, int64_t offset) {
@@ -121,13 +120,6 @@ static entries entries_of(const gt_py_layout *py, gt_peeker *peeker, const char 
                      16 + hash_bytes};
 }
 
-static bool is_name_key(const gt_py_layout *py, gt_peeker *peeker, const gt_py_object *key) {
-    static const char name[] = "__name__";
-    char found[sizeof name];
-    return key && gt_peek(peeker, key + py->text.ascii, found, sizeof found) &&
-           !memcmp(found, name, sizeof name);
-}
-
 // False if another thread was changing the dictionary, so that the answer may be wrong.
 static bool look_up_name(const gt_py_layout *py, gt_peeker *peeker, const gt_py_object *globals,
                          char **name) {
@@ -138,7 +130,8 @@ static bool look_up_name(const gt_py_layout *py, gt_peeker *peeker, const gt_py_
     size_t i = 0;
     *name = NULL;
     for (; i < all.count; i++) {
-        bool is_name = is_name_key(py, peeker, pointer_at(peeker, all.first_key, i * all.stride));
+        const gt_py_object *key = pointer_at(peeker, all.first_key, i * all.stride);
+        bool is_name = gt_py_equals(py, peeker, key, "__name__");
         // At every step, as a table that is freed soon gives its address to a later one.
         if (*table != keys) return false;
         if (is_name) break;
@@ -163,6 +156,70 @@ char *gt_py_module_name(const gt_py_layout *py, gt_peeker *peeker, const gt_py_o
         if (look_up_name(py, peeker, globals, &name)) return name;
         free(name);
         nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
+    }
+    return NULL;
+}
+
+bool gt_py_equals(const gt_py_layout *py, gt_peeker *peeker, const gt_py_object *string,
+                  const char *text) {
+    char found[32];
+    size_t size = strlen(text) + 1;
+    return string && size <= sizeof found &&
+           gt_peek(peeker, string + py->text.ascii, found, size) && !memcmp(found, text, size);
+}
+
+static bool peek_all(gt_peeker *peeker, const char *from, void *to, size_t size) {
+    for (size_t at = 0; at < size; at += PIPE_BUF) {
+        if (!gt_peek(peeker, from + at, (char *)to + at,
+                     size - at < PIPE_BUF ? size - at : PIPE_BUF))
+            return false;
+    }
+    return true;
+}
+
+static gt_py_dict *copy_items(const gt_py_layout *py, gt_peeker *peeker, const char *members) {
+    enum { USED = 0, KEYS = 16, VALUES = 24, MAX_ITEMS = 1 << 20 };
+    const char *keys = pointer_at(peeker, members, KEYS);
+    const char *values = pointer_at(peeker, members, VALUES);
+    entries all = entries_of(py, peeker, keys);
+    if (all.count > MAX_ITEMS) return NULL;
+    const char *first_value = values ? values + 8 * (py->minor >= 13) : all.first_key + 8;
+    size_t step = all.stride / 8, value_step = values ? 1 : step, words = all.count * step;
+    gt_py_dict *dict = malloc(sizeof *dict + all.count * sizeof *dict->items);
+    uintptr_t *copy = malloc((words + all.count + 1) * 8),
+              *copied_values = copy + (values ? words : 1);
+    // An entry's hash comes before its key, so the last entry ends that much sooner.
+    bool is_whole = dict && copy &&
+                    peek_all(peeker, all.first_key, copy, words ? (words - step + 2) * 8 : 0) &&
+                    (!values || peek_all(peeker, first_value, copied_values, all.count * 8));
+    if (is_whole) {
+        *dict = (gt_py_dict){
+            {members + KEYS, (uintptr_t)keys}, {members + VALUES, (uintptr_t)values}, 0};
+        for (size_t i = 0; i < all.count; i++) {
+            gt_py_item item = {{all.first_key + i * all.stride, copy[i * step]},
+                               {first_value + i * value_step * 8, copied_values[i * value_step]}};
+            if (item.key.word && item.value.word) dict->items[dict->count++] = item;
+        }
+        is_whole = dict->count == word_at(peeker, members, USED) &&
+                   keys == pointer_at(peeker, members, KEYS);
+    }
+    free(copy);
+    if (!is_whole) free(dict);
+    return is_whole ? dict : NULL;
+}
+
+gt_py_dict *gt_py_items(const gt_py_layout *py, gt_peeker *peeker, const gt_py_object *dictionary) {
+    enum { TRIES = 10 };
+    if (!is_a(py, peeker, dictionary, DICTIONARY)) return calloc(1, sizeof(gt_py_dict));
+    gt_py_dict *dict = NULL;
+    for (int i = 0; i < TRIES && !dict; i++) dict = copy_items(py, peeker, dictionary + py->header);
+    return dict;
+}
+
+const gt_py_item *gt_py_find(const gt_py_layout *py, gt_peeker *peeker, const gt_py_dict *dict,
+                             const char *key) {
+    for (const gt_py_item *item = dict->items; item < dict->items + dict->count; item++) {
+        if (gt_py_equals(py, peeker, (const gt_py_object *)item->key.word, key)) return item;
     }
     return NULL;
 }

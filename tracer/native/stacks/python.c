@@ -15,7 +15,7 @@ static struct {
     int (*is_initialized)(void);
     int (*is_finalizing)(void);
     gt_py_object *(*thread_state)(void);
-    const void *code_type;
+    const void *code_type, *cell_type;
 } python;
 
 static const gt_py_layout *py;
@@ -38,6 +38,7 @@ static void bind(void) {
     python.is_finalizing = find(find("Py_IsFinalizing") ? "Py_IsFinalizing" : "_Py_IsFinalizing");
     python.thread_state = find("PyGILState_GetThisThreadState");
     python.code_type = find("PyCode_Type");
+    python.cell_type = find("PyCell_Type");
     py = gt_py_layout_of(minor_version(), find("_Py_DecRefShared"));
     bool is_present = python.is_initialized || find("PyPy_IsInitialized");
     bool is_known = py && python.is_initialized && python.is_finalizing && python.thread_state &&
@@ -202,3 +203,12 @@ int gt_python_frames(gt_frame frames[GT_MAX_FRAMES]) {
     }
     return count;
 }
+
+const gt_py_object *gt_py_frame_here(const gt_py_layout **layout) {
+    bool is_readable = can_read_frames();
+    *layout = is_readable ? py : NULL;
+    return is_readable ? innermost_frame(NULL) : NULL;
+}
+
+const void *gt_py_code_type(void) { return python.code_type; }
+const void *gt_py_cell_type(void) { return python.cell_type; }
