@@ -6,11 +6,14 @@ imported when it is first used.
 
 import importlib as _importlib
 
+from gemmtrace import _own
+
 # The commands start in this package, and Ctrl-C gives a traceback until it has been imported.
 # So it does not import `typing`, or anything else that is slow.
 TYPE_CHECKING = False
 
 if TYPE_CHECKING:
+    from gemmtrace._applied import applied
     from gemmtrace._files import diff, doctor, export, extract, import_logs, recover
     from gemmtrace._matmul import matmul
     from gemmtrace._measuring import blame, probe, replay, selftest, sweep, tune
@@ -20,6 +23,7 @@ if TYPE_CHECKING:
     from gemmtrace._trace import Trace
     from replay.testing.public_call import Call
     from tracer.errors import GemmtraceError
+    from tracer.regions import region
 
     __version__: str
 
@@ -33,6 +37,7 @@ __all__ = [
     "SweepReport",
     "Trace",
     "TuneReport",
+    "applied",
     "apply",
     "blame",
     "diff",
@@ -45,6 +50,7 @@ __all__ = [
     "probe",
     "record",
     "recover",
+    "region",
     "replay",
     "selftest",
     "sweep",
@@ -52,6 +58,7 @@ __all__ = [
 ]
 
 _MODULES = {
+    "gemmtrace._applied": ("applied",),
     "gemmtrace._files": ("diff", "doctor", "export", "extract", "import_logs", "recover"),
     "gemmtrace._matmul": ("matmul",),
     "gemmtrace._measuring": ("blame", "probe", "replay", "selftest", "sweep", "tune"),
@@ -61,25 +68,8 @@ _MODULES = {
     "gemmtrace._trace": ("Trace",),
     "replay.testing.public_call": ("Call",),
     "tracer.errors": ("GemmtraceError",),
+    "tracer.regions": ("region",),
 }
-
-
-def _check_not_hidden() -> None:
-    """A user's `replay.py` or `replay/` comes first on the path, and importing would run it.
-
-    So may the packages of our own checkout, as when pytest runs there, and those will do.
-    """
-    from importlib.util import find_spec
-    from pathlib import Path
-
-    home = Path(__file__).parent.parent
-    for package in ("tracer", "passes", "replay"):
-        spec, ours = find_spec(package), home / package / "__init__.py"
-        if spec and spec.origin and Path(spec.origin).read_bytes() != ours.read_bytes():
-            raise ImportError(
-                f"{spec.origin} hides gemmtrace's own package `{package}`: rename it, or "
-                "use the commands, which it does not disturb"
-            )
 
 
 if not TYPE_CHECKING:  # so that a type checker still finds a mistyped name
@@ -89,8 +79,8 @@ if not TYPE_CHECKING:  # so that a type checker still finds a mistyped name
             return _importlib.import_module("importlib.metadata").version(__name__)
         for module, names in _MODULES.items():
             if name in names:
-                _check_not_hidden()
-                globals()[name] = getattr(_importlib.import_module(module), name)
+                _own.set_aside_hidden()  # again, as the path may have changed
+                globals()[name] = getattr(_importlib.import_module(_own.full_name(module)), name)
                 return globals()[name]
         raise AttributeError(f"module 'gemmtrace' has no attribute {name!r}")
 

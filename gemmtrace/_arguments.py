@@ -16,7 +16,6 @@ Texts = str | Sequence[str]
 Requirement = Mapping[str, Any] | tuple[str, str]
 """`{"of": "out.npy", "abs": 1e-6}` as in a pipeline, or `("out.npy", "abs=1e-6")`."""
 Requirements = Requirement | Sequence[Requirement]
-Commands = str | Sequence[Words]
 
 
 def options_of(command: click.Command, **given: Any) -> dict[str, Any]:

@@ -9,6 +9,8 @@ import signal
 import sys
 from types import FrameType, TracebackType
 
+from gemmtrace import _own
+
 
 def tracer() -> None:
     _run("tracer.cli")
@@ -46,7 +48,7 @@ def _run(module: str) -> None:
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:  # else it is ignored
         signal.signal(signal.SIGINT, interrupt)
     try:
-        importlib.import_module(module).main()
+        importlib.import_module(_own.full_name(module)).main()
     except (KeyboardInterrupt, Exception) as error:
         # A library that is being imported may turn the interrupt into an error of its own.
         if not (interrupted or isinstance(error, KeyboardInterrupt)):

@@ -7,7 +7,8 @@ from typing import Any
 
 import click
 
-from gemmtrace._arguments import Commands, File, Requirements, Texts, Words, options_of, words_of
+from gemmtrace._arguments import File, Requirements, Texts, options_of
+from gemmtrace._callables import Check, Program, Programs, program_of, take_callables
 from gemmtrace._pipeline import Pipeline, source_of
 from gemmtrace._reports import (
     ReplayReport,
@@ -49,21 +50,22 @@ def _measuring(command: click.Command, arguments: dict[str, Any]) -> Iterator[di
     if "pipeline" in given:
         options["pipeline"] = source_of(given.pop("pipeline"))
     if "command" in given:
-        options["program"] = words_of(given.pop("command"))
+        options["program"] = program_of(given.pop("command"))
+        options |= take_callables(given, options["program"])
     if "price_on" in given:
         given["price_on"] = path_of(given["price_on"])
     check_unapplied()
     with _ONE_AT_A_TIME:
         if "trace" in given:
             options["path"] = path_of(given.pop("trace"))
-        yield options | options_of(command, **given)
+        yield options_of(command, **given) | options
 
 
 def replay(
     trace: Trace | File | None,
     pipeline: Pipeline | File,
     *,
-    command: Words | None = None,
+    command: Program | None = None,
     observe: Texts = (),
     budget: float | None = None,
     offline: bool = False,
@@ -76,8 +78,8 @@ def replay(
     price_on: Trace | File | None = None,
     exact: bool = False,
     require: Requirements = (),
-    check: Words | None = None,
-    also: Commands = (),
+    check: Check | None = None,
+    also: Programs = (),
     strict: bool = False,
     timeout: float | None = None,
 ) -> ReplayReport:
@@ -93,7 +95,7 @@ def replay(
 def probe(
     trace: Trace | File | None,
     *,
-    command: Words | None = None,
+    command: Program | None = None,
     select: str | None = None,
     every_call: bool = False,
     max_runs: int | None = None,
@@ -132,7 +134,7 @@ def blame(
     trace: Trace | File | None,
     pipeline: Pipeline | File,
     *,
-    command: Words | None = None,
+    command: Program | None = None,
     observe: Texts = (),
     site: str | None = None,
     quick: bool = False,
@@ -144,8 +146,8 @@ def blame(
     scheduler: str | None = None,
     max_size: int | str | None = None,
     require: Requirements = (),
-    check: Words | None = None,
-    also: Commands = (),
+    check: Check | None = None,
+    also: Programs = (),
     strict: bool = False,
 ) -> Report:
     """Ranks sites, or one site's calls, by the error that each causes, as `replay blame` does."""
@@ -158,7 +160,7 @@ def tune(
     trace: Trace | File | None,
     budget: float | None = None,
     *,
-    command: Words | None = None,
+    command: Program | None = None,
     observe: Texts = (),
     sinks: bool = False,
     output: File | None = None,
@@ -174,8 +176,8 @@ def tune(
     scheduler: str | None = None,
     max_size: int | str | None = None,
     require: Requirements = (),
-    check: Words | None = None,
-    also: Commands = (),
+    check: Check | None = None,
+    also: Programs = (),
     strict: bool = False,
 ) -> TuneReport:
     """Finds the fastest plan that keeps `budget`, `require` and `check`, as `replay tune` does.

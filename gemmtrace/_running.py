@@ -2,7 +2,9 @@
 
 from typing import Literal
 
-from gemmtrace._arguments import File, Words, options_of, words_of
+from gemmtrace._applied import applied
+from gemmtrace._arguments import File, options_of
+from gemmtrace._callables import Program, program_of
 from gemmtrace._pipeline import Pipeline, source_of
 from gemmtrace._trace import Trace, path_of
 from replay.apply import main as applying
@@ -14,7 +16,7 @@ from tracer.support.child import describe_status
 
 
 def record(
-    command: Words,
+    command: Program,
     output: File | None = None,
     *,
     capture: Literal["full", "outputs", "meta"] = "full",
@@ -25,21 +27,25 @@ def record(
     """Runs a program and records its GEMMs into `output`, or a new file in ./traces.
 
     As `tracer run`. With `check`, a program that fails raises GemmtraceError; its trace is kept.
+    A callable is called in this process, and then its own exception is raised.
     """
     given = options_of(
         run_command, output=output, capture=capture, select=select, max_size=max_size
     )
-    program = words_of(command or "")
+    program = program_of(command, required=True)
     recorded = recorder.record(program, **given, alone=True, runner=launch.run_as_child)
     if recorded.error:
         raise recorded.error
+    if check and recorded.raised:
+        recorded.raised.add_note(f"The calls until then are in {recorded.path}")
+        raise recorded.raised
     if check and recorded.status:
         raise GemmtraceError(f"{_ending(program, recorded.status)}. Its trace is {recorded.path}")
     return Trace(recorded.path)
 
 
 def apply(
-    command: Words,
+    command: Program,
     pipeline: Pipeline | File,
     *,
     trace: Trace | File | None = None,
@@ -53,9 +59,13 @@ def apply(
     As `replay apply`, it says on stderr what was rewritten, and the program's files are not put
     back. With `check`, a program that fails raises GemmtraceError.
     """
+    program = program_of(command, required=True)
+    if callable(command):
+        with applied(pipeline, trace=trace, kernel=kernel, arithmetic=arithmetic, strict=strict):
+            command()
+        return 0
     given = options_of(apply_command, kernel=kernel, arithmetic=arithmetic, strict=strict)
     options = applying.ApplyOptions(source_of(pipeline), path_of(trace), **given)
-    program = words_of(command or "")
     status = applying.apply(options, program, launch.run_as_child)
     if check and status:
         cause = ", or the plan does not fit it" if strict and status == 1 else ""

@@ -1,7 +1,6 @@
 """The pytest plugin, which docs/reference/pytest.md describes.
 
-pytest loads this module in every run, so it imports nothing of ours until a test uses it. That
-also leaves alone a project whose own modules are named `replay` or `tracer`.
+pytest loads this module in every run, so it imports nothing of ours until a test uses it.
 """
 
 from __future__ import annotations
@@ -10,14 +9,14 @@ from collections.abc import Iterator
 from contextlib import chdir, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pytest
 
 if TYPE_CHECKING:
     from gemmtrace import Call, Pipeline, Trace
-    from gemmtrace._arguments import Commands, File, Requirements, Texts, Words
-    from replay.measure.main import ReplayOptions
+    from gemmtrace._arguments import File, Requirements, Texts
+    from gemmtrace._callables import Check, Program, Programs
     from tracer.trace import reader as traces
 
 __all__ = ["Gemms"]
@@ -48,23 +47,23 @@ class Gemms:
         No program is run, so this says nothing of what other code makes of those errors.
         """
         with _failing(self._request.node):
+            from gemmtrace._testing import check_calls, options
             from gemmtrace._trace import path_of
-            from replay.testing.budget import check_calls
 
-            options = _options(pipeline, budget=budget, arithmetic=arithmetic, backend=backend)
-            check_calls(replace(options, path=path_of(trace)))
+            asked = options(pipeline, (), budget=budget, arithmetic=arithmetic, backend=backend)
+            check_calls(replace(asked, path=path_of(trace)))
 
     def assert_result_within_budget(
         self,
-        command: Words,
+        command: Program,
         pipeline: Pipeline | File,
         budget: float | None = None,
         *,
         observe: Texts = (),
         arithmetic: str = "ieee",
         require: Requirements = (),
-        check: Words | None = None,
-        also: Commands = (),
+        check: Check | None = None,
+        also: Programs = (),
         strict: bool = False,
         timeout: float | None = None,
     ) -> None:
@@ -74,11 +73,12 @@ class Gemms:
         three.
         """
         with _failing(self._request.node):
-            from gemmtrace._arguments import words_of
-            from replay.testing.budget import check_result
+            from gemmtrace._callables import program_of
+            from gemmtrace._testing import check_result, options
 
-            options = _options(
+            asked = options(
                 pipeline,
+                program_of(command, required=True),
                 budget=budget,
                 observe=observe,
                 arithmetic=arithmetic,
@@ -88,11 +88,11 @@ class Gemms:
                 strict=strict,
                 timeout=timeout,
             )
-            check_result(replace(options, program=words_of(command or ())))
+            check_result(asked)
 
     def assert_matches(
         self,
-        command: Words,
+        command: Program,
         golden: File,
         tolerance: float | None = 1e-5,
         *,
@@ -105,10 +105,11 @@ class Gemms:
         """
         node, update = self._request.node, self._request.config.getoption("update_gemms")
         with _failing(node):
-            from gemmtrace._arguments import selector_of, words_of
-            from replay.testing.golden import check_golden
+            from gemmtrace._arguments import selector_of
+            from gemmtrace._callables import program_of
+            from gemmtrace._testing import check_golden
 
-            words, path = words_of(command or ()), Path(golden)
+            words, path = program_of(command, required=True), Path(golden)
             owners = node.config.stash.setdefault(_GOLDEN, {})
             owner = owners.get(path.resolve(), node.nodeid)
             rival = "" if owner == node.nodeid else owner
@@ -163,7 +164,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if not (mark := metafunc.definition.get_closest_marker("gemm_calls")):
         return
     with _failing(metafunc.definition):
-        from replay.testing.cases import cases
+        from gemmtrace._testing import cases
 
         found = cases(mark.args, mark.kwargs, metafunc.config.stash.setdefault(_TRACES, {}))
     parameters = [
@@ -183,20 +184,11 @@ def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
                         terminalreporter.write_line(f"gemmtrace: {written}", yellow=True)
 
 
-def _options(pipeline: Pipeline | File, **given: Any) -> ReplayOptions:
-    from gemmtrace._arguments import options_of
-    from gemmtrace._pipeline import source_of
-    from replay.commands.default import command
-    from replay.measure.main import ReplayOptions
-
-    return ReplayOptions(pipeline=source_of(pipeline), **options_of(command, **given))
-
-
 @contextmanager
 def _failing(node: pytest.Item) -> Iterator[None]:
     """Works in the test file's folder, and turns our errors into the test's failure."""
-    from gemmtrace import GemmtraceError  # first, as it refuses a `replay.py` that hides ours
-    from tracer.support.text import printable
+    from gemmtrace import GemmtraceError  # first, as it looks for the user's own `replay.py`
+    from gemmtrace._testing import printable
 
     try:
         with chdir(node.path.parent):

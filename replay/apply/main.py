@@ -4,7 +4,9 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -18,6 +20,7 @@ from replay.executor.compile import image_notes
 from replay.executor.emulation import emulation_lines, kernels_under
 from replay.executor.image import Image
 from replay.executor.planfile import write_plan
+from replay.executor.supplier import Kernels
 from replay.report.summary import guard_line, native_lines
 from replay.rerun import inputs
 from tracer.record import launch
@@ -38,21 +41,51 @@ class ApplyOptions:
     strict: bool = False
 
 
+@dataclass(frozen=True)
+class Application:
+    """A plan that is about to be applied."""
+
+    options: ApplyOptions
+    plan: Plan
+    """With its sites counted apart."""
+    notes: list[str]
+    """On the rules that select no call of the trace."""
+
+    @classmethod
+    def of(cls, options: ApplyOptions) -> Self:
+        """Warns of the plan's hazards."""
+        plan, notes = _load(options)
+        terminal.say("\n".join(staleness.warnings(staleness.hazards(plan))))
+        return cls(options, staleness.by_site(plan), notes)
+
+    @cached_property
+    def layout(self) -> np.dtype[np.void]:
+        """Of its tally (native/common/tally.h)."""
+        return np.dtype(
+            [
+                ("totals", schema.record_dtype(abi.TALLY)),
+                ("reasons", "i8", (len(Reason),)),
+                ("rules", "i8", (len(self.plan.rules),)),
+            ]
+        )
+
+    def summary(self, tally: np.void, kernels: Kernels, status: int) -> Iterator[str]:
+        arithmetic = self.options.arithmetic
+        return _summary(tally, self.plan, kernels.images, kernels.obstacles, arithmetic, status)
+
+    def misfits(self, tally: np.void) -> list[str]:
+        """What `strict` fails a run for."""
+        idle = [] if tally["reasons"][Reason.REWRITTEN] else ["no call was rewritten"]
+        return [*idle, *self.notes, *staleness.unmatched(self.plan, tally["rules"].tolist())]
+
+
 def apply(options: ApplyOptions, program: tuple[str, ...], runner: launch.Runner) -> int:
     """Returns the program's status, or 1 if that is 0 and the run fails `strict`."""
-    (plan, misfits), command = _load(options), launch.current_command(program)
+    application, command = Application.of(options), launch.current_command(program)
     kernels = kernels_under(options.arithmetic, Backend, options.kernel)
-    terminal.say("\n".join(staleness.warnings(staleness.hazards(plan))))
     if tuning.tunableop_tunes(program):
         terminal.say(tuning.UNDER_A_PLAN)
-    plan = staleness.by_site(plan)
-    layout = np.dtype(
-        [
-            ("totals", schema.record_dtype(abi.TALLY)),
-            ("reasons", "i8", (len(Reason),)),
-            ("rules", "i8", (len(plan.rules),)),
-        ]
-    )
+    plan, layout = application.plan, application.layout
     with (
         tempfile.TemporaryDirectory(prefix="gemmtrace-") as folder,
         launch.preloading() as environment,
@@ -64,12 +97,8 @@ def apply(options: ApplyOptions, program: tuple[str, ...], runner: launch.Runner
         with path.open("rb") as file:  # a long run may outlive the files of the temporary folder
             status = runner(command, environment | {"GEMMTRACE_TALLY": str(path)})
             tally = np.frombuffer(file.read(), layout)[0]
-    images, problems = kernels.images, kernels.obstacles
-    terminal.say("\n".join(_summary(tally, plan, images, problems, options.arithmetic, status)))
-    misfits += staleness.unmatched(plan, tally["rules"].tolist())
-    if not tally["reasons"][Reason.REWRITTEN]:
-        misfits.insert(0, "no call was rewritten")
-    if options.strict and misfits and not status:
+    terminal.say("\n".join(application.summary(tally, kernels, status)))
+    if options.strict and not status and (misfits := application.misfits(tally)):
         terminal.say(f"The program succeeded, but --strict fails it: {misfits[0]}.")
         return 1
     return status

@@ -16,6 +16,7 @@ from replay.report.work import live_work
 from replay.rerun.comparison import Pair
 from replay.rerun.experiment import Experiment, ExperimentOptions
 from tracer.compare.matching import Matching
+from tracer.record.callee import callee_of
 from tracer.specs.abi import State
 from tracer.support import terminal
 from tracer.support.text import counted
@@ -40,6 +41,8 @@ def replay_live(
         if quick
         else "4 times: natively, with the plan, and twice for the floor"
     )
+    if quick and callee_of(command.argv):
+        how_often = "3 times: twice natively, and with the plan"
     values = values_to_capture(exact, bool(options.end_to_end), options.max_size)
     with ExitStack() as stack:
         experiment = Experiment(

@@ -121,7 +121,7 @@ def measure(options: ReplayOptions, plan: Plan, trace: Trace | None) -> Report:
             inputs.refuse_extract(trace, "the program's results cannot be observed")
             raise GemmtraceError(
                 "the program's results can be observed only by running it: "
-                + ("leave out --offline" if options.offline else "give the command after `--`")
+                + ("leave out --offline" if options.offline else inputs.why_not_run(trace)[1])
             )
         misfits = [*notes]
         if plan.observe:
@@ -169,8 +169,7 @@ def _command(options: ReplayOptions, trace: Trace | None) -> Command | None:
     if trace is not None and trace.is_extract and not options.program:
         return None
     if not (command := inputs.live_command(trace, options.program)):
-        terminal.say(
-            "this trace was not recorded by you on this machine, so its command is not run "
-            "and the replay is offline. For a live replay, give the command after `--`"
-        )
+        assert trace is not None
+        reason, remedy = inputs.why_not_run(trace)
+        terminal.say(f"this trace {reason} and the replay is offline. For a live replay, {remedy}")
     return command

@@ -28,11 +28,11 @@ def read_arrays(path: Path, member: str | None) -> Members | None:
     with path.open("rb") as file:
         head = file.read(9)
     if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):  # the second is an empty archive
-        return _plain(_archive(path, member))
+        return plain(_archive(path, member))
     if head.startswith(b"\x89HDF") or h5py.is_hdf5(path):  # the signature may follow a user block
-        return _plain(_hdf5(path, member))
+        return plain(_hdf5(path, member))
     if head[4:] == b"\0\0\0\0{":
-        return _plain(_safetensors(path, member))
+        return plain(_safetensors(path, member))
     if re.match(rb"\x80[\x02-\x05]", head):
         raise GemmtraceError(_PICKLED)
     if re.match(rb"CDF[\x01\x02\x05]", head):
@@ -41,15 +41,15 @@ def read_arrays(path: Path, member: str | None) -> Members | None:
         return None
     if member is not None:
         raise GemmtraceError("an .npy file has no members")
-    return _plain(_npy(path))
+    return plain(_npy(path))
 
 
-def _plain(members: Members) -> Members:
+def plain(members: Members) -> Members:
     """Splits records into their fields, and gives all that is not numbers as text."""
     try:
         for name, array in members:
             if fields := array.dtype.names:
-                yield from _plain((f"{name}[{field}]", array[field]) for field in fields)
+                yield from plain((f"{name}[{field}]", array[field]) for field in fields)
             elif array.dtype.type.__module__ == "ml_dtypes":
                 yield name, array.astype(np.float32)
             elif array.dtype.kind in "biufcU":

@@ -190,7 +190,7 @@ def some(names: list[str]) -> str:
 
 def _file(path: Path, member: str | None, keep: Path, before: Start | None) -> Result:
     if (members := read_arrays(path, member)) is not None:
-        return Result({name: _snapshot(array, keep) for name, array in members})
+        return Result({name: snapshot(array, keep) for name, array in members})
     text = _decoded(path, must_be_text=True)
     if document := _json(text, member):
         return document
@@ -204,7 +204,8 @@ def _file(path: Path, member: str | None, keep: Path, before: Start | None) -> R
     return replace(_text(headings + text[len(old) :], pattern), whole=partial(_text, text, pattern))
 
 
-def _snapshot(array: Array, keep: Path) -> Array:
+def snapshot(array: Array, keep: Path) -> Array:
+    """The array, which if it is large is mapped from a new file in `keep`."""
     array = np.asarray(array, order="C")
     if array.nbytes <= _LARGEST_IN_MEMORY or array.dtype.kind == "T":
         return array

@@ -15,7 +15,7 @@ from replay.probing.latent import SCOUTS, add_latent_edges
 from replay.probing.outcome import ProbeOutcome
 from replay.probing.search import Search, most_runs
 from replay.probing.trials import PinnedRuns
-from replay.rerun import inputs
+from replay.rerun import calling, inputs
 from replay.rerun.protection import Protection
 from replay.rerun.run import Rerunner
 from replay.scheduler.scratch import scratch_folder
@@ -23,6 +23,7 @@ from tracer.compare.matching import first_other_output, match
 from tracer.errors import GemmtraceError
 from tracer.graph.loops import one_turn
 from tracer.graph.proven import with_proven
+from tracer.record.callee import callee_of
 from tracer.record.launch import describe_command
 from tracer.record.trace_files import check_replaceable
 from tracer.selector import parse_selector
@@ -116,7 +117,8 @@ def _probe_calls(
         )
     with scratch_folder() as folder:
         protection = Protection(command.cwd, folder)
-        _announce(command, wanted, others, limit, protection.describe())
+        how = calling.HOW if callee_of(command.argv) else protection.describe()
+        _announce(command, wanted, others, limit, how)
         rerunner = Rerunner(command, (), folder, options.max_size, protection)
         rerunner.sees_opt_in = trace.run.sees_opt_in
         rerunner.timeout = options.timeout or _timeout(max(trace.run.wall_ns, 0)) + _GRACE_SECONDS

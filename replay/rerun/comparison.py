@@ -18,6 +18,7 @@ from replay.rerun.run import Rerun
 from tracer.compare.matching import Matching, match
 from tracer.errors import GemmtraceError
 from tracer.graph.chains import sinks
+from tracer.record.callee import names_callable
 from tracer.support.child import describe_status
 from tracer.trace.flops import call_flops
 from tracer.trace.metrics import FAILED, ZERO, Metrics, compare
@@ -74,6 +75,8 @@ class Pair:
         status, expected = (each.trace.run.exit_status for each in (self.run, self.reference))
         if self.run.timed_out:
             failures.insert(0, f"the program had not ended after {self._timeout:.0f} s")
+        elif status and names_callable(self.run.trace.run.command.argv):
+            failures[:] = [f"the callable raised {self.run.stderr.strip()}"]
         elif status != expected:
             failures.insert(
                 0,

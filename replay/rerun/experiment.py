@@ -23,8 +23,9 @@ from replay.accuracy.outcome import Outcome
 from replay.accuracy.requirements import MOST_WORK
 from replay.executor.abi import Reason
 from replay.executor.emulation import IEEE
+from replay.observe import returned
 from replay.observe.results import own_files, parse_observation
-from replay.rerun import tasks
+from replay.rerun import calling, tasks
 from replay.rerun.cache import Cache, key_here
 from replay.rerun.comparison import Pair
 from replay.rerun.protection import Protection
@@ -35,7 +36,8 @@ from replay.scheduler import Needs, open_scheduler
 from tracer.compare.matching import match, needs_inputs
 from tracer.errors import GemmtraceError
 from tracer.graph.chains import sinks
-from tracer.record.launch import current_command, describe_command
+from tracer.record.callee import callee_of, command_for
+from tracer.record.launch import describe_command
 from tracer.selector import Selector
 from tracer.specs.abi import Backend, Capture, State
 from tracer.support import terminal
@@ -126,11 +128,15 @@ class Experiment:
         `how_often` tells the user how many runs to expect. With `reserve_gpus`, a run waits until
         no other such run is using its GPUs. By default it captures only what outcomes need.
         """
+        callee = callee_of(command.argv)
         for text in (*options.observe, *(each.of for each in options.require)):
-            parse_observation(text)  # a mistyped one is refused before any run
+            # A mistyped one is refused before any run.
+            (returned.check_name if callee else parse_observation)(text)
         self.scheduler = stack.enter_context(open_scheduler(options.scheduler))
         protection = Protection(command.cwd, self.scheduler.folder, options.scheduler is not None)
-        ((_, how),) = self.scheduler.map(Protection.describe, [protection], Needs())
+        how = calling.HOW
+        if not callee:
+            ((_, how),) = self.scheduler.map(Protection.describe, [protection], Needs())
         terminal.say(f"running {describe_command(command)} {how_often}. {how}")
         self.setup = Setup(
             command,
@@ -173,7 +179,7 @@ class Experiment:
             *self.machine.notes,
         ]
         differs = self.as_recorded and self.as_recorded.difference
-        if (recorded is not None and differs) and (
+        if (recorded is not None and differs and not (callee and unrelated)) and (
             skipped := skipped_stage(self.trace, recorded, reference.written, unrelated)
         ):
             self.criterion = replace(self.criterion, incomplete=skipped)
@@ -193,7 +199,7 @@ class Experiment:
             try:
                 self.others[text] = Experiment(
                     stack,
-                    current_command(("sh", "-c", text)),
+                    command_for((text,) if callee else ("sh", "-c", text)),
                     replace(options, also=()),
                     None,
                     how_often="too",
@@ -238,6 +244,8 @@ class Experiment:
         self, plan: Plan | None, inspect: Inspect[Details], values: Values | None = None
     ) -> Compared[Details]:
         """One run, never from the cache. By default it captures only what its outcome needs."""
+        if plan is not None:
+            self._check_callable()
         self.runs += 1
         task = partial(tasks.run_and_compare, self.setup, values or self._least_values(), inspect)
         return self.run_task(task, plan)
@@ -264,8 +272,11 @@ class Experiment:
     def open_cache(self, inputs: str, scope: str) -> None:
         """From now on `trials` are kept, and reused while the program and its `inputs` stay alike.
 
-        `scope` stands for whatever else their details depend on.
+        `scope` stands for whatever else their details depend on. A callable's trials are never
+        kept, as its code and state are in no file.
         """
+        if self.setup.is_callable:
+            return
         key = self.run_task(partial(key_here, self.setup), (repr(self.machine), inputs))
         self.cache = Cache.open(key, scope)
 
@@ -280,6 +291,7 @@ class Experiment:
 
         Details must survive JSON. With `titles`, each run is announced as it ends.
         """
+        self._check_callable()
         names = [repr([replace(rule, origin="") for rule in plan.rules]) for plan in plans]
         found = {
             index: (Outcome.from_json(kept[0]), kept[1])
@@ -301,6 +313,11 @@ class Experiment:
                 terminal.say(f"run {self.runs}, {titles[index]}: {self._brief(run.outcome)}{more}")
             self.report_runs(self.runs)
         return [found[index] for index in range(len(plans))]
+
+    def _check_callable(self) -> None:
+        """The repeat refuses one that changes its own state, which a plan must not get to spoil."""
+        if self.setup.is_callable and self.repeated is None:
+            self.repeat(_no_details)
 
     def _brief(self, outcome: Outcome) -> str:
         """A run's result on one line: its error, or the first requirement that it fails."""

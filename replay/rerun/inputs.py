@@ -9,7 +9,8 @@ from passes.lower import unmatched
 from passes.pipeline import load_plan
 from passes.plan import Plan
 from tracer.errors import GemmtraceError
-from tracer.record.launch import LaunchError, check_program, current_command
+from tracer.record.callee import command_for, names_callable
+from tracer.record.launch import LaunchError, check_program
 from tracer.record.trace_files import newest_trace, open_trace
 from tracer.trace.model import Command, Run
 from tracer.trace.reader import Trace
@@ -80,7 +81,7 @@ def live_command(trace: Trace | None, program: tuple[str, ...]) -> Command | Non
             if recorded:
                 check_program(recorded)
             return recorded
-        command = current_command(program)
+        command = command_for(program)
     except LaunchError as error:  # here it is bad input, and not a shell's status to pass on
         remedy = "" if program else ". If it has moved, give the command after `--`"
         raise GemmtraceError(f"{error}{remedy}") from error
@@ -94,9 +95,17 @@ def required_command(trace: Trace | None, program: tuple[str, ...]) -> Command:
     if command := live_command(trace, program):
         return command
     assert trace is not None
-    raise GemmtraceError(
-        f"{trace.path} was not recorded by you on this machine, so its command is not run: give "
-        "the command after `--`"
+    reason, remedy = why_not_run(trace)
+    raise GemmtraceError(f"{trace.path} {reason}: {remedy}")
+
+
+def why_not_run(trace: Trace) -> tuple[str, str]:
+    """For a trace that `live_command` takes no command from: why, and what to do."""
+    if names_callable(trace.run.command.argv):
+        return "is of a callable, which it cannot call again", "give that as `command` in Python"
+    return (
+        "was not recorded by you on this machine, so its command is not run",
+        "give the command after `--`",
     )
 
 

@@ -19,6 +19,7 @@ from replay.executor.abi import Reason
 from replay.executor.planfile import write_plan
 from replay.executor.supplier import Kernels
 from replay.observe.results import Observation, Result, Start
+from replay.rerun import calling
 from replay.rerun.check import run_check
 from replay.rerun.protection import Protection
 from replay.undo.protect import Mode, Undo
@@ -151,7 +152,10 @@ class Rerunner:
                     reset()
             return self._attempt(home, undo, settings)
 
-        ended = self._protection.run(attempt, [self.folder])
+        if isinstance(callee := self.command.argv[0], calling.Repeated):
+            ended = self._call(callee, home, settings)
+        else:
+            ended = self._protection.run(attempt, [self.folder])
         status, wall_ns, timed_out, results, outputs, checked, written, heads = ended
         appended = [x for x, head in heads.items() if self._was_extended(x, written[x], head)]
         notes = spool.assemble(path, replace(record, exit_status=status, wall_ns=wall_ns))
@@ -177,6 +181,15 @@ class Rerunner:
                 trace, notes, results, outputs, stderr, timed_out, cells, checked, written, appended
             )
         path.unlink(missing_ok=True)
+
+    def _call(self, callee: calling.Repeated, home: Path, settings: dict[str, str]) -> _Ended:
+        """An exception counts as status 1, with its text on stderr."""
+        observe = [each.name for each in self.observations]
+        problem, wall_ns, results, checked = calling.call(
+            callee, settings, observe, self.check, home
+        )
+        (home / "stderr").write_text(problem, errors="replace")
+        return _Ended(int(bool(problem)), wall_ns, False, results, {}, checked, {}, {})
 
     def _was_extended(self, name: str, size: int, head: bytes) -> bool:
         """Is asked once the file is as it was before the run."""

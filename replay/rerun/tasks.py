@@ -19,13 +19,16 @@ from passes.plan import Plan
 from replay.accuracy.criterion import Criterion
 from replay.accuracy.outcome import Outcome
 from replay.executor.abi import Reason
+from replay.executor.attached import kernels_for_any_gpu
 from replay.executor.compile import image_notes
 from replay.executor.emulation import IEEE, cpu_name, images_under, kernels_under
 from replay.observe.results import parse_observation
+from replay.rerun.calling import check_repeats
 from replay.rerun.comparison import Pair
 from replay.rerun.protection import Protection
 from replay.rerun.run import Rerun, Rerunner
 from replay.scheduler.scratch import scratch_folder
+from tracer.record.callee import callee_of
 from tracer.specs.abi import Backend, Capture, State
 from tracer.support import terminal, toolkits
 from tracer.trace.model import Command
@@ -57,6 +60,10 @@ class Setup:
     criterion: Criterion = field(default_factory=Criterion)
     """Its results are observed too, and its check is run."""
     sees_opt_in: bool = True
+
+    @property
+    def is_callable(self) -> bool:
+        return bool(callee_of(self.command.argv))
 
     @property
     def results(self) -> tuple[str, ...]:
@@ -113,7 +120,9 @@ def record_reference(setup: Setup, backends: Iterable[Backend], values: Values) 
         rerunner = stack.enter_context(_rerunner(setup))
         if setup.recorded:
             rerunner.recorded = stack.enter_context(Trace(setup.recorded))
-        if values.sketch:
+        if values.sketch and setup.is_callable:
+            rerunner.kernels = kernels_for_any_gpu(IEEE, "library")
+        elif values.sketch:
             kernels = kernels_under(IEEE, backends, "library")
             rerunner.kernels = stack.enter_context(kernels.supplied())
         run = stack.enter_context(
@@ -159,10 +168,15 @@ def run_and_compare(
             rerunner.kernels = kernels_under(
                 setup.arithmetic, reference.trace.backends, setup.kernel
             )
+        if setup.is_callable:  # whose calls cannot wait for a supplier in their own process
+            rerunner.kernels.kernel = None
         known = set(rerunner.kernels.problems.values())
         with rerunner.kernels.supplied(), rerunner.run("trial", plan, **values._asdict()) as run:
             if not reference.cells:  # that run loaded no kernels, so its notes cannot say this
                 terminal.say("\n".join(set(rerunner.kernels.problems.values()) - known))
+            if setup.is_callable and plan is None:
+                failure = run.stderr and f"the second raised an exception{run.stderr}"
+                check_repeats(run.results, reference.results, failure)
             pair = setup.pair(run, reference)
             mishap = np.isin(run.reasons[run.trace.calls["state"] == State.DONE], _MISHAPS).any()
             killed = run.trace.run.exit_status < 0

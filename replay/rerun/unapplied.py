@@ -12,3 +12,10 @@ def check_unapplied() -> None:
             "GEMMTRACE_PLAN is set, so native calls here would be rewritten and every figure "
             "wrong. Use a shell without the variables of `replay apply`"
         )
+    from tracer.record.layers import is_applying  # slow
+
+    if is_applying():
+        raise GemmtraceError(
+            "a plan is being applied, so native calls here would be rewritten and every figure "
+            "wrong. Leave the block of `gemmtrace.applied` first"
+        )

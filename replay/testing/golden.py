@@ -14,7 +14,7 @@ from replay.scheduler.locks import lock_files
 from replay.scheduler.scratch import scratch_folder
 from replay.testing.comparison import differences
 from tracer.errors import GemmtraceError
-from tracer.record.launch import current_command
+from tracer.record.callee import command_for
 from tracer.record.trace_files import check_replaceable
 from tracer.selector import parse_selector
 from tracer.specs.abi import Capture
@@ -83,7 +83,7 @@ def _recorded(
     selector = parse_selector(select)
     words = f"`{shlex.join(command)}`"
     with scratch_folder() as folder:
-        rerunner = Rerunner(current_command(command), (), folder, None, sees_opt_in=sees_opt_in)
+        rerunner = Rerunner(command_for(command), (), folder, None, sees_opt_in=sees_opt_in)
         path = folder / "selected.h5"
         captured = None if selector.needs_trace else select
         with rerunner.run("run", None, capture, edges=True, select=captured) as rerun:

@@ -18,6 +18,7 @@ from replay.tuning.trials import SearchOptions
 from replay.tuning.tune import report as tune_report
 from replay.tuning.tune.run import TuneOptions, Tuning, choose_recipes
 from tracer.errors import GemmtraceError
+from tracer.record.callee import callee_of
 from tracer.specs.abi import Backend
 from tracer.support import files, progress, terminal
 from tracer.support.command_result import CommandResult, Outputs, rendered
@@ -115,7 +116,8 @@ def _experiment(
                 each.setup = replace(each.setup, timeout=timeout)
             yield experiment
     except KeyboardInterrupt:
-        terminal.say("interrupted. The trials so far are cached: the same command resumes")
+        if not callee_of(command.argv):
+            terminal.say("interrupted. The trials so far are cached: the same command resumes")
         raise
 
 

@@ -53,12 +53,6 @@ def trace(recorded, monkeypatch):
     assert (work.path / "out.npz").read_bytes() == before
 
 
-@pytest.fixture
-def here(work, monkeypatch):
-    monkeypatch.chdir(work.path)
-    return work
-
-
 def in_thread(function, *arguments, **options):
     with ThreadPoolExecutor(1) as pool:
         return pool.submit(function, *arguments, **options).result()
@@ -367,15 +361,6 @@ def test_a_selftest_is_true_only_if_it_passes(monkeypatch):
     monkeypatch.setattr("replay.selftest.numerics.guard_faults", lambda _: ["it is wrong"])
     failed = gemmtrace.selftest(backend="cpu", check="guard")
     assert not failed and failed.to_json()["checks"][0]["summary"] == "it is wrong"
-
-
-@pytest.mark.parametrize("own", ["replay.py", "passes/__init__.py"])
-def test_a_users_module_that_hides_ours_is_named_and_not_run(work, own):
-    path = work.write(own, "open('ran', 'w')")
-    work.variables["PYTHONPATH"] = ROOT  # with -S, as an editable install's finder would come first
-    said = work.run(sys.executable, "-S", "-c", "from gemmtrace import Trace", status=1).stderr
-    assert f"ImportError: {path} hides" in said
-    assert not (work.path / "ran").exists()
 
 
 def test_a_strangers_command_is_never_run(trace, tmp_path, monkeypatch):

@@ -5,8 +5,6 @@ import sys
 
 import pytest
 
-from tests.support import ROOT
-
 _HELP = """
 import contextlib, io, json, sys
 before = set(sys.modules)
@@ -38,11 +36,3 @@ def test_help_and_version_import_no_library_but_click(work, command):
 def test_importing_the_api_imports_nothing_else(work):
     code = "import sys; was = {*sys.modules}; import gemmtrace; print(*{*sys.modules} - was)"
     assert outside(work.run(sys.executable, "-c", code).stdout.split()) == {"gemmtrace"}
-
-
-def test_a_users_replay_py_is_named_and_not_run(work):
-    work.write("replay.py", "print('a replay buffer')")
-    work.variables["PYTHONPATH"] = ROOT  # with -S, as an editable install's finder would come first
-    done = work.run(sys.executable, "-S", "-c", "import gemmtrace; gemmtrace.record", status=1)
-    assert "replay.py hides gemmtrace's own package" in done.stderr
-    assert not done.stdout

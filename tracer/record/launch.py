@@ -92,10 +92,13 @@ def current_command(argv: Sequence[str]) -> Command:
             stdin, offset = str(target), os.lseek(0, 0, os.SEEK_CUR)
         else:
             piped = not stat.S_ISCHR(status.st_mode)
-    settings = {name: os.environ[name] for name in BLAS_SETTINGS if name in os.environ}
-    command = Command(tuple(argv), str(Path.cwd()), stdin, offset, piped, settings)
+    command = Command(tuple(argv), str(Path.cwd()), stdin, offset, piped, blas_settings())
     check_program(command)
     return command
+
+
+def blas_settings() -> dict[str, str]:
+    return {name: os.environ[name] for name in BLAS_SETTINGS if name in os.environ}
 
 
 def interposer() -> Path:

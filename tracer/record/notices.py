@@ -65,9 +65,25 @@ def _listed(programs: list[str]) -> str:
     return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
 
 
+def _applied(_: list[str]) -> str:
+    return (
+        "the program applies a plan of its own with `gemmtrace.applied`. Calls in those blocks "
+        "follow that plan and no other, so their results and times may not be native"
+    )
+
+
+def _measured(_: list[str]) -> str:
+    return (
+        "the program records or measures a callable with gemmtrace. Its calls there are left out, "
+        "and the process has a new number after each"
+    )
+
+
 _MESSAGES = {
     "replaced": _replaced,
     "dropped": _dropped,
     "python": _unknown_python,
     "torch": _unknown_pytorch,
+    "applied": _applied,
+    "measured": _measured,
 }

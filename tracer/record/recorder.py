@@ -14,6 +14,7 @@ from typing import NamedTuple
 from tracer.errors import GemmtraceError
 from tracer.record import blindspots, launch, notices
 from tracer.record.assembly import make_trace
+from tracer.record.callee import PREFIX, callee_of, command_for
 from tracer.record.job import Job, current_job
 from tracer.record.manifest import Manifest, start_ticks, this_host
 from tracer.record.spool import SYMBOLS, Spool
@@ -32,6 +33,8 @@ class Recorded(NamedTuple):
     path: Path
     error: GemmtraceError | None = None
     """Why the trace could not be saved, if so."""
+    raised: Exception | None = None
+    """By a callable, whose status is then 1."""
 
 
 def record(
@@ -47,7 +50,7 @@ def record(
 
     The ranks of a job that name the same output, or none, share a trace unless they are `alone`.
     """
-    command, level = launch.current_command(program), Capture[capture.upper()]
+    command, level = command_for(program), Capture[capture.upper()]
     run, job = _signed(replace(new_run(command, level), select=select or "")), current_job()
     if tuning.tunableop_tunes(program):
         run = replace(run, caveats=(*run.caveats, tuning.IN_A_RECORDING))
@@ -65,22 +68,32 @@ def record(
         manifest.write(spool.folder)
         if job:
             max_size = (spool.default_max_size() if max_size is None else max_size) // job.size
-        with launch.preloading() as environment:
-            environment |= spool.environment(level, max_size) | selection
-            # In the spool, they become notes of the trace.
-            environment[notices.VARIABLE] = str(spool.folder.absolute() / notices.FILE_NAME)
-            started = time.monotonic_ns()
-            status = runner(command, environment)
-            run = replace(run, wall_ns=time.monotonic_ns() - started, exit_status=status)
-            manifest = replace(manifest, run=run, finished=True)
+        settings = spool.environment(level, max_size) | selection
+        # In the spool, they become notes of the trace.
+        settings[notices.VARIABLE] = str(spool.folder.absolute() / notices.FILE_NAME)
+        status, wall_ns, raised = _run(command, settings, runner)
+        run = replace(run, wall_ns=wall_ns, exit_status=status)
+        manifest = replace(manifest, run=run, finished=True)
         manifest = replace(manifest, run=blindspots.with_findings(run, spool.folder))
         try:
             _save(spool, manifest, job, path)
         except GemmtraceError as error:
             return Recorded(status, path, error)
-        return Recorded(status, path)
+        return Recorded(status, path, raised=raised)
     finally:
         _release(spool, manifest, job)
+
+
+def _run(
+    command: Command, settings: dict[str, str], runner: launch.Runner
+) -> tuple[int, int, Exception | None]:
+    """Its status, its nanoseconds, and what a callable raised."""
+    if callee := callee_of(command.argv):
+        _, raised, wall_ns = callee.run(settings, measures=False)
+        return int(raised is not None), wall_ns, raised
+    with launch.preloading() as environment:
+        started = time.monotonic_ns()
+        return runner(command, environment | settings), time.monotonic_ns() - started, None
 
 
 def new_run(command: Command, capture: Capture) -> Run:
@@ -92,6 +105,8 @@ def new_run(command: Command, capture: Capture) -> Run:
 
 
 def _signed(run: Run) -> Run:
+    if callee_of(run.command.argv):  # whose name is nothing to run
+        return run
     try:
         return replace(run, signature=sign(run.command))
     except GemmtraceError as error:
@@ -104,7 +119,7 @@ def _trace_path(program: tuple[str, ...], output: Path | None, suffix: str) -> P
         path = output.with_stem(output.stem + suffix) if suffix else output
     else:
         script = next((word for word in program if word.endswith(".py")), program[0])
-        path = new_trace_path(script, suffix)
+        path = new_trace_path(script.removeprefix(PREFIX), suffix)
     check_replaceable(path)
     return path
 

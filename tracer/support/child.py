@@ -7,6 +7,7 @@ unpickled. The child starts no thread and imports no library before it loads the
 import os
 import pickle
 import pkgutil
+import re
 import resource
 import signal
 import subprocess
@@ -24,7 +25,8 @@ _LAST_LINE_LIMIT = 400
 _DYING_SECONDS = 5
 _FOR_THE_PROGRAM = ("GEMMTRACE_", "ROCBLAS_LAYER")  # a plan, a cap on scratch, a log to overwrite
 _FOR_THE_MACHINE = ("GEMMTRACE_AMD_FUSED", "GEMMTRACE_ROCM", "GEMMTRACE_CUDA", "GEMMTRACE_NO_F16C")
-_START = f"import sys; sys.path[:] = sys.argv[2:]; import {__name__} as m; m._serve(sys.argv[1])"
+_FOR_A_TRACER = "GEMMTRACE_NOTICES"  # or one that traces us would warn that it had lost the child
+_SET_ASIDE = re.compile(r"gemmtrace\._own\.\w+")  # a package whose name the user's module has
 
 
 def call(
@@ -48,7 +50,7 @@ def call(
         exchange.write_bytes(pickle.dumps((function, arguments)))
         with log.open("wb") as output, _process_group() as group:
             process = subprocess.Popen(
-                [sys.executable, "-P", "-c", _START, exchange, *filter(None, sys.path)],
+                [sys.executable, "-P", "-c", _start(), exchange, *filter(None, sys.path)],
                 env=_own_environment(folder) if environment is None else environment,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
@@ -71,6 +73,12 @@ def call(
     if error is not None:
         raise GemmtraceError(error)
     return result
+
+
+def _start() -> str:
+    """The child's code. It knows our packages by the same names as we do."""
+    names = ", ".join([*filter(_SET_ASIDE.fullmatch, list(sys.modules)), f"{__name__} as m"])
+    return f"import sys; sys.path[:] = sys.argv[2:]; import {names}; m._serve(sys.argv[1])"
 
 
 def describe_status(status: int) -> str:
@@ -106,7 +114,7 @@ def _own_environment(temporary: str) -> dict[str, str]:
     return {
         name: value
         for name, value in os.environ.items()
-        if name in _FOR_THE_MACHINE or not name.startswith(_FOR_THE_PROGRAM)
+        if name in (*_FOR_THE_MACHINE, _FOR_A_TRACER) or not name.startswith(_FOR_THE_PROGRAM)
     } | {"TMPDIR": temporary}
 
 

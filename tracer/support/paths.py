@@ -16,7 +16,7 @@ def native_library(package: ModuleType, name: str) -> Path:
         if (path := Path(folder, name)).is_file():
             return path
     checkout = Path(package.__path__[0]).parent
-    if (path := _installed_copy(checkout) / package.__name__ / name).is_file():
+    if (path := _installed_copy(checkout) / Path(package.__path__[0]).name / name).is_file():
         return path
     raise GemmtraceError(f"{name} is not built: install gemmtrace with `pip install .`")
 

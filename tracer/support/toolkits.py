@@ -126,5 +126,10 @@ def _versions(name: str, folder: Path, major: str = "") -> list[Path]:
 
 
 def _loaded_hip() -> Path | None:
+    return _first(Backend.ROCM, mapped_files())
+
+
+def mapped_files() -> list[Path]:
+    """This process's libraries, among others."""
     maps = os.fsdecode(Path("/proc/self/maps").read_bytes())
-    return _first(Backend.ROCM, map(Path, re.findall(r"(?m) (/.*/libamdhip64[^/\s]*)", maps)))
+    return [*map(Path, dict.fromkeys(re.findall(r"(?m) (/.*?)(?: \(deleted\))?$", maps)))]

@@ -106,7 +106,7 @@ def _hold_trial(device: Device, timed: bool) -> object:
     terminal.say(f"Trying the fused kernel on {device.name}. This is done once.")
     index = devices(device.backend).index(device)
     try:
-        timings = child.call("replay.executor.cdna.trial:run", index, timed, seconds=TRIAL_SECONDS)
+        timings = child.call(f"{__package__}.trial:run", index, timed, seconds=TRIAL_SECONDS)
     except GemmtraceError as error:
         return {"failure": str(error).splitlines()[0]}
     return {"timings": timings}

@@ -171,7 +171,8 @@ def cautions(tuning: Tuning) -> Iterator[str]:
     if not findings:
         return
     if tuning.interrupted:
-        yield "tuning was interrupted, and this is the best plan so far: the same command resumes"
+        resumes = "" if tuning.experiment.setup.is_callable else ": the same command resumes"
+        yield f"tuning was interrupted, and this is the best plan so far{resumes}"
     elif not findings.finished:
         yield "--max-runs was reached, and a faster plan may exist: a larger one goes on from here"
     elif findings.settled:

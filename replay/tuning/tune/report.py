@@ -59,7 +59,9 @@ def summarise(tuning: Tuning, every_row: bool) -> list[str]:
     )
     if hidden := len(rows) - len(shown):
         table.append(f"… and {counted(hidden, 'more row')} (--all shows them, as the plan does)")
-    if output := tuning.options.output:
+    if tuning.experiment.setup.is_callable:
+        table.append("To run with it: `with gemmtrace.applied(report.plan):`")
+    elif output := tuning.options.output:
         program = tuning.experiment.setup.command.argv
         words = ("replay", "apply", "--pass", str(output), "--", *program)
         table.append(f"To run with it: {shlex.join(words)}")

@@ -167,6 +167,13 @@ def build_client(name, folder, libdir):
     return _client(CLIENTS / f"{name}.c", Path(folder) / name, libraries, *flags)
 
 
+def build_client_library(name, folder, libdir):
+    """Builds clients/NAME.c as a library, with `main` as NAME."""
+    libraries = [libdir / each for each in (ROCBLAS, HIP, HIPBLASLT)]
+    flags = ["-DCLIENT_HOST", "-shared", "-fPIC", f"-Dmain={name}"]
+    return _client(CLIENTS / f"{name}.c", Path(folder) / f"lib{name}.so", libraries, *flags)
+
+
 def build_wheel_client(name, library):
     """Builds clients/NAME.c as a library of the wheel that it is put in, with `main` as NAME."""
     needed = [library.with_name(each).with_suffix("") for each in (ROCBLAS, HIP)]

@@ -58,6 +58,13 @@ static int walk(gt_frame frames[2 * GT_MAX_FRAMES], const char **backward) {
     return within_python >= 0 ? within_python : count + gt_python_frames(frames + count);
 }
 
+// The sites of a callable do not depend on where it was measured from.
+static int within_callable(const gt_frame *frames, int count) {
+    int within = 0;
+    while (within < count && frames[within].place->kind != GT_PLACE_OUTERMOST) within++;
+    return within;
+}
+
 // Mirrors Site.source_frame in tracer/trace/model.py.
 static const gt_frame *source_frame(const gt_frame *frames, int count) {
     const gt_frame *python = NULL;
@@ -105,7 +112,7 @@ static gt_stack *new_stack(uint64_t id, uint64_t seed, const gt_frame *frames, i
 gt_stack *gt_stack_here(const gt_entry *entry, gt_site *site, int64_t *occurrence) {
     gt_frame frames[2 * GT_MAX_FRAMES];
     const char *backward = NULL;
-    int count = walk(frames, &backward);
+    int count = within_callable(frames, walk(frames, &backward));
     uint64_t seed = entry->opt_in ? 1 + entry->operation : 0;
     uint64_t id = id_of(seed, frames, count, true);
     gt_stack *stack = gt_map_get(&stacks, id);

@@ -17,7 +17,7 @@ typedef struct gt_place {
     struct gt_place *_Atomic last_caller;
     _Atomic uint64_t last_line;
     uint64_t hash;  // the same under ASLR and in a moved checkout
-    enum { GT_PLACE_KEPT, GT_PLACE_SKIPPED, GT_PLACE_INTERPRETER } kind;
+    enum { GT_PLACE_KEPT, GT_PLACE_SKIPPED, GT_PLACE_INTERPRETER, GT_PLACE_OUTERMOST } kind;
     gt_step step;          // native only
     const char *backward;  // the label of a frame of PyTorch's backward pass, else null
     const char *function;

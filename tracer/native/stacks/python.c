@@ -132,6 +132,8 @@ static gt_place *new_place(uint64_t key, const gt_py_object *frame, const gt_py_
         place->file =
             or_empty(gt_py_text(py, &peeker, GT_PY_MEMBER(char *, code, py->code.filename)));
         place->own = !gt_is_installed(place->file);
+        // The caller of a callable that is being recorded (tracer/record/callee.py).
+        if (!strcmp(place->function, "_gemmtrace_outermost")) place->kind = GT_PLACE_OUTERMOST;
         // The module's name stands in for the folder, which changes when a checkout moves.
         char *module = gt_py_module_name(py, &peeker, frame);
         uint64_t hash = hash_text(or_empty(module), hash_layout(code));

@@ -1,0 +1,7 @@
+import pytest
+
+
+@pytest.fixture
+def here(work, monkeypatch):
+    monkeypatch.chdir(work.path)
+    return work
