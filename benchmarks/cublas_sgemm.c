@@ -1,4 +1,5 @@
 // An ordinary cuBLAS program. Each argument is a case: "M N K TRANSPOSES BATCH ALPHA BETA PAD MS".
+// The transposes GT and GN stand for the Gram matrices XᵀX and XXᵀ, with one operand twice.
 // PAD is added to each leading dimension and pointer, and a round of calls lasts MS milliseconds.
 // For each it prints the median microseconds of a call on standard normal data, its relative error
 // against fp64, the bytes of device memory in use, and what `direct_ratio` gives.
@@ -10,9 +11,9 @@
 #include <stdlib.h>
 
 enum {
-    PERIOD = 5000011,    // of the data, and a prime, so that no two lines are alike
-    POOL = 60 * PERIOD,  // floats in which operands are placed
-    MAX_SETS = 64,       // calls take turns on several sets of operands, not to measure the cache
+    PERIOD = 5000011,     // of the data, and a prime, so that no two lines are alike
+    POOL = 220 * PERIOD,  // floats in which operands are placed
+    MAX_SETS = 64,        // calls take turns on several sets of operands, not to measure the cache
     ROUNDS = 9,
     SHORT_MICROSECONDS = 25,
     SAMPLES = 2048,  // outputs that are checked
@@ -59,8 +60,10 @@ static gemm parse(const char *text) {
     int pad;
     if (sscanf(text, "%d %d %d %2c %d %f %f %d %d", &g.m, &g.n, &g.k, ops, &g.batch, &g.alpha,
                &g.beta, &pad, &g.milliseconds) == 9) {
-        g.a = next_matrix(&g, g.m, g.k, ops[0], pad);
-        g.b = next_matrix(&g, g.k, g.n, ops[1], pad);
+        int is_gram = ops[0] == 'G';
+        g.a = next_matrix(&g, g.m, g.k, ops[is_gram], pad);
+        g.b = is_gram ? (matrix){g.k, g.n, g.a.ld, g.a.start, !g.a.turned}
+                      : next_matrix(&g, g.k, g.n, ops[1], pad);
         g.c = next_matrix(&g, g.m, g.n, 'N', pad);
         if ((g.sets = fmin(POOL / g.size, MAX_SETS))) return g;
     }

@@ -27,7 +27,9 @@ class Device:
 
     @property
     def gpu(self) -> Gpu:
-        return gpu_of(self.architecture, self.name)
+        """With GEMMTRACE_AS_GPU=sm_80, a newer NVIDIA GPU takes that row, to test its path."""
+        posed = os.environ.get("GEMMTRACE_AS_GPU") if self.backend == Backend.CUDA else None
+        return gpu_of(posed or self.architecture, self.name)
 
 
 class Bindings:

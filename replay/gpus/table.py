@@ -203,7 +203,7 @@ GPUS = (
     # GPUs of which we know only what is safe. Each vendor's last row takes all that are left.
     Gpu(Backend.CUDA, ("sm_5?", "sm_3?", "sm_60"), chunk=64, formats=("fp32", "fp16")),
     Gpu(Backend.CUDA, ("sm_7?", "sm_6?"), chunk=64, formats=("fp32", "fp16", "int8")),
-    Gpu(Backend.CUDA, ("sm_*",), chunk=64),
+    Gpu(Backend.CUDA, ("sm_*",), chunk=64, fused_path="sm80"),
     Gpu(Backend.ROCM, ("*",), chunk=2048, formats=_BUT_TF32, flushes=True),
 )
 """A device has the first row that matches it."""

@@ -20,6 +20,7 @@ _TARGETS = {
     "standin-mi200": (Backend.ROCM, "auto", "host", {"STANDIN_ARCH": "gfx90a"}),
     "gpu-forwarder": (Backend.ROCM, "auto", "forwarder", {}),
     "gpu-library": (Backend.CUDA, "library", None, {}),
+    "gpu-portable": (Backend.CUDA, "auto", None, {"GEMMTRACE_AS_GPU": "sm_80"}),
     "gpu-fused": (Backend.CUDA, "auto", None, {}),
 }
 

@@ -18,7 +18,8 @@ typedef struct {
     gt_numerics numerics;
     gt_line *lines;          // by member, then line; zeroed beforehand
     unsigned short *slices;  // by slice, member, line and k
-    long long k, padded_lines, padded_k;
+    long long k, last_k;     // the latter is the last member's
+    long long padded_lines, padded_k;
     int count;   // of slices
     int panels;  // whether k is cut into panels of GT_PANEL, each stored by line
 } gt_split_arguments;
@@ -32,6 +33,34 @@ typedef struct {
     unsigned *mask;  // one bit for each output that the guard holds back; null stands for all
     unsigned long long *guarded;
 } gt_product_arguments;
+
+// The sum of the parts of a product that was cut along k.
+typedef struct {
+    gt_problem problem;
+    const float *sums;  // by part, column and row
+    int parts;
+    int mirrored;  // whether they hold only the lower triangle of a symmetric product
+    const unsigned long long *parts_guarded;
+    unsigned long long *guarded;  // gets the mean count of a part
+} gt_join_arguments;
+
+GT_INLINE float gt_joined(const gt_join_arguments *x, long long i, long long j) {
+    long long rows = x->problem.a.lines, size = rows * x->problem.b.lines;
+    const float *part = x->sums + (x->mirrored && i < j ? i * rows + j : j * rows + i);
+    double sum = 0;
+#ifdef __cplusplus
+#pragma unroll 16
+#endif
+    for (int index = 0; index < x->parts; index++) sum += part[index * size];
+    return sum;
+}
+
+// The count for the whole product. A mirrored output stands for two.
+GT_INLINE unsigned long long gt_joined_count(const gt_join_arguments *x, unsigned long long count) {
+    unsigned long long all = x->problem.a.lines * x->problem.b.lines;
+    count = ((count << x->mirrored) + x->parts - 1) / x->parts;
+    return count < all ? count : all;
+}
 
 // A column-major copy in fp64 of part of a batch of matrices. Its sides are whole tiles.
 typedef struct {

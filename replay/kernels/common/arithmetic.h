@@ -44,6 +44,7 @@ typedef struct {
     const float *c;
     float *d;
     long long c_ld, c_stride, d_ld, d_stride, k, batch;
+    long long missing_k;  // how much shorter the last member is, in a batch of parts
     float alpha, beta;
     int indirect;
     int side;  // 0 for all of D, 1 for its upper triangle alone, -1 for its lower
@@ -76,6 +77,10 @@ typedef struct {
 // A member of a batch. If `indirect`, `data` is an array of pointers and `stride` is added to each.
 GT_INLINE float *gt_member(const float *data, int indirect, long long stride, long long member) {
     return indirect ? ((float *const *)data)[member] + stride : (float *)data + member * stride;
+}
+
+GT_INLINE long long gt_k_of(const gt_problem *p, long long member) {
+    return p->k - (member == p->batch - 1 ? p->missing_k : 0);
 }
 
 GT_INLINE int gt_is_written(int side, int row, int column) { return side * (column - row) >= 0; }

@@ -21,9 +21,23 @@ extern "C" __global__ void __launch_bounds__(256) gt_finish(gt_product_arguments
 }
 
 extern "C" __global__ void __launch_bounds__(256) gt_direct(gt_product_arguments args) {
-    multiply_directly<float>(args, blockIdx.x);
+    __shared__ DirectTiles tiles;
+    multiply_directly<float>(args, blockIdx.x, tiles);
 }
 
 extern "C" __global__ void __launch_bounds__(256) gt_direct_fp64(gt_product_arguments args) {
-    multiply_directly<double>(args, blockIdx.x);
+    __shared__ DirectTiles tiles;
+    multiply_directly<double>(args, blockIdx.x, tiles);
+}
+
+extern "C" __global__ void __launch_bounds__(256) gt_join_parts(gt_join_arguments args) {
+    const gt_problem &p = args.problem;
+    Place place = place_of(blockIdx.x, gt_tiles(p.a.lines, GT_THREADS), p.b.lines);
+    long long i = place.x * GT_THREADS + threadIdx.x, j = place.y;
+    if (args.guarded && !i && !j && *args.parts_guarded)
+        atomicAdd(args.guarded, gt_joined_count(&args, *args.parts_guarded));
+    if (i >= p.a.lines || !gt_is_written(p.side, i, j)) return;
+    float result = fmaf(p.alpha, gt_joined(&args, i, j), p.bias ? p.bias[i] : 0);
+    if (p.beta != 0) result = fmaf(p.beta, p.c[j * p.c_ld + i], result);
+    p.d[j * p.d_ld + i] = activated(result, p.activation);
 }

@@ -24,6 +24,10 @@ GT_INLINE float gelu_divisor(float x) {
 }
 GT_INLINE float gelu(float x) { return x / gelu_divisor(x); }
 
+GT_INLINE float activated(float x, int activation) {
+    return !activation ? x : activation == GT_ACTIVATION_RELU ? relu(x) : gelu(x);
+}
+
 template <typename Real>
 GT_INLINE void store_product(const gt_problem &p, long long member, long long i, long long j,
                              Real product) {
@@ -31,8 +35,8 @@ GT_INLINE void store_product(const gt_problem &p, long long member, long long i,
     if (p.beta != 0)
         sum += (Real)p.beta * gt_member(p.c, p.indirect, p.c_stride, member)[j * p.c_ld + i];
     float result = p.bias ? sum + p.bias[member * p.bias_stride + i] : sum;
-    if (p.activation) result = p.activation == GT_ACTIVATION_RELU ? relu(result) : gelu(result);
-    gt_member(p.d, p.indirect, p.d_stride, member)[j * p.d_ld + i] = result;
+    gt_member(p.d, p.indirect, p.d_stride, member)[j * p.d_ld + i] =
+        activated(result, p.activation);
 }
 
 GT_INLINE bool is_held_back(gt_numerics numerics, float sum, gt_scale a, gt_scale b) {
@@ -57,10 +61,13 @@ enum { DIRECT_DEPTH = GT_TILE };
 enum { DIRECT_DEPTH = GT_TILE / 2 };
 #endif
 
+typedef float DirectTiles[2][GT_TILE][DIRECT_DEPTH + 1];
+
 // An ordinary product of one tile, from the operands themselves. Each thread has 4×4 outputs.
 template <typename Real>
-GT_INLINE void multiply_directly(const gt_product_arguments &args, unsigned tile) {
-    __shared__ float a[GT_TILE][DIRECT_DEPTH + 1], b[GT_TILE][DIRECT_DEPTH + 1];
+GT_INLINE void multiply_directly(const gt_product_arguments &args, unsigned tile,
+                                 DirectTiles &tiles) {
+    auto &a = tiles[0], &b = tiles[1];
     const gt_problem &p = args.problem;
     Place place = output_tile(p, tile);
     if (args.mask) {
@@ -71,14 +78,15 @@ GT_INLINE void multiply_directly(const gt_product_arguments &args, unsigned tile
     }
     int row = threadIdx.x % 16, column = threadIdx.x / 16;
     Real sums[16] = {};
-    for (long long k = 0; k < p.k; k += GT_TILE) {
+    long long length = gt_k_of(&p, place.z);
+    for (long long k = 0; k < length; k += GT_TILE) {
         // Summing in two levels is as accurate as a library that splits k.
         Real parts[16] = {};
 #pragma unroll 1
         for (int first = 0; first < GT_TILE; first += DIRECT_DEPTH) {
             if (first) __syncthreads();
-            load_tile<DIRECT_DEPTH>(a, p.a, p.k, place.z, place.x * GT_TILE, k + first);
-            load_tile<DIRECT_DEPTH>(b, p.b, p.k, place.z, place.y * GT_TILE, k + first);
+            load_tile<DIRECT_DEPTH>(a, p.a, length, place.z, place.x * GT_TILE, k + first);
+            load_tile<DIRECT_DEPTH>(b, p.b, length, place.z, place.y * GT_TILE, k + first);
             __syncthreads();
 #pragma unroll 8
             for (int l = 0; l < DIRECT_DEPTH; l++) {

@@ -25,12 +25,12 @@ typedef struct {
     gt_product_arguments product;
     gt_sliced a, b;
     int steps;
-    int strip_warps;              // the warps of a block that share one strip: a power of two
+    int strip_warps;  // the warps of a block that share one strip: a power of two
+    int wide;  // 1 if a block takes two tiles side by side, which it sums in the matrix unit alone
     int triangle;                 // the side of D, as gt_problem has it, whose tiles are computed
     unsigned tasks, whole_tasks;  // see Schedule
     unsigned member_tasks;        // those of one member, before any is cut in two
     long long mask_words;
-    unsigned *any_held;  // whether the mask has a bit set
 } gt_fused_arguments;
 
 // The products of some steps of k: of the residues, or of the guard's levels.

@@ -84,8 +84,8 @@ GT_INLINE void walk_columns(Float *at, long long ld, Visit visit) {
     }
 }
 
-// `row` and `column` are the thread's first in the tile.
-GT_INLINE void write_out(const gt_fused_arguments &args, const Sheet &sheet, Fragment &sums,
+// `row` and `column` are the thread's first in the tile. Returns whether it held any output back.
+GT_INLINE bool write_out(const gt_fused_arguments &args, const Sheet &sheet, Fragment &sums,
                          int row, int column) {
     const gt_problem &p = args.product.problem;
     unsigned held[2] = {};
@@ -129,7 +129,7 @@ GT_INLINE void write_out(const gt_fused_arguments &args, const Sheet &sheet, Fra
         walk_columns(d, p.d_ld, [&](int e, float *at) {
             __stwb((float2 *)at, make_float2(sums[e], sums[e + 2]));
         });
-        return;
+        return false;
     }
     walk_columns(d, p.d_ld, [&](int e, float *at) {
         if (inside(e) & !(held[e / 32] >> e % 32 & 1)) __stwb(at, sums[e]);
@@ -139,6 +139,6 @@ GT_INLINE void write_out(const gt_fused_arguments &args, const Sheet &sheet, Fra
         int e = __ffsll(rest) - 1;
         if (!inside(e)) continue;
         hold_back(args.product, sheet.member, top + row_of(e), left + column_of(e));
-        *args.any_held = 1;
     }
+    return held[0] | held[1];
 }

@@ -1,17 +1,21 @@
-// The fused product for Hopper: all slice pairs, the guard and the epilogue in one kernel.
+// The fused product for Hopper: all slice pairs, the guard, the epilogue and the safe path.
 //
 // The grid is persistent. In each block one thread feeds a ring of shared-memory stages with bulk
 // copies, one warp prepares the epilogue's sheets, and two warpgroups multiply 64×128 outputs each.
 // The slices lie as the matrix unit reads them, so a stage needs no tensor map.
 #include "output.cuh"
+#include "repair.cuh"
 #include "ring.cuh"
 
 constexpr int SHEETS = 2;
 constexpr int HALF_BYTES = GT_SLICE_BYTES / 2;
 
-template <int A_SLICES, int B_SLICES>
+// One product alone would wait for its operands, so its blocks may be WIDE: the second tile of B
+// then takes the place of a second slice.
+template <int A_SLICES, int B_SLICES, bool WIDE>
 struct Product {
-    static constexpr int A_BYTES = A_SLICES * GT_SLICE_BYTES, B_BYTES = B_SLICES * GT_SLICE_BYTES;
+    static constexpr int A_BYTES = A_SLICES * GT_SLICE_BYTES,
+                         B_BYTES = (B_SLICES << WIDE) * GT_SLICE_BYTES;
     static constexpr int STAGES = (GT_FUSED_SHARED_BYTES - 1024) / (A_BYTES + B_BYTES);
     static constexpr bool REFINED = A_SLICES + B_SLICES > 2;
 
@@ -26,14 +30,15 @@ struct Product {
     // In a pair of blocks each fetches half of B for both.
     GT_INLINE void feed() {
         Cluster cluster = this_cluster();
-        int share = cluster.rank * B_BYTES / 2;
+        constexpr int B_STEP = B_BYTES >> WIDE;
+        long long second = WIDE ? (long long)args.steps * B_STEP : B_BYTES / 2;  // B's other half
         for (Schedule schedule; schedule.has_work(args); schedule.advance()) {
             Work work = schedule.work(args);
             bool is_half = schedule.is_half(args);
             const char *a = args.a.slices + (long long)work.a_tile * args.steps * A_BYTES;
-            const char *b = args.b.slices + (long long)work.b_tile * args.steps * B_BYTES;
+            const char *b = args.b.slices + (long long)work.b_tile * args.steps * B_STEP;
 #pragma unroll 1
-            for (int step = 0; step < args.steps; step++, a += A_BYTES, b += B_BYTES) {
+            for (int step = 0; step < args.steps; step++, a += A_BYTES, b += B_STEP) {
                 stage.await_empty();
                 barrier_expect(stage.full(), (A_BYTES >> is_half) + B_BYTES);
                 if (is_half) {
@@ -43,11 +48,13 @@ struct Product {
                 } else {
                     bulk_copy(a_stage(), a, A_BYTES, stage.full());
                 }
+                unsigned to = a_stage() + A_BYTES;
                 if (cluster.size > 1) {
-                    bulk_copy_to_pair(a_stage() + A_BYTES + share, b + share, B_BYTES / 2,
-                                      stage.full());
+                    bulk_copy_to_pair(to + cluster.rank * B_BYTES / 2, b + cluster.rank * second,
+                                      B_BYTES / 2, stage.full());
                 } else {
-                    bulk_copy(a_stage() + A_BYTES, b, B_BYTES, stage.full());
+                    bulk_copy(to, b, B_BYTES / 2, stage.full());
+                    bulk_copy(to + B_BYTES / 2, b + second, B_BYTES / 2, stage.full());
                 }
                 stage.advance();
             }
@@ -57,22 +64,46 @@ struct Product {
     }
 
     GT_INLINE void prepare_sheets() {
-        for (Schedule schedule; schedule.has_work(args); schedule.advance(), sheet.advance()) {
-            sheet.await_empty();
-            fill_sheet(sheets[sheet.index], args, schedule.work(args));
-            barrier_arrive(sheet.full());
+        for (Schedule schedule; schedule.has_work(args); schedule.advance()) {
+            Work work = schedule.work(args);
+#pragma unroll 1
+            for (int tile = 0; tile <= WIDE;
+                 tile++, work.column++, work.b_tile++, sheet.advance()) {
+                sheet.await_empty();
+                fill_sheet(sheets[sheet.index], args, work);
+                barrier_arrive(sheet.full());
+            }
         }
+    }
+
+    // A warp frees a stage in each block of the cluster, for an absent warpgroup too.
+    GT_INLINE static void release(unsigned barrier, bool alone) {
+        unsigned lane = threadIdx.x % 32, blocks = this_cluster().size;
+        if (lane < blocks << alone) barrier_arrive_in(barrier, lane & (blocks - 1));
+    }
+
+    GT_INLINE void accumulate(Fragment &left, Fragment &right, int half, bool alone) {
+        unsigned used;
+        __builtin_assume(args.steps > 0);
+#pragma unroll 1
+        for (int step = 0; step < args.steps; step++, stage.advance()) {
+            stage.await_full();
+            begin_products();
+            multiply(left, right, a_stage() + half * HALF_BYTES, a_stage() + A_BYTES, step);
+            commit();
+            await<1>();  // for the step before
+            if (step) release(used, alone);
+            used = stage.empty();
+        }
+        await<0>(left), await<0>(right);
+        release(used, alone);
     }
 
     // The matrix unit rounds toward zero as it accumulates. So the leading product starts afresh at
     // each step and joins `sums` by an ordinary addition, made while the small products run. Their
     // own drift is 2^-11 of that, and they stay in the unit.
     GT_INLINE void accumulate(Fragment &sums, int half, bool alone) {
-        // A warp frees a stage in each block of the cluster, for an absent warpgroup too.
-        unsigned lane = threadIdx.x % 32, blocks = this_cluster().size, used;
-        auto release = [&] {
-            if (lane < blocks << alone) barrier_arrive_in(used, lane & (blocks - 1));
-        };
+        unsigned used;
         Fragment leading, small;
         __builtin_assume(args.steps > 0);
 #pragma unroll
@@ -86,44 +117,58 @@ struct Product {
             commit();
             if (REFINED) {
                 await<1>();  // for the small products of the step before
-                if (step) release();
+                if (step) release(used, alone);
                 if (B_SLICES > 1) multiply(small, a, b + GT_SLICE_BYTES, step);
                 if (A_SLICES > 1) multiply(small, a + GT_SLICE_BYTES, b, step || B_SLICES > 1);
                 commit();
             }
             await<REFINED>(leading);
             used = stage.empty();
-            if (!REFINED) release();
+            if (!REFINED) release(used, alone);
 #pragma unroll
             for (int e = 0; e < 64; e++) sums[e] += leading[e];
         }
         if (!REFINED) return;
         await<0>(small);
-        release();
+        release(used, alone);
         float weight = args.product.numerics.scaled ? 1.0f / (1 << GT_LIFT) : 1;
 #pragma unroll
         for (int e = 0; e < 64; e++) sums[e] = fmaf(weight, small[e], sums[e]);
     }
 
-    GT_INLINE void compute(int warpgroup) {
-        for (Schedule schedule; schedule.has_work(args); schedule.advance(), sheet.advance()) {
+    GT_INLINE bool write(Fragment &sums, int half) {
+        sheet.await_full();
+        bool held = write_out(args, sheets[sheet.index], sums,
+                              half * 64 + threadIdx.x % WARPGROUP / 4 * 2, threadIdx.x % 4 * 4);
+        barrier_arrive(sheet.empty());
+        sheet.advance();
+        return held;
+    }
+
+    // Returns whether this thread held any output back.
+    GT_INLINE bool compute(int warpgroup) {
+        bool held = false;
+        for (Schedule schedule; schedule.has_work(args); schedule.advance()) {
             bool alone = schedule.is_half(args);
-            if (alone && warpgroup) return;
+            if (alone && warpgroup) break;
             int half = alone ? schedule.half(args) : warpgroup;
-            Fragment sums;
-            accumulate(sums, half, alone);
-            sheet.await_full();
-            write_out(args, sheets[sheet.index], sums, half * 64 + threadIdx.x % WARPGROUP / 4 * 2,
-                      threadIdx.x % 4 * 4);
-            barrier_arrive(sheet.empty());
+            Fragment sums, right;
+            if (WIDE) {
+                accumulate(sums, right, half, alone);
+            } else {
+                accumulate(sums, half, alone);
+            }
+            held |= write(sums, half);
+            if (WIDE) held |= write(right, half);
         }
+        return held;
     }
 };
 
-template <int A_SLICES, int B_SLICES>
+template <int A_SLICES, int B_SLICES, bool WIDE = false>
 GT_INLINE void fused(const gt_fused_arguments &args) {
-    using Block = Product<A_SLICES, B_SLICES>;
-    extern __shared__ char memory[];
+    using Block = Product<A_SLICES, B_SLICES, WIDE>;
+    extern __shared__ __align__(16) char memory[];
     __shared__ Sheet sheets[SHEETS];
     __shared__ unsigned long long stage_barriers[2 * Block::STAGES], sheet_barriers[2 * SHEETS];
     Block block{args,
@@ -143,13 +188,16 @@ GT_INLINE void fused(const gt_fused_arguments &args) {
     let_next_kernel_start();
 
     int role = __shfl_sync(~0u, threadIdx.x / WARPGROUP, 0);
-    if (role == 0) {
-        asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
-        if (threadIdx.x == 0) block.feed();
-        if (threadIdx.x / 32 == 1) block.prepare_sheets();
+    if (role == 2) {
+        asm volatile("setmaxnreg.dec.sync.aligned.u32 56;");
+        if (threadIdx.x == 2 * WARPGROUP) block.feed();
+        if (threadIdx.x / 32 == MULTIPLYING_WARPS + 1) block.prepare_sheets();
     } else {
-        asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
-        block.compute(role - 1);
+        asm volatile("setmaxnreg.inc.sync.aligned.u32 224;");
+        bool held = block.compute(role);
+        if (!args.product.numerics.guarded) return;
+        // The third warpgroup counts as arrived once it has ended. The stages are then free.
+        if (__syncthreads_or(held)) repair_own_tiles(args, *(RepairMemory *)memory);
     }
 }
 
@@ -158,3 +206,6 @@ SM90_KERNEL gt_sm90_11(const __grid_constant__ gt_fused_arguments args) { fused<
 SM90_KERNEL gt_sm90_12(const __grid_constant__ gt_fused_arguments args) { fused<1, 2>(args); }
 SM90_KERNEL gt_sm90_21(const __grid_constant__ gt_fused_arguments args) { fused<2, 1>(args); }
 SM90_KERNEL gt_sm90_22(const __grid_constant__ gt_fused_arguments args) { fused<2, 2>(args); }
+SM90_KERNEL gt_sm90_wide(const __grid_constant__ gt_fused_arguments args) {
+    fused<1, 1, true>(args);
+}

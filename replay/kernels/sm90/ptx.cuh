@@ -144,6 +144,29 @@ GT_INLINE void multiply(Fragment &d, unsigned a, unsigned b, bool add) {
     }
 }
 
+#define WIDE_OPERANDS                                                                       \
+    "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, " \
+    "%19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, %33, %34, %35, " \
+    "%36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, %50, %51, %52, " \
+    "%53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63, %64, %65, %66, %67, %68, %69, " \
+    "%70, %71, %72, %73, %74, %75, %76, %77, %78, %79, %80, %81, %82, %83, %84, %85, %86, " \
+    "%87, %88, %89, %90, %91, %92, %93, %94, %95, %96, %97, %98, %99, %100, %101, %102, "   \
+    "%103, %104, %105, %106, %107, %108, %109, %110, %111, %112, %113, %114, %115, %116, "  \
+    "%117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127 "
+
+// The same for two tiles of B that lie one after the other.
+GT_INLINE void multiply(Fragment &left, Fragment &right, unsigned a, unsigned b, bool add) {
+#pragma unroll
+    for (int k = 0; k < GT_TILE; k += 16) {
+        asm volatile(
+            "{ .reg .pred add; setp.ne.b32 add, %130, 0;\n"
+            "wgmma.mma_async.sync.aligned.m64n256k16.f32.f16.f16 {" WIDE_OPERANDS
+            "}, %128, %129, add, 1, 1, 0, 0; }"
+            : REGISTERS(left), REGISTERS(right)
+            : "l"(descriptor(a) + k / 8), "l"(descriptor(b) + k / 8), "r"(int(add || k)));
+    }
+}
+
 // One thread's share of a warpgroup's 64×256 sums of int8 products.
 typedef int WideFragment[128];
 
@@ -153,15 +176,7 @@ GT_INLINE void multiply_bytes(WideFragment &d, unsigned a, unsigned b, bool add)
     for (int k = 0; k < 128; k += 32) {
         asm volatile(
             "{ .reg .pred add; setp.ne.b32 add, %130, 0;\n"
-            "wgmma.mma_async.sync.aligned.m64n256k32.s32.s8.s8 {"
-            "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, "
-            "%19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, %33, %34, %35, "
-            "%36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, %50, %51, %52, "
-            "%53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63, %64, %65, %66, %67, %68, %69, "
-            "%70, %71, %72, %73, %74, %75, %76, %77, %78, %79, %80, %81, %82, %83, %84, %85, %86, "
-            "%87, %88, %89, %90, %91, %92, %93, %94, %95, %96, %97, %98, %99, %100, %101, %102, "
-            "%103, %104, %105, %106, %107, %108, %109, %110, %111, %112, %113, %114, %115, %116, "
-            "%117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127 "
+            "wgmma.mma_async.sync.aligned.m64n256k32.s32.s8.s8 {" WIDE_OPERANDS
             "}, %128, %129, add; }"
             : WIDE_REGISTERS(d)
             : "l"(descriptor(a) + k / 16), "l"(descriptor(b) + k / 16), "r"(int(add || k)));

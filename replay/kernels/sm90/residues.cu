@@ -141,7 +141,7 @@ GT_INLINE void multiply_residues(const gt_fused_residues &args, unsigned memory,
 
 template <bool GUARD>
 GT_INLINE void fused_residues(const gt_fused_residues &args) {
-    extern __shared__ char memory[];
+    extern __shared__ __align__(16) char memory[];
     __shared__ unsigned long long barriers[2 * RESIDUE_STAGES];
     Ring<RESIDUE_STAGES> stage{shared_address(barriers)};
     unsigned start = (shared_address(memory) + 1023) & ~1023u;

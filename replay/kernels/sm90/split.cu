@@ -79,7 +79,6 @@ GT_INLINE void clear_mask(const gt_fused_arguments &args) {
     unsigned thread = blockIdx.x * blockDim.x + threadIdx.x;
     for (long long i = thread; i < args.mask_words / 4; i += gridDim.x * blockDim.x)
         ((uint4 *)args.product.mask)[i] = {};
-    if (!thread) *args.any_held = 0;
 }
 
 extern "C" __global__ void __launch_bounds__(32 * GT_SLICER_WARPS, 2)
@@ -108,7 +107,7 @@ extern "C" __global__ void __launch_bounds__(32 * GT_SLICER_WARPS, 2)
                     (factor.along_k ? line * factor.ld : line),
                 factor.ld,
                 int(factor.lines) - line,
-                int(p.k),
+                int(gt_k_of(&p, member)),
                 bool(factor.along_k),
                 bool(sliced.aligned)};
     Patch patches[GT_SLICER_DEPTH];

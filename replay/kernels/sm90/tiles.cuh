@@ -33,7 +33,7 @@ struct Schedule {
         Cluster cluster = this_cluster();
         unsigned index = is_half(args) ? (task + args.whole_tasks) / 2 : task;
         unsigned band = BAND / cluster.size, rows = args.a.tiles / cluster.size,
-                 columns = args.b.tiles;
+                 columns = args.b.tiles >> args.wide;
         unsigned within = index % args.member_tasks;
         gt_task_place place;
         if (args.triangle) {
@@ -46,7 +46,7 @@ struct Schedule {
             within -= top * columns;
             place = {top + within % height, within / height};
         }
-        int member = index / args.member_tasks, column = place.column;
+        int member = index / args.member_tasks, column = place.column << args.wide;
         int row = place.row * cluster.size + (is_half(args) ? part(args) / 2 : cluster.rank);
         return {member, row, column, (p.a.members > 1) * member * args.a.tiles + row,
                 (p.b.members > 1) * member * args.b.tiles + column};

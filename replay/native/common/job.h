@@ -8,6 +8,7 @@ typedef struct {
     const gt_call *call;
     gt_problem problem;
     gt_recipe recipe;
+    bool is_part;  // see parts.h
 } gt_job;
 
 gt_job gt_job_of(const gt_recipe *recipe, const gt_call *call);
@@ -26,6 +27,14 @@ static inline gt_factor gt_some_lines(gt_factor x, int64_t first, int64_t most) 
 // What a column-major GEMM must apply to each factor as it is stored.
 static inline gt_op gt_op_of_a(const gt_problem *p) { return p->a.along_k ? GT_OP_T : GT_OP_N; }
 static inline gt_op gt_op_of_b(const gt_problem *p) { return p->b.along_k ? GT_OP_N : GT_OP_T; }
+
+// Whether the lines of B are those of A, and are split alike, as in a Gram matrix or syrk.
+static inline bool gt_has_one_factor(const gt_job *job) {
+    gt_factor a = job->problem.a, b = job->problem.b;
+    return a.data && a.data == b.data && a.lines == b.lines && a.ld == b.ld &&
+           a.stride == b.stride && a.members == b.members && a.along_k == b.along_k &&
+           job->recipe.a_slices == job->recipe.b_slices;
+}
 
 // Whether the call cannot be run again once some of D is written.
 static inline bool gt_job_overwrites_c(const gt_job *job) {

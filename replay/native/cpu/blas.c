@@ -65,6 +65,7 @@ gt_problem gt_problem_member(const gt_problem *problem, int64_t index) {
     p.d = gt_member(p.d, p.indirect, p.d_stride, index);
     p.c = p.beta != 0 ? gt_member(p.c, p.indirect, p.c_stride, index) : p.d;
     p.indirect = p.a.indirect = p.b.indirect = false;
+    p.k = gt_k_of(problem, index), p.missing_k = 0;
     p.batch = 1;
     return p;
 }

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "common/parts.h"
 #include "common/residues.h"
 #include "emulation/unit.h"
 
@@ -145,6 +146,26 @@ static void scale_c(const gt_problem *p) {
     }
 }
 
+// As an emulated GPU does it.
+static gt_reason run_in_parts(const gt_plan *plan, const gt_job *job, int64_t *guarded) {
+    const gt_problem *p = &job->problem;
+    float *sums = malloc(gt_count_parts(job) * p->a.lines * p->b.lines * sizeof *sums);
+    if (!sums) return GT_REASON_NO_MEMORY;
+    gt_job parts = gt_parts_job(job, 0, INT64_MAX, sums);
+    gt_join_arguments join = gt_join_of(job, sums);
+    int64_t count = 0;
+    gt_reason reason = gt_cpu_run(plan, &parts, &count);
+    for (int64_t j = 0; reason == GT_REASON_REWRITTEN && j < p->b.lines; j++) {
+        for (int64_t i = gt_first_row(p, j); i < gt_end_row(p, j); i++) {
+            float sum = fmaf(p->alpha, gt_joined(&join, i, j), 0);
+            p->d[j * p->d_ld + i] = p->beta != 0 ? fmaf(p->beta, p->c[j * p->c_ld + i], sum) : sum;
+        }
+    }
+    *guarded += gt_joined_count(&join, count);
+    free(sums);
+    return reason;
+}
+
 gt_reason gt_cpu_run(const gt_plan *plan, const gt_job *job, int64_t *guarded) {
     const gt_problem *problem = &job->problem;
     workspace w = {.blas = gt_cpu_blas_of(job->call)};
@@ -155,6 +176,10 @@ gt_reason gt_cpu_run(const gt_plan *plan, const gt_job *job, int64_t *guarded) {
         return gt_cpu_fp64(w.blas, problem);
     gt_reason reason = gt_unit_open(plan, job, w.blas->sgemm, &w.unit);
     if (reason != GT_REASON_REWRITTEN) return reason;
+    if (gt_unit_cuts_k(w.unit, job)) {
+        free(w.unit);
+        return run_in_parts(plan, job, guarded);
+    }
     gt_cpu_scratch *memory = lay_out(job, &w);
     if (!memory) {
         free(w.unit);

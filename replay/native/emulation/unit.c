@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "gpu/paths.h"
+#include "gpu/sm90.h"
 #include "models.h"
 #include "threads.h"
 
@@ -184,10 +185,20 @@ bool gt_unit_fused(gt_unit *unit, const gt_job *job, const gt_problem *problem) 
     const gt_path *path = gt_paths[gt_choose_path(unit->image, job)];
     bool is_sm90 = path == &gt_sm90_path || path == &gt_sm90_general_path;
     if (!is_sm90 && path != &gt_cdna_path) return false;
+    if (is_sm90 && gt_sm90_is_wide(job)) {
+        gt_problem bare = *problem;
+        bare.alpha = 1;
+        run(unit, (task){sum_as_library, &bare, .chunk = problem->k});
+        return true;
+    }
     run(unit, (task){is_sm90 ? sum_as_sm90 : sum_as_cdna, problem, .chunk = unit->chunk,
                      .a_rest = recipe->a_slices > 1, .b_rest = recipe->b_slices > 1,
                      .weight = gt_pair_weight(job, (gt_pair){0, 1}), .depth = unit->image->depth});
     return true;
+}
+
+bool gt_unit_cuts_k(const gt_unit *unit, const gt_job *job) {
+    return unit && gt_paths[gt_choose_path(unit->image, job)] == &gt_parts_path;
 }
 
 void gt_unit_gemm(gt_unit *unit, const gt_problem *problem, bool leading) {

@@ -25,3 +25,6 @@ void gt_unit_gemm(gt_unit *unit, const gt_problem *problem, bool leading);
 
 // D = alpha·A·B + beta·C in fp32, as the safe path's kernel runs it. D must not be C.
 void gt_unit_direct(gt_unit *unit, const gt_problem *problem);
+
+// Whether its GPU would multiply the job in parts (common/parts.h). `unit` may be null.
+bool gt_unit_cuts_k(const gt_unit *unit, const gt_job *job);

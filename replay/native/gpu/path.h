@@ -69,13 +69,28 @@ static inline int64_t gt_safe_tiles(const gt_general_problem *g) {
            gt_tiles(gt_real_lines(&g->b), GT_SAFE_TILE) * g->shape.batch;
 }
 
+// Lets NVIDIA's kernels have so much dynamic shared memory. False if the GPU has less.
+static inline bool gt_allow_shared(const gt_gpu *gpu, void *const *kernels, int count, int bytes) {
+    enum { MAX_DYNAMIC_SHARED_BYTES = 8 };
+    bool ok = gpu->function_attribute;
+    for (int i = 0; ok && i < count; i++)
+        ok = !gpu->function_attribute(kernels[i], MAX_DYNAMIC_SHARED_BYTES, bytes);
+    return ok;
+}
+
 // Queues a kernel with blocks of GT_THREADS on the job's stream.
-static inline bool gt_launch(const gt_task *task, int kernel, int64_t blocks,
-                             const void *arguments) {
+static inline bool gt_launch_sharing(const gt_task *task, int kernel, int64_t blocks,
+                                     unsigned shared_bytes, const void *arguments) {
     const gt_gpu *gpu = task->context->gpu;
     void *parameters[] = {(void *)arguments};
-    return gt_gpu_ok(gpu, gpu->launch(task->kernels[kernel], blocks, 1, 1, GT_THREADS, 1, 1, 0,
-                                      task->job->call->queue.stream, parameters, NULL));
+    return gt_gpu_ok(
+        gpu, gpu->launch(task->kernels[kernel], blocks, 1, 1, GT_THREADS, 1, 1, shared_bytes,
+                         task->job->call->queue.stream, parameters, NULL));
+}
+
+static inline bool gt_launch(const gt_task *task, int kernel, int64_t blocks,
+                             const void *arguments) {
+    return gt_launch_sharing(task, kernel, blocks, 0, arguments);
 }
 
 // Queues the clearing of the start of the scratch.

@@ -16,11 +16,8 @@ typedef struct {
 } configuration;
 
 bool gt_sm90_prepare(const gt_gpu *gpu, void *const *kernels, int count) {
-    enum { MAX_DYNAMIC_SHARED_BYTES = 8 };
-    bool ok = gpu->launch_with && gpu->capture_info;
-    for (int i = 0; ok && i < count; i++)
-        ok = !gpu->function_attribute(kernels[i], MAX_DYNAMIC_SHARED_BYTES, GT_FUSED_SHARED_BYTES);
-    return ok;
+    return gpu->launch_with && gpu->capture_info &&
+           gt_allow_shared(gpu, kernels, count, GT_FUSED_SHARED_BYTES);
 }
 
 bool gt_sm90_launch(const gt_task *task, int kernel, gt_sm90_grid g, const void *arguments) {
@@ -46,10 +43,20 @@ static int64_t count_tasks(int64_t rows, int64_t columns, int height, bool is_tr
                        : rows / height * columns;
 }
 
+// Over so long a k the unit's drift stays far under the error of one product.
+enum { LONGEST_WIDE = 8192, FEWEST_WIDE_TILES = 192 };
+
+bool gt_sm90_is_wide(const gt_job *job) {
+    const gt_problem *p = &job->problem;
+    return job->recipe.count == 1 && !gt_is_general(job) && !p->side && p->k <= LONGEST_WIDE &&
+           gt_tiles(p->b.lines, GT_FUSED_TILE) % 2 == 0 &&
+           gt_output_tiles(p, GT_FUSED_TILE) >= FEWEST_WIDE_TILES;
+}
+
 // Blocks work in pairs where the rows of tiles are even.
 static gt_sm90_grid product_grid(gt_fused_arguments *x, int blocks) {
     int cluster = x->a.tiles % 2 || blocks < 2 ? 1 : 2, clusters = blocks / cluster;
-    x->member_tasks = count_tasks(x->a.tiles, x->b.tiles, cluster, x->triangle);
+    x->member_tasks = count_tasks(x->a.tiles, x->b.tiles >> x->wide, cluster, x->triangle);
     int64_t tasks = x->member_tasks * x->product.problem.batch;
     int64_t cut = tasks % clusters <= clusters / 2 ? tasks % clusters : 0;
     x->whole_tasks = tasks - cut;
@@ -60,7 +67,8 @@ static gt_sm90_grid product_grid(gt_fused_arguments *x, int blocks) {
 
 bool gt_sm90_multiply(const gt_task *task, int first_kernel, gt_fused_arguments *x) {
     gt_sm90_grid grid = product_grid(x, task->context->image->multiprocessors);
-    return gt_sm90_launch(task, first_kernel + 2 * (x->a.count - 1) + x->b.count - 1, grid, x);
+    return gt_sm90_launch(
+        task, first_kernel + (x->wide ? 4 : 2 * (x->a.count - 1) + x->b.count - 1), grid, x);
 }
 
 // The constants of the estimate, fitted to an H200.
@@ -75,7 +83,8 @@ double gt_sm90_product_seconds(const gt_image *image, const gt_problem *p, const
     double waves = ceil(2.0 * p->batch * tiles / image->multiprocessors) / 2;
     double outputs = waves * image->multiprocessors * GT_FUSED_TILE * GT_FUSED_TILE;
     double seconds = 2 * outputs * gt_round_up(p->k, GT_TILE) *
-                     fmax(job->recipe.count, LEAST_PRODUCTS) / (SHARE * image->rates.fp16);
+                     fmax(job->recipe.count, gt_sm90_is_wide(job) ? 1 : LEAST_PRODUCTS) /
+                     (SHARE * image->rates.fp16);
     seconds += (HOT - 1) * fmax(seconds - COOL_SECONDS, 0);
     return seconds + ceil(waves) * WAVE_SECONDS * (p->beta != 0 ? 2 : 1);
 }

@@ -15,8 +15,11 @@ bool gt_sm90_prepare(const gt_gpu *gpu, void *const *kernels, int count);
 bool gt_sm90_launch(const gt_task *task, int kernel, gt_sm90_grid grid, const void *arguments);
 
 // The fused products of fp16 slices, in the order that gt_sm90_multiply takes them.
-#define GT_SM90_PRODUCTS "gt_sm90_11", "gt_sm90_12", "gt_sm90_21", "gt_sm90_22"
-enum { GT_SM90_PRODUCT_COUNT = 4 };
+#define GT_SM90_PRODUCTS "gt_sm90_11", "gt_sm90_12", "gt_sm90_21", "gt_sm90_22", "gt_sm90_wide"
+enum { GT_SM90_PRODUCT_COUNT = 5 };
+
+// Whether the job takes the last of them. It depends on the recipe and the shape alone.
+bool gt_sm90_is_wide(const gt_job *job);
 
 // Queues the one of those that suits the slices. `first_kernel` is their place in the path's list.
 bool gt_sm90_multiply(const gt_task *task, int first_kernel, gt_fused_arguments *x);

@@ -60,7 +60,9 @@ class Target(targets.Target):
         return self.product(recipe, a, b, **options).output[0]
 
 
-@pytest.fixture(scope="module", params=targets.params(but=["cpu-portable", "gpu-library"]))
+@pytest.fixture(
+    scope="module", params=targets.params(but=["cpu-portable", "gpu-library", "gpu-portable"])
+)
 def target(request):
     with Target.opened(request) as target:
         yield target

@@ -21,7 +21,9 @@ def _multiply_within(executor, cap, *operands):
         return executor.multiply(AUTO, *operands, 0.5, 3)
 
 
-@pytest.fixture(scope="module", params=targets.params(but=["cpu-portable", "standin-mi200"]))
+@pytest.fixture(
+    scope="module", params=targets.params(but=["cpu-portable", "standin-mi200", "gpu-portable"])
+)
 def target(request):
     with targets.Target.opened(request) as target:
         yield target

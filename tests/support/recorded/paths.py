@@ -48,7 +48,7 @@ class Case:
 CASES = {
     "fused": Case("refine(1,1,0)", True, 1000),
     "fused-columns": Case("refine(1,1,0)", True, 1000, row_major=False),
-    "fused-long": Case("refine(1,1,0)", True, 8192, positive=True),
+    "fused-long": Case("refine(1,1,0)", True, 8192, positive=True, size=2048),
     "fused-short": Case("refine(1,1,0)", True, 21),
     "fused-scalars": Case("refine(1,1,0)", True, 200, alpha=0.3, beta=-1.7),
     "fused-unscaled": Case("refine(1,1,0, scaling=none)", True, 500),

@@ -1,9 +1,9 @@
-// Hopper's fused path: one kernel splits both factors, one multiplies, and one is the safe path.
+// Hopper's fused path: one kernel splits both factors, and one multiplies.
 #include <math.h>
 
 #include "gpu/sm90.h"
 
-enum { SPLIT, REPAIR, PRODUCTS };
+enum { SPLIT, PRODUCTS };
 
 static bool prepare(const gt_gpu *gpu, void *const *kernels) {
     return gt_sm90_prepare(gpu, kernels + PRODUCTS, GT_SM90_PRODUCT_COUNT);
@@ -34,15 +34,16 @@ static gt_sliced sliced_of(layout *l, char *base, gt_factor factor, int count) {
 // With a null base it gives the sizes.
 static layout lay_out(const gt_job *job, char *base) {
     const gt_problem *p = &job->problem;
-    layout l = {
-        .arguments = {.steps = gt_tiles(p->k, GT_TILE), .strip_warps = 1, .triangle = p->side}};
+    layout l = {.arguments = {.steps = gt_tiles(p->k, GT_TILE),
+                              .strip_warps = 1,
+                              .wide = gt_sm90_is_wide(job),
+                              .triangle = p->side}};
     gt_fused_arguments *x = &l.arguments;
     while (x->strip_warps < GT_SLICER_WARPS && x->strip_warps * GT_SLICER_DEPTH < x->steps)
         x->strip_warps *= 2;
     x->a = sliced_of(&l, base, p->a, job->recipe.a_slices);
-    x->b = sliced_of(&l, base, p->b, job->recipe.b_slices);
+    x->b = gt_has_one_factor(job) ? x->a : sliced_of(&l, base, p->b, job->recipe.b_slices);
     x->mask_words = job->recipe.guarded * gt_output_tiles(p, GT_TILE) * GT_MASK_WORDS;
-    x->any_held = gt_carve(base, &l.bytes, sizeof *x->any_held);
     x->product = (gt_product_arguments){
         .problem = *p,
         .numerics = gt_numerics_of(job, false),
@@ -58,8 +59,8 @@ static size_t scratch_bytes(const gt_image *image, const gt_job *job) {
 
 static gt_sm90_grid split_grid(const gt_fused_arguments *x) {
     const gt_problem *p = &x->product.problem;
-    int64_t strips =
-        (p->a.members * x->a.tiles + p->b.members * x->b.tiles) * (GT_FUSED_TILE / GT_STRIP);
+    int64_t b_tiles = x->b.slices == x->a.slices ? 0 : p->b.members * x->b.tiles;
+    int64_t strips = (p->a.members * x->a.tiles + b_tiles) * (GT_FUSED_TILE / GT_STRIP);
     return (gt_sm90_grid){
         strips * x->strip_warps / GT_SLICER_WARPS,
         gt_at_most(gt_tiles(x->steps, GT_SLICER_WARPS * GT_SLICER_DEPTH), GT_MAX_CLUSTER),
@@ -69,14 +70,8 @@ static gt_sm90_grid split_grid(const gt_fused_arguments *x) {
 static gt_reason run(const gt_task *task) {
     gt_fused_arguments x = lay_out(task->job, task->scratch).arguments;
     x.product.guarded = task->guarded;
-    int blocks = task->context->image->multiprocessors;
-    if (!gt_sm90_launch(task, SPLIT, split_grid(&x), &x) || !gt_sm90_multiply(task, PRODUCTS, &x))
-        return GT_REASON_DEVICE_ERROR;
-    gt_sm90_grid repair = {gt_at_most(x.mask_words / GT_MASK_WORDS, 2 * blocks), 1, GT_THREADS, 0,
-                           false};
-    if (!task->job->recipe.guarded || gt_sm90_launch(task, REPAIR, repair, &x))
-        return GT_REASON_REWRITTEN;
-    return gt_late_failure(task->job);
+    return gt_outcome(gt_sm90_launch(task, SPLIT, split_grid(&x), &x) &&
+                      gt_sm90_multiply(task, PRODUCTS, &x));
 }
 
 // The constants of the estimate, fitted to an H200.
@@ -88,7 +83,7 @@ static double split_seconds(const gt_image *image, const gt_job *job) {
     const gt_factor *factors[] = {&p->a, &p->b};
     int slices[] = {job->recipe.a_slices, job->recipe.b_slices};
     double k = gt_round_up(p->k, GT_TILE), bytes = 0, strips = 0;
-    for (int i = 0; i < 2; i++) {
+    for (int i = 0; i < 2 - gt_has_one_factor(job); i++) {
         double lines = factors[i]->members * gt_round_up(factors[i]->lines, GT_FUSED_TILE);
         bytes += lines * k * (4 + 2 * slices[i]) * ((factors[i]->lines | p->k) % 4 ? UNALIGNED : 1);
         strips += lines / GT_STRIP;
@@ -100,13 +95,13 @@ static double split_seconds(const gt_image *image, const gt_job *job) {
 }
 
 static double seconds(const gt_image *image, const gt_job *job) {
-    return fmax(3 * image->rates.launch, 2 * image->rates.latency + split_seconds(image, job) +
+    return fmax(2 * image->rates.launch, 2 * image->rates.latency + split_seconds(image, job) +
                                              gt_sm90_product_seconds(image, &job->problem, job));
 }
 
 const gt_path gt_sm90_path = {
     .name = "sm90",
-    .kernel_names = {"gt_sm90_split", "gt_sm90_repair", GT_SM90_PRODUCTS},
+    .kernel_names = {"gt_sm90_split", GT_SM90_PRODUCTS},
     .prepare = prepare,
     .takes = takes,
     .scratch_bytes = scratch_bytes,

@@ -1,0 +1,66 @@
+// The fused product's safe path. Each block recomputes what the guard held back in its own tiles.
+#pragma once
+#include "../common/output.cuh"
+#include "tiles.cuh"
+
+constexpr int FEW = 32;  // up to this many outputs of a tile are recomputed one by one
+
+struct RepairMemory {
+    DirectTiles tiles;
+    unsigned count;
+    unsigned short outputs[FEW];
+};
+
+GT_INLINE float entry_of(const gt_factor &factor, const float *member, long long line,
+                         long long k) {
+    return member[factor.along_k ? line * factor.ld + k : k * factor.ld + line];
+}
+
+// By one warp.
+GT_INLINE void repair_output(const gt_problem &p, long long member, long long i, long long j) {
+    const float *a = member_of(p.a, member), *b = member_of(p.b, member);
+    float sum = 0;
+#pragma unroll 8
+    for (long long k = threadIdx.x % 32; k < gt_k_of(&p, member); k += 32)
+        sum += entry_of(p.a, a, i, k) * entry_of(p.b, b, j, k);
+#pragma unroll
+    for (int apart = 16; apart; apart /= 2) sum += __shfl_xor_sync(~0u, sum, apart);
+    if (threadIdx.x % 32 == 0) store_product(p, member, i, j, sum);
+}
+
+// Of the GT_TILE squared outputs from this row and column on.
+GT_INLINE void repair_square(const gt_product_arguments &args, RepairMemory &memory, int member,
+                             int top, int left) {
+    const unsigned *words = mask_word(args, member, top, left);
+    unsigned word = threadIdx.x < GT_MASK_WORDS ? __ldcg(words + threadIdx.x) : 0;
+    if (!threadIdx.x) memory.count = 0;
+    if (!__syncthreads_or(word != 0)) return;
+    for (unsigned at = atomicAdd(&memory.count, __popc(word)); word && at < FEW; word &= word - 1)
+        memory.outputs[at++] = 32 * threadIdx.x + __ffs(word) - 1;
+    __syncthreads();
+    if (memory.count > FEW) {
+        multiply_directly<float>(args, (words - args.mask) / GT_MASK_WORDS, memory.tiles);
+    } else {
+        if (!threadIdx.x) atomicAdd(args.guarded, (unsigned long long)memory.count);
+        for (int i = threadIdx.x / 32; i < memory.count; i += GT_THREADS / 32)
+            repair_output(args.problem, member, top + memory.outputs[i] % GT_TILE,
+                          left + memory.outputs[i] / GT_TILE);
+    }
+    __syncthreads();
+}
+
+// By the block's first GT_THREADS, once its others have ended.
+GT_INLINE void repair_own_tiles(const gt_fused_arguments &args, RepairMemory &memory) {
+    const gt_problem &p = args.product.problem;
+    for (Schedule schedule; schedule.has_work(args); schedule.advance()) {
+        Work work = schedule.work(args);
+#pragma unroll 1
+        for (int square = 0; square < 4 << args.wide; square++) {
+            int top = work.row * GT_FUSED_TILE + square % 2 * GT_TILE;
+            int left = work.column * GT_FUSED_TILE + square / 2 * GT_TILE;
+            bool is_own = !schedule.is_half(args) || schedule.half(args) == square % 2;
+            if (is_own && top < p.a.lines && left < p.b.lines)
+                repair_square(args.product, memory, work.member, top, left);
+        }
+    }
+}
