@@ -23,7 +23,7 @@ from tracer.trace.grouping import number_rows
 from tracer.trace.reader import Trace
 from tracer.trace.schema import Array
 
-_FORM = ("m", "n", "k", "batch", "a_type", "trans_a", "trans_b", "row_major", "fill")
+_FORM = ("m", "n", "k", "batch", "a_type", "trans_a", "trans_b", "row_major", "fill", "side")
 
 
 @dataclass(frozen=True)

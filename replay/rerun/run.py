@@ -33,6 +33,7 @@ from tracer.record.spool import Spool
 from tracer.selector.wire import selection_environment
 from tracer.specs.abi import Capture
 from tracer.support.toolkits import anchors_among
+from tracer.trace.caveats import HIDDEN_CALLS
 from tracer.trace.model import Command
 from tracer.trace.reader import Trace
 from tracer.trace.schema import Array
@@ -140,8 +141,9 @@ class Rerunner:
             )
         if sketch:
             settings.setdefault("GEMMTRACE_SKETCHES", str(most))
+        hidden = (spool.folder / "hidden").absolute()
         if not self.sees_opt_in:
-            settings["GEMMTRACE_HIDE_OPT_IN"] = "1"
+            settings["GEMMTRACE_HIDE_OPT_IN"] = str(hidden)
         record = replace(new_run(self.command, capture), sees_opt_in=self.sees_opt_in)
 
         def attempt(undo: Undo) -> _Ended:
@@ -158,6 +160,8 @@ class Rerunner:
             ended = self._protection.run(attempt, [self.folder])
         status, wall_ns, timed_out, results, outputs, checked, written, heads = ended
         appended = [x for x, head in heads.items() if self._was_extended(x, written[x], head)]
+        if hidden.exists():
+            record = replace(record, caveats=(HIDDEN_CALLS,))
         notes = spool.assemble(path, replace(record, exit_status=status, wall_ns=wall_ns))
         cells = home / "cells" if sketch else None
         if cells:

@@ -86,6 +86,7 @@ def _form(trace: Trace, call: Call) -> str:
         *(f"reading {name}" for name in call.inputs if name not in ("A", "B")),
         "reading no A or B" if call.state == State.DONE and not call.a.used else "",
         f"{call.fill.name.lower()} triangle" if call.fill else "",
+        f"A on the {call.side.name.lower()}" if call.side else "",
         f"{call.epilogue.name.lower()} epilogue" if call.epilogue else "",
         "reduced math" if trace.calls["reduced_math"][call.id] else "",
         call.state.name.lower() if call.state != State.DONE else "",

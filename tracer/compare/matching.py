@@ -17,7 +17,7 @@ from tracer.trace.model import Site
 from tracer.trace.reader import Trace
 from tracer.trace.schema import Array
 
-_FORM = ("m", "n", "k", "batch", "row_major", "a_type", "b_type", "d_type")
+_FORM = ("operation", "side", "m", "n", "k", "batch", "row_major", "a_type", "b_type", "d_type")
 _READING = ("trans_a", "trans_b", "a_used", "b_used", "c_used", "bias_used")
 _THREAD_POOL = re.compile(r"(^|/)lib(gomp|i?omp|tbb)[^/]*$")
 
@@ -162,4 +162,5 @@ def _describe(trace: Trace, call_id: int) -> str:
     if call_id >= len(trace):
         return "not made"
     call = trace.call(call_id)
-    return f"{call.shape} at {call.site.source}"
+    side = f" with A on the {call.side.name.lower()}" if call.side else ""
+    return f"{call.shape}{side} at {call.site.source}"

@@ -7,6 +7,7 @@ import numpy as np
 
 from tracer.graph.contents import comparable, read_stored
 from tracer.graph.footprint import ITEM_SIZES, Footprint, footprints, overlap
+from tracer.graph.triangles import Triangle
 from tracer.graph.views import find_view
 from tracer.trace.reader import Trace
 from tracer.trace.schema import Array, Copied, Evidence, Input
@@ -16,7 +17,7 @@ from tracer.trace.schema import Array, Copied, Evidence, Input
 class _Parts:
     """The operands that hold a part of one output."""
 
-    in_place: set[Footprint] = field(default_factory=set)
+    in_place: set[tuple[Footprint, Triangle | None]] = field(default_factory=set)
     copies: dict[int, tuple[str, int]] = field(default_factory=dict)
     """For each value, the name and the call of an operand that has it."""
 
@@ -81,8 +82,8 @@ def _take_in_place(trace: Trace, name: str, edges: Array, parts: dict[int, _Part
     written, read = footprints(trace, "d", sources), footprints(trace, name, targets)
     whole = (written == read).all(axis=1)
     partly = ~whole & (written[:, -1] >= 0) & (read[:, -1] >= 0)
-    for source, row in zip(sources[partly].tolist(), read[partly].tolist(), strict=True):
-        parts[source].in_place.add(Footprint(*row))
+    for source, target, *row in np.column_stack((sources, targets, read))[partly].tolist():
+        parts[source].in_place.add((Footprint(*row), Triangle.of(trace.calls, name, target)))
     return np.asarray(sources[whole])
 
 
@@ -101,11 +102,16 @@ def _covered(trace: Trace, source: int, output: Footprint, parts: _Parts) -> boo
     """Whether each element of the output of call `source` is in one of the parts."""
     sizes = trace.values["size"]
     size, item = sizes.item(trace.calls["d_value"][source]), ITEM_SIZES.item(output.dtype)
-    if sum(each.size for each in parts.in_place) + sum(map(sizes.item, parts.copies)) < size:
+    own = Triangle.of(trace.calls, "d", source)
+    most = sum(each.size for each, _ in parts.in_place) + sum(map(sizes.item, parts.copies))
+    if most < size and not own:
         return False
-    read = np.zeros(size // item, bool)
-    for reader in parts.in_place:
-        for elements, _ in overlap(output, reader).elements(item):
+    read = np.full(size // item, bool(own))  # what it does not write needs no reader
+    for elements, _ in own.whole().elements(item) if own else ():
+        read[elements] = False
+    for reader, triangle in parts.in_place:
+        shared = overlap(output, reader)
+        for elements, _ in (triangle.clip(shared) if triangle else shared).elements(item):
             read[elements] = True
     if parts.copies:
         # A trace does not store which elements a copy is of, so they are found again.

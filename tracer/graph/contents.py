@@ -49,12 +49,9 @@ class Contents:
         """Whether a value holds two different elements that are not zero."""
         return len(_some_nonzero(self._bits(value, dtype))) > 1
 
-    def agree(self, source: Footprint, target: Footprint, shared: Overlap) -> bool:
+    def agree(self, source: Footprint, target: Footprint, shared: Overlap, dtype: int) -> bool:
         """Whether the shared elements are equal, and two different ones of them are not zero."""
-        written, read = (
-            self._bits(source.value, source.dtype),
-            self._bits(target.value, target.dtype),
-        )
+        written, read = self._bits(source.value, dtype), self._bits(target.value, dtype)
         if ((shared.source | shared.target | shared.length) % written.itemsize).any():
             return False
         seen: set[object] = set()

@@ -9,6 +9,7 @@ from tracer.graph.contents import Contents, comparable, read_bits, read_stored
 from tracer.graph.copies import rearranged_copies, whole_copies
 from tracer.graph.footprint import Footprint, Overlap, footprints, overlap
 from tracer.graph.shadow import Shadow
+from tracer.graph.triangles import FILLS, Triangle
 from tracer.graph.views import find_view
 from tracer.specs.abi import OPERANDS, Backend
 from tracer.support.text import counted
@@ -65,7 +66,8 @@ def carry(trace: Trace, edge: np.void, output: Array, operand_values: Array) -> 
 
     Both arrays are in `Trace.stored` form. Shared elements are overwritten where the recorded
     operand has the bits of the recorded output; applying an operand's edges in order of source
-    then leaves each element to its last writer. Returns how many elements were overwritten.
+    then leaves each element to its last writer. Returns how many numbers were overwritten. Of an
+    operand that stands for a triangle, only that triangle is sure to be.
     """
     if edge["copied"]:
         return _carry_copy(trace, edge, output, operand_values)
@@ -80,12 +82,18 @@ def carry(trace: Trace, edge: np.void, output: Array, operand_values: Array) -> 
     if source == target:
         operand_values[...] = output.reshape(operand_values.shape)
         return operand_values.size
-    written, read = (read_bits(trace, each.value, each.dtype) for each in (source, target))
-    new, flat = output.reshape(-1), operand_values.reshape(-1)
+    shared, dtype = overlap(source, target), source.dtype
+    if triangle := Triangle.of(trace.calls, OPERANDS[edge["operand"]], edge["target"]):
+        shared, dtype = triangle.clip(shared), triangle.dtype
+    written, read = (read_bits(trace, each.value, dtype) for each in (source, target))
+    flat = operand_values.reshape(-1)
+    new, old = output.reshape(-1), flat
+    if dtype != source.dtype:
+        new, old = (x.view(x.real.dtype) for x in (np.ascontiguousarray(new), flat))
     count = 0
-    for from_source, from_target in overlap(source, target).elements(written.itemsize):
+    for from_source, from_target in shared.elements(written.itemsize):
         same = written[from_source] == read[from_target]
-        flat[from_target] = np.where(same, new[from_source], flat[from_target])
+        old[from_target] = np.where(same, new[from_source], old[from_target])
         count += int(same.sum())
     if not operand_values.flags.c_contiguous:  # then `flat` may be a copy
         operand_values[...] = flat.reshape(operand_values.shape)
@@ -103,21 +111,39 @@ def _in_place(trace: Trace, ids: Array, contents: Contents) -> Iterator[Array]:
     outputs = footprints(trace, "d", ids)
     shadow = Shadow(outputs)
 
-    def compare(read: Footprint, writers: set[int]) -> Iterator[tuple[int, bool]]:
-        if read.value < 0:
+    has_triangle = np.column_stack(
+        [trace.calls[FILLS[x]][ids] != 0 if x in FILLS else np.zeros(len(ids), bool) for x in "abc"]
+    )
+
+    def triangle_of(reader: int, operand: int) -> Triangle | None:
+        if not has_triangle.item(reader, operand):
+            return None
+        return Triangle.of(trace.calls, OPERANDS[operand], ids.item(reader))
+
+    def agree(writer: int, read: Footprint, shared: Overlap, triangle: Triangle | None) -> bool:
+        source = Footprint(*outputs[writer].tolist())
+        dtype = triangle.dtype if triangle else read.dtype
+        return _comparable(source, read) and contents.agree(source, read, shared, dtype)
+
+    def compare(
+        read: Footprint, writers: set[int], triangle: Triangle | None
+    ) -> Iterator[tuple[int, bool]]:
+        if read.value < 0 and not triangle:
             yield from ((writer, False) for writer in writers)
             return
         for writer, pieces in shadow.pieces(read):
             source = Footprint(*outputs[writer].tolist())
             shared = Overlap(source.locate(pieces.address), pieces.offset, pieces.length)
-            yield writer, _comparable(source, read) and contents.agree(source, read, shared)
+            shared = triangle.clip(shared) if triangle else shared
+            if len(shared.length):
+                yield writer, agree(writer, read, shared, triangle)
 
     parts = array("q")
     for first in range(0, len(ids), _CHUNK):
         chunk = ids[first : first + _CHUNK]
         calls = np.stack([footprints(trace, name, chunk) for name in "abcd"], axis=1)
         for reader, operand, read, writers in shadow.run(calls, first):
-            for writer, exact in compare(read, writers):
+            for writer, exact in compare(read, writers, triangle_of(reader, operand)):
                 parts.extend((writer, reader, operand, exact))
     sources, targets, operands, verdicts = np.frombuffer(parts, np.int64).reshape(-1, 4).T
     yield _table(ids[sources], ids[targets], operands, verdicts, Copied.NO)
@@ -129,6 +155,12 @@ def _in_place(trace: Trace, ids: Array, contents: Contents) -> Iterator[Array]:
     distinctive = np.where(contents.is_trivial(ids, written), -1, written)[sources]
     values = np.column_stack([trace.calls[f"{name}_value"][ids] for name in "abc"])
     same = (distinctive >= 0) & (distinctive == values[targets, operands])
+    # They cannot if it is read as a triangle, since its value then has another beside that.
+    differs = (values[targets, operands] >= 0) & (values[targets, operands] != written[sources])
+    for row in np.flatnonzero(differs & has_triangle[targets, operands]).tolist():
+        if triangle := triangle_of(targets[row], operands[row]):
+            (read,) = footprints(trace, OPERANDS[operands[row]], ids[targets[[row]]]).tolist()
+            same[row] = agree(sources[row], Footprint(*read), triangle.whole(), triangle)
     yield _table(ids[sources], ids[targets], operands, same, Copied.NO)
 
 

@@ -19,7 +19,7 @@ from tracer.pictures.diagram import diagram
 from tracer.pictures.overlay import Overlay
 from tracer.pictures.page import page
 from tracer.pictures.svg import draw
-from tracer.specs.abi import DType
+from tracer.specs.abi import DType, Operation
 from tracer.support import files
 from tracer.support.text import counted, printable
 from tracer.trace.log_limits import edge_caveat
@@ -42,6 +42,7 @@ def build_graph(trace: Trace) -> nx.MultiDiGraph[int]:
         "site": calls.named("site", [site.id for site in trace.sites]),
         "source": calls.named("site", [printable(site.source) for site in trace.sites]),
         "symbol": calls.named("symbol", [printable(symbol) for symbol in trace.symbols]),
+        "operation": calls.named("operation", [each.name.lower() for each in Operation]),
         "dtype": calls.named("a_type", [dtype.name.lower() for dtype in DType]),
         **{name: calls[name].tolist() for name in _NUMBERS},
         "duration_ns": [None if ns < 0 else ns for ns in calls["duration_ns"].tolist()],
@@ -133,7 +134,8 @@ def _dot(trace: Trace) -> str:
     for call_id, call in graph.nodes(data=True):
         # Graphviz expands both backslash escapes and HTML entities in a label.
         name = names[call["site"]].replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
-        shape = format_shape(call["m"], call["n"], call["k"], call["batch"])
+        operation = Operation[call["operation"].upper()]
+        shape = format_shape(call["m"], call["n"], call["k"], call["batch"], operation)
         attributes = f'label="call {call_id}\\n{name}\\n{shape}"'
         if was_probed:
             attributes += ", probed=true" if call["probed"] else _UNPROBED

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tracer.selector import parse_selector
-from tracer.specs.abi import OPERANDS, DType, Op, State
+from tracer.specs.abi import OPERANDS, DType, Op, Operation, Side, State
 from tracer.support import files, terminal
 from tracer.support.child import describe_status
 from tracer.support.command_result import CommandResult, Outputs
@@ -94,6 +94,8 @@ def to_json(trace: Trace, selected: Array, depth: int | None = None) -> dict[str
         "label": calls.named("label", trace.labels),
         "module": calls.named("module", trace.modules),
         "symbol": calls.named("symbol", trace.symbols),
+        "operation": calls.named("operation", [each.name.lower() for each in Operation]),
+        "side": calls.named("side", [each.name.lower() for each in Side]),
         **{name: calls[name].tolist() for name in numbers},
         "dtype": calls.named("a_type", [dtype.name.lower() for dtype in DType]),
         "state": calls.named("state", [state.name.lower() for state in State]),
@@ -253,6 +255,7 @@ def _logged_site_table(trace: Trace, calls: Table, most: int | None) -> list[str
         row = calls[firsts[index]]
         call = trace.call(row["id"])
         ops = Op(row["trans_a"]).name + Op(row["trans_b"]).name
+        ops = ops[: 1 if call.side or call.symmetric else 2]  # the other is no argument
         source = call.site.source + (" (invalid)" if call.state == State.INVALID else "")
         about = (call.a.dtype.name.lower(), ops, call.shape, call.symbol, source)
         rows.append((call.site.id, f"{counts[index]:,}", _flops_cell(work[index]), *about))

@@ -19,6 +19,11 @@ NO_GEMM = (
     "no GEMM seen. If the program makes some, it may link its BLAS statically, use kernels of its "
     "own, or run under a launcher that drops LD_PRELOAD. `tracer doctor -- PROGRAM` looks for signs"
 )
+HIDDEN_CALLS = (
+    "the trace is from a release that did not see routines such as symm and trsm, and the program "
+    "calls some. They were left out and ran natively, whatever the plan says: record it again to "
+    "include them"
+)
 
 
 def no_gemm_note(status: int) -> str:

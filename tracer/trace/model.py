@@ -274,12 +274,13 @@ class Call:
 
     @property
     def shape(self) -> str:
-        return format_shape(self.m, self.n, self.k, self.batch)
+        return format_shape(self.m, self.n, self.k, self.batch, self.operation)
 
 
-def format_shape(m: int, n: int, k: int, batch: int) -> str:
-    """`m×n×k`, after the batch size if it is not 1."""
-    return f"{m}×{n}×{k}" if batch == 1 else f"{batch} of {m}×{n}×{k}"
+def format_shape(m: int, n: int, k: int, batch: int, operation: int = Operation.GEMM) -> str:
+    """`m×n×k`, after the batch size if it is not 1, and the operation if it is not gemm."""
+    shape = f"{Operation(operation).name.lower()} {m}×{n}×{k}" if operation else f"{m}×{n}×{k}"
+    return shape if batch == 1 else f"{batch} of {shape}"
 
 
 def run_from_json(members: dict[str, Any]) -> Run:

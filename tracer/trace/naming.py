@@ -13,13 +13,13 @@ from tracer.trace.table import Table
 
 def shapes(calls: Table) -> str:
     """The commonest shape among some calls, and how many others there are."""
-    sizes = np.column_stack([calls[name] for name in ("m", "n", "k", "batch")])
+    sizes = np.column_stack([calls[name] for name in ("m", "n", "k", "batch", "operation")])
     # Sorting one hash of each row is many times faster than sorting the rows.
-    hashes = sizes @ np.random.default_rng(0).integers(1 << 62, size=4)
+    hashes = sizes @ np.random.default_rng(0).integers(1 << 62, size=5)
     _, firsts, counts = np.unique(hashes, return_index=True, return_counts=True)
     found = sizes[firsts]
     commonest = format_shape(
-        *found[np.lexsort((*found.T[::-1], found.prod(axis=1), counts))[-1]].tolist()
+        *found[np.lexsort((*found.T[::-1], found[:, :4].prod(axis=1), counts))[-1]].tolist()
     )
     return commonest if len(found) == 1 else f"{commonest} +{counted(len(found) - 1, 'shape')}"
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import json
 import re
 from collections.abc import Iterator
@@ -62,6 +63,14 @@ class Trace:
         site, label = self.sites[row["site"]], self.labels[row["label"]]
         symbol, module = self.symbols[row["symbol"]], self.modules[row["module"]]
         return Call.from_row(row, site, label, symbol, module)
+
+    def without_opt_in(self) -> Self:
+        """Its calls as gemmtrace 0.1 would have seen and numbered them, with no edges."""
+        kept, view = self.calls[self.calls["opt_in"] == 0], copy.copy(self)
+        ids = np.arange(len(kept))
+        view.calls = Table(schema.CALL, len(ids), lambda name: ids if name == "id" else kept[name])
+        view.edges, view.original_calls = self.edges[:0], self.original_calls - len(self) + len(ids)
+        return view
 
     def own_files(self) -> list[Path]:
         """Itself, and the files that its command names. No report may replace them."""
@@ -174,9 +183,8 @@ class Trace:
 
         def read(name: str) -> Array:
             if name == "operation" and name in absent:
-                kinds = read("symmetric") != 0, read("fill") != abi.Fill.FULL
-                found = np.select(kinds, (abi.Operation.SYRK, abi.Operation.GEMMT))
-                return found.astype(schema.CALL[name])
+                found = np.array([*map(_older_operation, self.symbols), 0], schema.CALL[name])
+                return found.take(read("symbol"), mode="clip")
             if name in absent:
                 return np.zeros(shape, schema.CALL[name])
             with self._reading():
@@ -265,6 +273,12 @@ class Trace:
 
 
 _CALL_FIELDS = tuple(name for name, _ in abi.CALL)
+
+
+def _older_operation(symbol: str) -> abi.Operation:
+    """The operation of a call in a trace that has no such column."""
+    named = (x for x in (abi.Operation.GEMMT, abi.Operation.SYRK) if x.name.lower() in symbol)
+    return next(named, abi.Operation.GEMM)
 
 
 def as_matrix(operand: Operand, stored: Array) -> Array:

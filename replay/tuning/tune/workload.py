@@ -43,6 +43,7 @@ class Workload:
 def tunable(trace: Trace, on_gpu: bool) -> Array:
     """For each call, whether a recipe could speed it up."""
     wanted: Array = np.isin(trace.calls["a_type"], SINGLE) & multiplies(trace)
+    wanted &= trace.calls["opt_in"] == 0  # a group's rule names no operation
     if on_gpu:  # its calls on the CPU stay there, and so can gain nothing
         wanted &= trace.calls["backend"] != Backend.CPU
     return wanted

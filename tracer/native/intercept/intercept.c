@@ -9,6 +9,7 @@
 #include "core/map.h"
 #include "core/symbols.h"
 #include "lt.h"
+#include "process/notices.h"
 #include "process/real.h"
 #include "process/scope.h"
 #include "process/unloads.h"
@@ -85,13 +86,20 @@ static void release(gt_visit *visit) {
     visit->layer = NULL;
 }
 
+static bool is_hidden(const gt_layer *layer, const gt_call *call) {
+    static const char *_Atomic made;
+    if (!layer->hides_opt_in || !call->entry->opt_in) return false;
+    if (atomic_exchange(&made, layer->hides_opt_in) != layer->hides_opt_in)
+        gt_append_to_file(layer->hides_opt_in, "", 0);
+    return true;
+}
+
 static int begin(gt_visit *visit, gt_call *call, const void *caller) {
     const gt_layer *layer = visit->layer;
     const gt_hook *hook = layer->hook;
     bool recording = layer->recorder >= 0;
     int64_t entered_ns = gt_now_ns();
-    if ((layer->hides_opt_in && call->entry->opt_in) || is_step_of_blas(call, caller))
-        return GT_RUN_NATIVELY;
+    if (is_step_of_blas(call, caller) || is_hidden(layer, call)) return GT_RUN_NATIVELY;
     if (call->entry->in_place_without) read_older_trmm(call);
     if (call->entry->lt) gt_lt_describe(call);
     gt_call_outline(call);

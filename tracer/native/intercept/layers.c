@@ -88,7 +88,9 @@ GT_EXPORT bool gemmtrace_add_layer(const gt_hook *hook, gt_settings settings) {
     bool records = gt_setting(settings, "GEMMTRACE_SPOOL");
     static bool noticed[2];
     if (!noticed[records]) noticed[records] = gt_notice(records ? "measured" : "applied", "");
-    layers[depth] = (gt_layer){hook, depth, records ? depth : below->recorder, false};
+    const char *hides =
+        records ? gt_setting(settings, "GEMMTRACE_HIDE_OPT_IN") : below->hides_opt_in;
+    layers[depth] = (gt_layer){hook, depth, records ? depth : below->recorder, hides};
     settings_of[depth] = settings;
     if (records && below->recorder >= 0) gt_record_stop();
     if (records) gt_record_start(settings);

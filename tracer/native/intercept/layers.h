@@ -9,8 +9,10 @@
 typedef struct {
     const gt_hook *hook;  // or null
     int depth;
-    int recorder;       // the depth of the layer that records, or -1
-    bool hides_opt_in;  // in the re-runs of a trace that was recorded without those calls
+    int recorder;  // the depth of the layer that records, or -1
+    // Set in the re-runs of a trace that was recorded without the opt-in calls. They are hidden,
+    // and the first one makes this file.
+    const char *hides_opt_in;
 } gt_layer;
 
 // Sets up the first layer, once.

@@ -120,8 +120,8 @@ def _divergence(a: Trace, b: Trace, at: int) -> str:
     old, new = a.call(at), b.call(at)
     # The site of a logged call changes with its shape.
     same_code = old.symbol == new.symbol if a.run.imported_from else old.site.id == new.site.id
-    reshaped = (old.shape, old.a.dtype, old.d.dtype) != (new.shape, new.a.dtype, new.d.dtype)
-    return "shape" if same_code and reshaped else "path"
+    was, now = ((x.shape, x.side, x.a.dtype, x.d.dtype) for x in (old, new))
+    return "shape" if same_code and was != now else "path"
 
 
 def _limits(trace: Trace) -> list[str]:
@@ -150,10 +150,11 @@ def _is_threaded(trace: Trace) -> bool:
 
 def _unequal_counts(a: Trace, b: Trace) -> dict[str, tuple[int, int]]:
     def count_shapes(trace: Trace) -> Counter[str]:
-        rows = Counter(trace.calls[["row_major", "a_type", "m", "n", "k", "batch"]].tolist())
+        columns = ["row_major", "a_type", "m", "n", "k", "batch", "operation"]
+        rows = Counter(trace.calls[columns].tolist())
         found: Counter[str] = Counter()
-        for (row_major, dtype, m, n, k, batch), count in rows.items():
-            shape = format_shape(n, m, k, batch) if row_major else format_shape(m, n, k, batch)
+        for (row_major, dtype, m, n, *rest), count in rows.items():
+            shape = format_shape(n, m, *rest) if row_major else format_shape(m, n, *rest)
             found[f"{DType(dtype).name.lower()} {shape}"] += count
         return found
 

@@ -12,7 +12,7 @@ from tracer.trace.schema import Array
 
 _INPUTS = {"a": "A", "b": "B", "c": "C", "bias": "bias"}
 _ARGUMENTS = {
-    "shape": ("m", "n", "k", "batch", "trans_a", "trans_b", "fill"),
+    "shape": ("m", "n", "k", "batch", "trans_a", "trans_b", "fill", "a_fill", "unit_diagonal"),
     "scalars": ("alpha", "beta"),
     "mode": ("compute_type", "reduced_math", "emulated_math", "epilogue", "state"),
 }
