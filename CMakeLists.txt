@@ -47,7 +47,7 @@ function(native_library name package)
   install(TARGETS ${name} DESTINATION ${package})
 endfunction()
 
-native_library(gemmtrace tracer intercept labels process record stacks torch)
+native_library(gemmtrace tracer fingerprints intercept labels process record stacks torch)
 target_sources(gemmtrace PRIVATE ${GENERATED}/wrappers.c)
 target_link_libraries(gemmtrace PRIVATE core)
 # Its tail call must be one in every kind of build.

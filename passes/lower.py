@@ -1,6 +1,6 @@
 """Lowers a plan to rules that a running program can evaluate, and that fail safe.
 
-Edits and rebuilds change site ids, and new inputs change shapes and loop counts. Whatever the
+Edits and rebuilds change sites, and new inputs change shapes and loop counts. Whatever the
 trace cannot decide stays native: a call never falls through to an earlier, cheaper recipe because
 the rule that overrode that recipe was narrowed to the trace.
 """
@@ -13,9 +13,11 @@ import numpy as np
 
 from passes.plan import Plan, Rule
 from passes.recipe import Recipe
+from passes.saved_sites import with_sites_of
 from passes.spans import compact, complement
 from tracer.errors import GemmtraceError
 from tracer.selector import EVERY_CALL, Selector, Span
+from tracer.selector.saved_site import SavedSite
 from tracer.trace.grouping import grouped
 from tracer.trace.reader import Trace
 from tracer.trace.schema import Array
@@ -38,14 +40,17 @@ def lower(plan: Plan, trace: Trace) -> Plan:
     rules: list[Rule] = []
     rewritten: set[str] = set()
     for rule in plan.rules:
-        lowered = _lower_rule(rule, trace, sites, rewritten)
+        lowered = [
+            *_outlast_names(rule, trace, sites, rewritten),
+            *_lower_rule(rule, trace, sites, rewritten),
+        ]
         rewritten.update(site for new in lowered if new.recipe for site in new.where.site)
         rules += (
             replace(new, only_if_faster=rule.only_if_faster and bool(new.recipe)) for new in lowered
         )
     if plan.needs_trace:
         rules += _keep_conflicts_native(plan, Plan(tuple(rules)), trace, sites)
-    return replace(plan, rules=tuple(rules))
+    return with_sites_of(replace(plan, rules=tuple(rules), sites=()), trace)
 
 
 def unmatched(plan: Plan, trace: Trace) -> list[Rule]:
@@ -63,14 +68,15 @@ def _lower_rule(
 ) -> list[Rule]:
     """The rules that replace one. `rewritten` holds the sites at which earlier rules rewrite."""
     where = rule.where
-    if not (rule.recipe or where.needs_trace or where.source or where.within):
+    is_tied = where.needs_trace or any(isinstance(site, SavedSite) for site in where.site)
+    if not (rule.recipe or is_tied or where.source or where.within):
         return [rule]
     # The keys that place a call in the program become sites and occurrences. That includes
     # Python sources, as a site's id outlives a move of the checkout and its path does not.
     traits = ("label", "module", "operation", "dtype", "m", "n", "k", "batch")
     place = replace(where, occurrence=(), **{key: getattr(EVERY_CALL, key) for key in traits})
     placed = place.ids(trace)
-    if not (rule.recipe or where.needs_trace or len(placed)):
+    if not (rule.recipe or is_tied or len(placed)):
         return [rule]
     conditions = Selector(**{key: getattr(where, key) for key in traits})
     by_occurrence = Selector(occurrence=where.occurrence)
@@ -94,6 +100,22 @@ def _lower_rule(
         *_rules(rewrite, conditions, rule.recipe, rule.origin),
         *_rules(protect, conditions, None, rule.origin),
     ]
+
+
+def _outlast_names(
+    rule: Rule, trace: Trace, sites: dict[str, Array], rewritten: set[str]
+) -> Iterator[Rule]:
+    """Native rules to go before one that overrides others by a label or a module's name.
+
+    An edit may change that name alone. The earlier rule would then take the rule's calls.
+    """
+    protect: SitesByOccurrence = defaultdict(list)
+    if rule.where.label or rule.where.module:
+        for site, calls in _calls_by_site(trace, rule.where.ids(trace)).items():
+            if site in rewritten and trace.sites[trace.calls["site"][calls[0]]].fingerprint:
+                is_whole = len(calls) == len(sites[site])
+                protect[() if is_whole else compact(trace.calls["occurrence"][calls])].append(site)
+    return _rules(protect, EVERY_CALL, None, f"the guard of {rule.origin}")
 
 
 def _keep_conflicts_native(

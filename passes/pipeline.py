@@ -16,6 +16,7 @@ from passes.options import read_options
 from passes.plan import Plan, Rule
 from passes.registry import PASSES, find_pass, pass_names
 from passes.require import read_require
+from passes.saved_sites import read_sites, with_sites
 from tracer.errors import GemmtraceError, unknown
 from tracer.selector import parse_selector
 from tracer.support import yaml_nodes, yaml_text
@@ -72,7 +73,7 @@ def _stages(name: str, trace: Trace | None) -> Iterator[tuple[str, Plan]]:
         root = yaml_text.read(path := _find(name))
     if root is None or yaml_nodes.is_null(root):
         raise GemmtraceError(f"{path} is empty: {_EXAMPLE}")
-    given = yaml_nodes.mapping(root, "key", ("passes", "observe", "budget", "require"))
+    given = yaml_nodes.mapping(root, "key", ("passes", "observe", "budget", "require", "sites"))
     if "passes" not in given or yaml_nodes.is_null(given["passes"]):
         raise yaml_nodes.error(given.get("passes", root), f"no passes: {_EXAMPLE}")
     observed = yaml_nodes.items(given["observe"]) if "observe" in given else []
@@ -83,9 +84,11 @@ def _stages(name: str, trace: Trace | None) -> Iterator[tuple[str, Plan]]:
         require=tuple(map(read_require, required)),
     )
     yield "", plan
-    for entry in yaml_nodes.items(given["passes"]):
+    sites = read_sites(given["sites"]) if "sites" in given else []
+    entries = yaml_nodes.items(given["passes"])
+    for entry in entries:
         origin, plan = run_pass(entry, path.name, plan, trace)
-        yield origin, plan
+        yield origin, with_sites(plan, sites) if sites and entry is entries[-1] else plan
 
 
 def _find(name: str) -> Path:

@@ -13,6 +13,7 @@ from passes.require import Require
 from tracer.errors import GemmtraceError
 from tracer.selector import EVERY_CALL, Selector
 from tracer.selector.globs import ModuleGlob
+from tracer.selector.saved_site import SavedSite
 from tracer.specs.abi import DType
 from tracer.support import yaml_text
 from tracer.support.text import counted, printable
@@ -68,10 +69,18 @@ class Plan:
     observe: tuple[str, ...] = ()
     budget: float | None = None
     require: tuple[Require, ...] = ()
+    sites: tuple[SavedSite, ...] = field(default=(), compare=False)
+    """The recorded sites that its rules name, and those that read alike (`saved_sites.py`)."""
 
     @property
     def needs_trace(self) -> bool:
         return any(rule.where.needs_trace for rule in self.rules)
+
+    @property
+    def sought_sites(self) -> list[SavedSite]:
+        """Those of `sites` that a rule rewrites, the most costly first."""
+        named = {site for rule in self.rules if rule.recipe for site in rule.where.site}
+        return sorted((site for site in self.sites if site in named), key=lambda x: -x.share)
 
     def with_rule(self, rule: Rule) -> Plan:
         """This plan, overridden by one more rule."""
@@ -119,6 +128,11 @@ class Plan:
             lines.append(f"budget: {self.budget}")
         if self.require:
             lines += ["require:", *(f"  - {each.to_yaml()}" for each in self.require)]
+        if self.sites:
+            lines += [
+                "sites:  # how the plan finds its calls after an edit",
+                *map(_site_line, self.sites),
+            ]
         text = "\n".join(lines) + "\n"
         if len(text.encode()) > yaml_text.MAX_BYTES:
             raise GemmtraceError(
@@ -143,6 +157,12 @@ def floor_plan(plan: Plan) -> Plan:
     if not named:
         return floor
     return floor.with_rule(Rule(replace(where, operation=tuple(sorted(named))), FLOOR))
+
+
+def _site_line(site: SavedSite) -> str:
+    source = yaml_text.quote(printable(site.source))
+    identity = f"id: '{site}', fingerprint: {site.fingerprint}"
+    return f"  - {{{identity}, share: {site.share}, source: {source}}}"
 
 
 def _rule_lines(rule: Rule, sources: dict[str, str]) -> Iterator[str]:

@@ -65,7 +65,7 @@ class Application:
             [
                 ("totals", schema.record_dtype(abi.TALLY)),
                 ("reasons", "i8", (len(Reason),)),
-                ("rules", "i8", (len(self.plan.rules),)),
+                ("rules", "i8", (len(self.plan.rules) + len(self.plan.sought_sites),)),
             ]
         )
 

@@ -6,12 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from passes.plan import Plan, Rule
+from tracer.selector.site_index import site_index
+from tracer.support.terminal import percent
 from tracer.support.text import counted
 from tracer.trace.reader import Trace
 from tracer.trace.schema import Array
 
 _MAX_PARTS = 256  # each rule costs every call some nanoseconds
 _SHOWN = 5
+_ADVICE = "If the program has changed, make the plan again"
 
 
 def hazards(plan: Plan) -> Iterator[str]:
@@ -46,9 +49,16 @@ def by_site(plan: Plan) -> Plan:
 
 
 def unmatched(plan: Plan, counts: Sequence[int]) -> Iterator[str]:
-    """The rules and sites that matched no call, given how many each rule of `by_site` decided."""
-    used = [rule for rule, count in zip(plan.rules, counts, strict=True) if count]
-    met = {site for rule in used for site in rule.where.site}
+    """The rules and sites that matched no call.
+
+    `counts` are how many calls each rule of `by_site` decided, and then for each of the plan's
+    `sought_sites` whether it was found.
+    """
+    decided, found = counts[: len(plan.rules)], counts[len(plan.rules) :]
+    yield from _lost(plan, found)
+    used = [rule for rule, count in zip(plan.rules, decided, strict=True) if count]
+    lost = {site for site, hit in zip(plan.sought_sites, found, strict=True) if not hit}
+    met = {*plan.sought_sites, *(site for rule in used for site in rule.where.site)}
     origins = {rule.origin for rule in used}
     # Lowering adds native rules for the occurrences and shapes that a site's trace did not show.
     idle = [
@@ -56,22 +66,45 @@ def unmatched(plan: Plan, counts: Sequence[int]) -> Iterator[str]:
         for rule in plan.rules
         if rule.origin not in origins
         and (rule.recipe or not rule.where.site or not met.issuperset(rule.where.site))
+        and not (rule.where.site and lost.issuperset(rule.where.site))
     ]
-    advice = "If the program has changed, make the plan again"
-    lines = (f"{rule.origin} matched nothing, or was always overridden. {advice}" for rule in idle)
+    lines = (f"{rule.origin} matched nothing, or was always overridden. {_ADVICE}" for rule in idle)
     yield from _first(list(dict.fromkeys(lines)), "also matched no call")
     named = dict.fromkeys(site for rule in plan.rules for site in rule.where.site)
     told = {site for rule in idle for site in rule.where.site}
     if missing := [site for site in named if site not in met and site not in told]:
         ids = ", ".join(missing[:_SHOWN]) + (", …" if missing[_SHOWN:] else "")
-        yield f"the plan matched nothing at {counted(len(missing), 'site')}: {ids}. {advice}"
+        yield f"the plan matched nothing at {counted(len(missing), 'site')}: {ids}. {_ADVICE}"
 
 
 def unmatched_in(plan: Plan, trace: Trace) -> list[str]:
     """What `unmatched` would say after a run that makes this trace's calls."""
     parts = by_site(plan)
     counts = np.bincount(parts.rule_indices(trace) + 1, minlength=len(parts.rules) + 1)
-    return list(unmatched(parts, counts[1:].tolist()))
+    return list(unmatched(parts, [*counts[1:].tolist(), *_found_in(plan, trace)]))
+
+
+def lost_in(plan: Plan, trace: Trace) -> list[str]:
+    """The part of that which is about the plan's saved sites."""
+    return list(_lost(plan, _found_in(plan, trace)))
+
+
+def _found_in(plan: Plan, trace: Trace) -> list[int]:
+    return [len(site_index(trace).with_id(site)) for site in plan.sought_sites]
+
+
+def _lost(plan: Plan, found: Sequence[int]) -> Iterator[str]:
+    lost = [site for site, hit in zip(plan.sought_sites, found, strict=True) if not hit]
+    if not lost:
+        return
+    places = [f"{site.source} ({percent(site.share)})" for site in lost[:_SHOWN]]
+    listed = ", ".join(places + ["…"] * (len(lost) > _SHOWN)) if lost[1:] else lost[0].source
+    yield (
+        f"the plan matched nothing at {counted(len(lost), 'site')}, which took "
+        f"{percent(min(1, sum(site.share for site in lost)))} of the recorded GEMM time: {listed}. "
+        "A call runs natively once a statement on its stack has changed, or cannot be told from a "
+        f"copy. {_ADVICE}: `replay tune --pass PLAN` starts from the old one"
+    )
 
 
 def renamed(plan: Plan, trace: Trace, deciding: Array) -> Plan | None:
@@ -79,7 +112,7 @@ def renamed(plan: Plan, trace: Trace, deciding: Array) -> Plan | None:
 
     Only the executor knows those, so this goes by the rule that it gave each call: `deciding`.
     """
-    known, rules = {site.id for site in trace.sites}, [*plan.rules]
+    known, rules = {*plan.sites, *(site.id for site in trace.sites)}, [*plan.rules]
     for index, rule in enumerate(plan.rules):
         if old := set(rule.where.site) - known:
             numbers = np.unique(trace.calls["site"][deciding == index])

@@ -11,6 +11,7 @@ from passes.recipe import Recipe, Scaling
 from replay.executor.abi import Accumulate, Format, Integers, Rounding
 from replay.executor.image import Image
 from replay.gpus.table import Rates
+from tracer.selector import Selector
 from tracer.selector.wire import Item, encode, selector_items
 from tracer.support.paths import native_library
 
@@ -36,6 +37,10 @@ def write_plan(
             rule.only_if_faster,
             *selector_items(rule.where),
         )
+    items.append(len(sought := plan.sought_sites))
+    for site in sought:
+        items += (*selector_items(Selector(site=(site,))), site.source.encode())
+        items.append(round(site.share * 1e6))
     path.write_bytes(encode([*items, supplier.encode()]) + encode_images(images))
     return {"GEMMTRACE_EXECUTOR": str(executor_library()), "GEMMTRACE_PLAN": str(path)}
 

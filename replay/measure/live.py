@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from passes.plan import Plan
-from replay.apply.staleness import renamed, unmatched_in
+from replay.apply.staleness import lost_in, renamed, unmatched_in
 from replay.executor.abi import Reason
 from replay.measure.calls import call_results, non_finite_failure, values_to_capture
 from replay.report.findings import CallResult, Report
@@ -65,6 +65,8 @@ def replay_live(
         # A recording that is up to date has already shown which rules select nothing.
         if as_recorded is None or as_recorded.difference:
             report.stale = unmatched_in(report.renamed or plan, experiment.trace)
+        else:
+            report.stale = lost_in(plan, experiment.trace)
         report.criterion = experiment.criterion
         if report.rewritten:
             experiment.settle_floor(plan, report.outcome, quick)

@@ -8,6 +8,7 @@ from pathlib import Path
 from passes.lower import lower
 from passes.pipeline import dump_plans
 from passes.plan import DOUBLE, Plan, Rule
+from replay.apply.staleness import lost_in
 from replay.costs.larger import LargerRun, open_larger, sites_of
 from replay.executor.abi import Reason
 from replay.executor.emulation import check_calls
@@ -135,8 +136,9 @@ def measure(options: ReplayOptions, plan: Plan, trace: Trace | None) -> Report:
             arithmetic=options.arithmetic,
         )
         report.criterion = asked.criterion
+        report.stale = [] if trace.is_partial else lost_in(plan, trace)
     report.notes[:0] = notes
-    misfits += report.stale if report.rewritten else ["no call was rewritten"]
+    misfits = [*report.stale, *misfits] if report.rewritten else [*misfits, "no call was rewritten"]
     report.outcome = replace(report.outcome, misfits=misfits)
     report.arithmetic, report.advice = options.arithmetic, _advice(plan, report)
     return report

@@ -108,7 +108,8 @@ class Streams:
                 Frame(function, file, int(line), module, int(offset), own == "1")
                 for function, file, line, module, offset, own in zip(*[text] * 6, strict=True)
             )
-            sites[start] = Site(site_id.decode(), frames)
+            name, _, fingerprint = site_id.decode().partition(" ")
+            sites[start] = Site(name, frames, fingerprint)
             start += sum(len(field) + 1 for field in (site_id, count, *raw))
         return sites
 

@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from tracer.selector.saved_site import SavedSite
 from tracer.selector.within import Within
 from tracer.trace.grouping import grouped
 from tracer.trace.model import Frame
@@ -23,9 +24,12 @@ class SiteIndex:
     def __init__(self, trace: Trace) -> None:
         self._by_id: dict[str, list[int]] = defaultdict(list)
         self._by_name: dict[str, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
+        self._by_key: dict[str, list[int]] = defaultdict(list)
         self._sites = trace.sites
         for row, site in enumerate(trace.sites):
             self._by_id[site.id].append(row)
+            for key in site.fingerprint.split("-")[1:]:
+                self._by_key[key].append(row)
             frame = site.source_frame
             names = (
                 [frame.file]
@@ -38,7 +42,11 @@ class SiteIndex:
         self._calls = {int(sites[ids[0]]): ids for ids in grouped(np.arange(len(sites)), sites)}
 
     def with_id(self, site_id: str) -> list[int]:
-        return self._by_id.get(site_id, [])
+        rows = self._by_id.get(site_id, [])
+        if not (isinstance(site_id, SavedSite) and site_id.key):
+            return rows
+        unmarked = (row for row in rows if not self._sites[row].fingerprint)
+        return [*self._by_key.get(site_id.key, []), *unmarked]
 
     def perhaps_at(self, path: str, lines: range | None) -> list[int]:
         """At least the sites whose source has this file's name and one of these lines."""

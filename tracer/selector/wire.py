@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from tracer.errors import GemmtraceError
 from tracer.selector import MAX_NUMBER, Selector, Span, parse_selector
+from tracer.selector.saved_site import SavedSite
 
 Item = int | bytes
 
@@ -22,7 +23,7 @@ def encode(items: Iterable[Item]) -> bytes:
 
 def selector_items(where: Selector) -> Iterator[Item]:
     """A selector that needs no trace."""
-    sites = [Span(int(site, 16), int(site, 16)) for site in where.site]
+    sites = [Span(number, number) for site in where.site for number in _site_numbers(site)]
     dtypes = [Span(dtype, dtype) for dtype in where.dtype]
     operations = [Span(operation, operation) for operation in where.operation]
     sizes = where.m, where.n, where.k, where.batch
@@ -61,6 +62,13 @@ def selection_environment(text: str | None) -> dict[str, str]:
     if len(value) > _MAX_VARIABLE:
         raise GemmtraceError("the selector is too long: use ranges in place of lists")
     return {"GEMMTRACE_SELECT": value}
+
+
+def _site_numbers(site: str) -> list[int]:
+    """A number with bit 48 set is an id that selects only a site with no fingerprint."""
+    if isinstance(site, SavedSite) and site.key:
+        return [int(site.key, 16), int(site, 16) | 1 << 48]
+    return [int(site, 16)]
 
 
 def _span(span: Span) -> tuple[int, int, int]:

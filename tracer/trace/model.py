@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from dataclasses import dataclass, field, fields
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 from tracer.specs.abi import Backend, DType, Epilogue, Fill, Op, Operation, Side, State
 from tracer.trace.demangling import function_name
 
+FINGERPRINT = re.compile("-".join(["[0-9a-f]{12}"] * 3))
 RECORDER_STOPPED = "the recorder was stopped, so it is not known how the program ended"
 """A caveat that traces hold in these words. Their `wall_ns` may span only their calls."""
 
@@ -117,15 +119,21 @@ class Site:
     id: str
     """12 hexadecimal digits."""
     frames: tuple[Frame, ...]
+    fingerprint: str = field(default="", compare=False)
+    """Three hashes of what its code says, each stricter than the last, or "" if it has none."""
 
     @property
     def source_frame(self) -> Frame:
-        """The innermost frame of the user's own; else Python's; else a backward node; else any."""
+        """The innermost frame of the user's own; else Python's; else a backward node; else any.
+
+        Code that `exec` made, which has a name such as `<string>`, comes last among its kind.
+        """
         return min(
             self.frames,
             key=lambda frame: (
                 not frame.own,
                 not frame.own and bool(frame.module),
+                frame.file.startswith("<"),
                 not frame.is_backward,
             ),
             default=Frame("", file="unknown"),

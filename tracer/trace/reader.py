@@ -18,7 +18,7 @@ from tracer.errors import GemmtraceError
 from tracer.specs import abi
 from tracer.trace import schema
 from tracer.trace.datasets import has_member, open_member, open_table
-from tracer.trace.model import Call, Frame, Operand, Process, Site, run_from_json
+from tracer.trace.model import FINGERPRINT, Call, Frame, Operand, Process, Site, run_from_json
 from tracer.trace.schema import Array
 from tracer.trace.table import Table, operand_sizes
 
@@ -224,11 +224,16 @@ class Trace:
             for function, file, line, module, offset, own in self._dataset("frames")[:].tolist()
         ]
         sites: list[Site] = []
-        for site_id, _source, first, count in self._dataset("sites")[:].tolist():
+        rows = self._dataset("sites")[:].tolist()
+        fingerprints = [""] * len(rows)
+        if "fingerprints" in self._file:
+            fingerprints = [text.decode() for text in self._dataset("fingerprints")[:]]
+        for (site_id, _source, first, count), fingerprint in zip(rows, fingerprints, strict=True):
+            is_valid = not fingerprint or FINGERPRINT.fullmatch(fingerprint)
             in_range = 0 <= first <= first + count <= len(frames)
-            if not (in_range and re.fullmatch(b"[0-9a-f]{12}", site_id)):
+            if not (in_range and is_valid and re.fullmatch(b"[0-9a-f]{12}", site_id)):
                 raise ValueError(f"site {len(sites)} is malformed")
-            sites.append(Site(site_id.decode(), tuple(frames[first : first + count])))
+            sites.append(Site(site_id.decode(), tuple(frames[first : first + count]), fingerprint))
         return sites
 
     def _check_references(self) -> None:

@@ -90,6 +90,12 @@ gt_plan *gt_plan_read(const char *path, bool share) {
         read.needs_sites |= gt_selector_needs_sites(&rule->where);
         read.needs_modules |= rule->where.module_count > 0;
     }
+    read.sought = gt_read_list(&in, &read.sought_count, sizeof(gt_sought_site));
+    for (gt_sought_site *each = read.sought; each < read.sought + read.sought_count; each++) {
+        gt_selector_read(&in, &each->where);
+        each->source = gt_read_string(&in);
+        each->share = gt_read_number(&in) / 1e6;
+    }
     read.supplier = gt_read_string(&in);
     const gt_plan *images = in.ok ? read_images(in.file, share) : NULL;
     fclose(in.file);
@@ -105,23 +111,26 @@ const gt_image *gt_emulated_image(const gt_plan *plan) {
 }
 
 // The numbers of the rules that can match at a site, last first, and then -1. Null without memory.
-static const int *rules_at(const gt_plan *plan, const gt_site *site) {
+static const int *rules_at(const gt_plan *plan, const gt_site *site, int64_t *found) {
     static gt_map known;
-    uint64_t key = site->id ^ (uintptr_t)plan << 16;
+    uint64_t key = gt_site_key(site) ^ (uintptr_t)plan << 16;
     int *rules = gt_map_get(&known, key), count = 0;
     if (rules || !(rules = malloc((plan->rule_count + 1) * sizeof *rules))) return rules;
     for (int i = plan->rule_count - 1; i >= 0; i--) {
         if (gt_selector_takes_site(&plan->rules[i].where, site)) rules[count++] = i;
+    }
+    for (int i = 0; found && i < plan->sought_count; i++) {
+        if (gt_selector_takes_site(&plan->sought[i].where, site)) found[i] = 1;
     }
     rules[count++] = -1;
     int *trimmed = realloc(rules, count * sizeof *rules);
     return gt_map_add(&known, key, trimmed ? trimmed : rules);
 }
 
-int gt_plan_match(const gt_plan *plan, const gt_call *call, const gt_site *site,
-                  int64_t occurrence) {
+int gt_plan_match(const gt_plan *plan, const gt_call *call, const gt_site *site, int64_t occurrence,
+                  int64_t *found) {
     if (plan->needs_sites) {
-        const int *rule = site ? rules_at(plan, site) : NULL;
+        const int *rule = site ? rules_at(plan, site, found) : NULL;
         if (!rule) return -1;
         while (*rule >= 0 &&
                !gt_selector_takes_call(&plan->rules[*rule].where, call, site, occurrence))

@@ -30,6 +30,13 @@ typedef struct {
     gt_selector where;
 } gt_rule;
 
+// A recorded site that the plan rewrites. The user is told of those that no call came from.
+typedef struct {
+    gt_selector where;
+    char *source;
+    double share;  // of the recorded GEMM time
+} gt_sought_site;
+
 // A class of calls (replay/executor/cdna/shapes.py). Each range leaves out its end.
 typedef struct {
     int64_t products[2], edge[2], tiles[2], k[2];
@@ -58,6 +65,8 @@ typedef struct {
 typedef struct {
     int64_t rule_count, image_count;
     gt_rule *rules;
+    int64_t sought_count;
+    gt_sought_site *sought;
     gt_image *images;
     char *supplier;  // where to ask for other images, or ""
     bool needs_sites, needs_modules;
@@ -73,6 +82,7 @@ gt_plan *gt_plan_of_images(void *bytes, size_t size);
 // The GPU that the CPU back end is to emulate, or null.
 const gt_image *gt_emulated_image(const gt_plan *plan);
 
-// The last rule that matches, or -1. `site` may be null unless the plan needs sites.
-int gt_plan_match(const gt_plan *plan, const gt_call *call, const gt_site *site,
-                  int64_t occurrence);
+// The last rule that matches, or -1. `site` may be null unless the plan needs sites. Unless `found`
+// is null, it is set to 1 for each sought site that this one is.
+int gt_plan_match(const gt_plan *plan, const gt_call *call, const gt_site *site, int64_t occurrence,
+                  int64_t *found);

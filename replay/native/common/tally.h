@@ -5,9 +5,9 @@
 typedef struct {
     gt_tally_record totals;
     int64_t reasons[GT_REASON_COUNT];
-    int64_t rules[];
+    int64_t rules[];  // and after them, whether each sought site was found
 } gt_tally;
 
 static inline size_t gt_tally_bytes(const gt_plan *plan) {
-    return sizeof(gt_tally) + plan->rule_count * sizeof(int64_t);
+    return sizeof(gt_tally) + (plan->rule_count + plan->sought_count) * sizeof(int64_t);
 }

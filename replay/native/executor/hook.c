@@ -47,7 +47,8 @@ static bool lacks_operation(const gt_rule *rule, const gt_call *call) {
 
 static int execute(const gt_call *call, const gt_site *site, int64_t occurrence,
                    gt_note_record *note) {
-    int rule = gt_plan_match(plan, call, site, occurrence);
+    int rule =
+        gt_plan_match(plan, call, site, occurrence, tally ? tally->rules + plan->rule_count : NULL);
     int64_t guarded = 0;
     // If a rule may or may not be meant for this call, neither it nor an earlier one is safe.
     bool in_doubt = rule >= 0 && plan->rules[rule].where.module_count && site->module &&
@@ -72,7 +73,7 @@ static bool declines(const gt_call *call) {
     if (call->entry->backend == GT_BACKEND_CPU || !call->valid || call->opaque ||
         !gt_is_too_small_to_pay(call))
         return false;
-    int rule = gt_plan_match(plan, call, NULL, 0);
+    int rule = gt_plan_match(plan, call, NULL, 0, NULL);
     if (rule < 0 || !plan->rules[rule].recipe.only_if_faster ||
         lacks_operation(&plan->rules[rule], call))
         return false;

@@ -24,6 +24,21 @@ gt_tally *gt_notice_at_exit(const gt_plan *applied, gt_settings settings) {
     return tally;
 }
 
+static void describe_lost_sites(FILE *out) {
+    const gt_sought_site *costliest = NULL;
+    int count = 0;
+    double share = 0;
+    for (int i = plan->sought_count; i--;) {
+        if (tally->rules[plan->rule_count + i]) continue;
+        costliest = &plan->sought[i];
+        count++, share += costliest->share;
+    }
+    if (!count) return;
+    fprintf(out, "; the plan matched nothing at %.200s", costliest->source);
+    if (count > 1) fprintf(out, " and %d more site%s", count - 1, count > 2 ? "s" : "");
+    fprintf(out, ", which took %.0f%% of the recorded GEMM time", 100 * share);
+}
+
 static void describe(FILE *out, int64_t calls) {
     int64_t no_kernels = tally->reasons[GT_REASON_NO_KERNELS];
     fprintf(out, "gemmtrace: %" PRId64 " of %" PRId64 " GEMM calls rewritten",
@@ -35,6 +50,7 @@ static void describe(FILE *out, int64_t calls) {
     int idle = 0;
     for (int i = 0; i < plan->rule_count; i++) idle += !tally->rules[i];
     if (idle) fprintf(out, "; %d of %" PRId64 " rules matched nothing", idle, plan->rule_count);
+    describe_lost_sites(out);
     fputs(".\n", out);
 }
 
@@ -42,7 +58,7 @@ static void describe(FILE *out, int64_t calls) {
 __attribute__((destructor)) static void finish(void) {
     int64_t calls = 0;
     for (int i = 0; tally && i < GT_REASON_COUNT; i++) calls += tally->reasons[i];
-    char line[256] = "";
+    char line[1024] = "";
     FILE *out = calls ? fmemopen(line, sizeof line, "w") : NULL;
     if (!out) return;
     describe(out, calls);

@@ -47,7 +47,7 @@ static bool write_output(const gt_pin *pin, const gt_call *call) {
 
 static gt_board_pool_record *pool_of(const gt_site *site) {
     gt_board_pool_record *pool = gt_board_pool(&board, site->id, gt_process_rank());
-    return pool ? pool : gt_board_pool(&board, site->offsets_id, gt_process_rank());
+    return pool ? pool : gt_board_pool(&board, site->former_id, gt_process_rank());
 }
 
 static int execute(const gt_call *call, const gt_site *site, int64_t occurrence,

@@ -10,6 +10,7 @@ from typing import Any
 
 from passes.names import recipe_name
 from passes.plan import Plan, Rule
+from passes.saved_sites import with_sites_of
 from replay.tuning.gauge import failure
 from replay.tuning.search.history import NATIVE, Choice
 from replay.tuning.trials import effort_json
@@ -77,6 +78,7 @@ def plan_text(tuning: Tuning) -> str:
     """The plan that was run, or one that rewrites nothing, as a pipeline."""
     rows = plan_rows(tuning)
     plan = tuning.plan(tuning.choice or (NATIVE,) * len(tuning.groups))
+    plan = with_sites_of(plan, tuning.experiment.trace)
     no_passes, *settings = replace(plan, rules=()).to_yaml().splitlines()
     verdict = [*opening(tuning), ""] if tuning.choice else []
     lines = [*_comment(*verdict, *gain_lines(tuning), "", *footnotes(tuning)), ""]

@@ -78,7 +78,7 @@ def test_after_a_rebuild_no_call_inherits_the_recipe_of_another(work):
     assert "make the plan again" in done.stderr
 
 
-def test_lines_inserted_in_a_helper_or_its_caller_leave_only_their_calls_native(work):
+def test_with_ids_alone_inserted_lines_leave_only_their_functions_calls_native(work):
     def write(helper_gap="", caller_gap=""):
         body = "print('%g' % (x @ x.copy())[0, 0])"
         work.write("helper.py", f"{helper_gap}def square(x):\n    {body}\n")
@@ -94,6 +94,7 @@ def test_lines_inserted_in_a_helper_or_its_caller_leave_only_their_calls_native(
         """)
 
     tie(work, write(), "demote", "keep-native: {where: {call: 0}}")
+    work.write("plan.yaml", (work.path / "plan.yaml").read_text().partition("\nsites:")[0])
     assert work.apply("plan.yaml", *write()).stdout.split() == [NATIVE, HALF, HALF]
     for edit in ({"helper_gap": "# More.\n"}, {"caller_gap": "    x = x.copy()\n"}):
         done = work.apply("plan.yaml", *write(**edit))

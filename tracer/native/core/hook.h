@@ -6,6 +6,11 @@
 
 enum { GT_RUN_NATIVELY = -1 };
 
+// Three hashes of a stack, each stricter than the last (fingerprints/marks.h), or zeros.
+typedef struct {
+    uint64_t text, copy, exact;
+} gt_fingerprint;
+
 // A frame of a site's stack.
 typedef struct {
     const char *function;
@@ -17,9 +22,12 @@ typedef struct {
     uint64_t id;
     const char *file;  // of the source frame if that is Python's, else null
     int line;
-    const char *label;    // of this one call, or null
-    uint64_t offsets_id;  // without the machine code, as older traces and plans name it
-    const char *module;   // the name of this call's PyTorch module, GT_UNKNOWN_MODULE, or null
+    const char *label;  // of this one call, or null
+    // As older traces and plans name it: without the machine code, or with torch.compile's frames.
+    uint64_t former_id;
+    int64_t former_occurrence;  // of this call under that id, or -1 if it is the same
+    gt_fingerprint fingerprint;
+    const char *module;  // the name of this call's PyTorch module, GT_UNKNOWN_MODULE, or null
     const gt_caller *callers;
     int depth;
 } gt_site;

@@ -53,6 +53,21 @@ static bool read_status(int pid, int *parent, long long *started) {
     return field && sscanf(field, "%lld", started) == 1;
 }
 
+// A constructor too, so that a forked child has its parent's time.
+__attribute__((constructor)) int64_t gt_process_started_ns(void) {
+    static _Atomic int64_t known;
+    if (known) return known;
+    struct timespec day, boot;
+    clock_gettime(CLOCK_REALTIME, &day);
+    clock_gettime(CLOCK_BOOTTIME, &boot);
+    int parent;
+    long long ticks, age = 0;
+    if (read_status(getpid(), &parent, &ticks))
+        age = boot.tv_sec * 1000000000LL + boot.tv_nsec -
+              (ticks + 1) * (1000000000 / sysconf(_SC_CLK_TCK));
+    return known = day.tv_sec * 1000000000LL + day.tv_nsec - (age > 0 ? age : 0);
+}
+
 size_t gt_process_describe(char *text, size_t size) {
     enum { ANCESTOR_BYTES = 40 };
     struct timespec day;

@@ -103,14 +103,24 @@ static bool in_modules(const gt_selector *selector, const gt_site *site) {
     return !selector->module_count;
 }
 
+// The list mixes ids with fingerprints, as `_site_numbers` in tracer/selector/wire.py writes it.
+static bool in_sites(gt_spans names, const gt_site *site) {
+    if (in_spans(names, site->id) || in_spans(names, site->former_id)) return true;
+    if (!site->fingerprint.exact) return in_spans(names, site->id | 1LL << 48);
+    return in_spans(names, site->fingerprint.copy) || in_spans(names, site->fingerprint.exact);
+}
+
 bool gt_selector_takes_site(const gt_selector *selector, const gt_site *site) {
-    gt_spans ids = selector->numbers[GT_BY_SITE];
-    return (in_spans(ids, site->id) || in_spans(ids, site->offsets_id)) &&
-           in_sources(selector, site) && in_withins(selector, site);
+    return in_sites(selector->numbers[GT_BY_SITE], site) && in_sources(selector, site) &&
+           in_withins(selector, site);
 }
 
 bool gt_selector_takes_call(const gt_selector *selector, const gt_call *call, const gt_site *site,
                             int64_t occurrence) {
+    gt_spans ids = selector->numbers[GT_BY_SITE];
+    if (ids.count && selector->numbers[GT_BY_OCCURRENCE].count && site->former_occurrence >= 0 &&
+        in_spans(ids, site->former_id))
+        occurrence = site->former_occurrence;
     const int64_t values[GT_BYS] = {
         [GT_BY_OCCURRENCE] = occurrence,
         [GT_BY_DTYPE] = call->a.type,

@@ -52,6 +52,9 @@ typedef struct {
 
 void gt_selector_read(gt_reader *in, gt_selector *selector);
 
+// Differs between any two sites that a selector can tell apart.
+static inline uint64_t gt_site_key(const gt_site *site) { return site->id * 3 + site->former_id; }
+
 bool gt_selector_needs_sites(const gt_selector *selector);
 
 // Whether the keys that are the same for all calls of a site hold: its id and its frames.

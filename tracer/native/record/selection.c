@@ -32,7 +32,7 @@ void gt_selection_start(gt_settings settings) {
 static bool takes_site(const gt_site *site) {
     static gt_map known;
     static char yes, no;
-    uint64_t key = site->id ^ selectors << 48;
+    uint64_t key = gt_site_key(site) ^ selectors << 48;
     void *answer = gt_map_get(&known, key);
     if (!answer)
         answer = gt_map_add(&known, key, gt_selector_takes_site(&selector, site) ? &yes : &no);

@@ -8,6 +8,7 @@
 
 #include "core/hash.h"
 #include "core/map.h"
+#include "fingerprints/fingerprint.h"
 #include "labels/labels.h"
 #include "process/spool.h"
 
@@ -66,13 +67,36 @@ static int within_callable(const gt_frame *frames, int count) {
 }
 
 // Mirrors Site.source_frame in tracer/trace/model.py.
+static int obscurity(const gt_place *place) {
+    bool has_no_file = place->file && *place->file == '<';
+    return place->own ? has_no_file : place->file ? 2 + has_no_file : 4;
+}
+
 static const gt_frame *source_frame(const gt_frame *frames, int count) {
-    const gt_frame *python = NULL;
-    for (int i = 0; i < count; i++) {
-        if (frames[i].place->own) return &frames[i];
-        if (!python && frames[i].place->file) python = &frames[i];
+    const gt_frame *best = NULL;
+    for (const gt_frame *frame = frames; frame < frames + count; frame++) {
+        if (!best || obscurity(frame->place) < obscurity(best->place)) best = frame;
     }
-    return python;
+    return best;
+}
+
+// torch.compile writes new code for each shape, and reaches it by other paths on a first call or
+// from its cache. So one frame stands for all of PyTorch's. Returns how many frames are left, or 0
+// if the stack has no compiled code.
+static int without_compiled_code(gt_frame *frames, int count) {
+    static const gt_place compiled = {.function = "", .file = "<torch.compile>", .generated = true};
+    int kept = 0;
+    bool is_compiled = false;
+    for (int i = 0; i < count; i++) is_compiled |= frames[i].place->generated;
+    for (int i = 0; is_compiled && i < count; i++) {
+        const gt_place *p = frames[i].place;
+        if (!p->generated && (p->own || (p->file && !strstr(p->file, "/torch/"))))
+            frames[kept++] = frames[i];
+    }
+    if (!is_compiled) return 0;
+    memmove(frames + 1, frames, kept * sizeof *frames);
+    frames[0] = (gt_frame){&compiled, 0};
+    return kept + 1;
 }
 
 static uint64_t id_of(uint64_t seed, const gt_frame *frames, int count, bool with_code) {
@@ -98,7 +122,9 @@ static gt_stack *new_stack(uint64_t id, uint64_t seed, const gt_frame *frames, i
     }
     const gt_frame *source = source_frame(frames, count);
     stack->site = (gt_site){.id = id,
-                            .offsets_id = id_of(seed, frames, count, false),
+                            .former_id = id_of(seed, frames, count, false),
+                            .former_occurrence = -1,
+                            .fingerprint = gt_fingerprint_of(seed, frames, count),
                             .file = source ? source->place->file : NULL,
                             .line = source ? source->line : 0,
                             .callers = callers,
@@ -106,7 +132,22 @@ static gt_stack *new_stack(uint64_t id, uint64_t seed, const gt_frame *frames, i
     stack->count = count;
     memcpy(stack->frames, frames, count * sizeof *frames);
     restart_count(stack);
-    return gt_map_add(&stacks, id, stack);
+    return stack->counted_as = stack;
+}
+
+// Overwrites `frames`.
+static gt_stack *add_stack(uint64_t id, uint64_t seed, gt_frame *frames, int count) {
+    gt_stack *stack = new_stack(id, seed, frames, count);
+    if (stack && (count = without_compiled_code(frames, count))) {
+        // The line tables of the user's frames are rewritten for each shape too.
+        uint64_t line_id = gt_fingerprint_of(seed, frames, count).exact;
+        if (!line_id) line_id = id_of(seed, frames, count, true);
+        gt_stack *line = gt_map_get(&stacks, line_id);
+        if (!line && (line = new_stack(line_id, seed, frames, count)))
+            line = gt_map_add(&stacks, line_id, line);
+        if (line) stack->counted_as = line;
+    }
+    return stack ? gt_map_add(&stacks, id, stack) : NULL;
 }
 
 gt_stack *gt_stack_here(const gt_entry *entry, gt_site *site, int64_t *occurrence) {
@@ -115,21 +156,27 @@ gt_stack *gt_stack_here(const gt_entry *entry, gt_site *site, int64_t *occurrenc
     int count = within_callable(frames, walk(frames, &backward));
     uint64_t seed = entry->opt_in ? 1 + entry->operation : 0;
     uint64_t id = id_of(seed, frames, count, true);
-    gt_stack *stack = gt_map_get(&stacks, id);
-    if (!stack) stack = new_stack(id, seed, frames, count);
+    gt_stack *walked = gt_map_get(&stacks, id);
+    if (!walked) walked = add_stack(id, seed, frames, count);
+    gt_stack *stack = walked ? walked->counted_as : NULL;
     if (stack) *site = stack->site, *occurrence = stack->calls++;
+    if (stack != walked) site->former_id = id, site->former_occurrence = walked->calls++;
     site->label = gt_label_here(backward);
     return stack;
 }
 
-// Fields end with a NUL: the id, the number of frames, then six for each frame.
+// Fields end with a NUL: the id and any fingerprint, the number of frames, then six for each frame.
 int64_t gt_site_spool(gt_stack *stack) {
     if (stack->spooled >= 0) return stack->spooled;
     char *text;
     size_t size;
     FILE *out = open_memstream(&text, &size);
     if (!out) return -1;
-    fprintf(out, "%012" PRIx64 "%c%d%c", stack->site.id, 0, stack->count, 0);
+    gt_fingerprint f = stack->site.fingerprint;
+    fprintf(out, "%012" PRIx64, stack->site.id);
+    if (f.exact)
+        fprintf(out, " %012" PRIx64 "-%012" PRIx64 "-%012" PRIx64, f.text, f.copy, f.exact);
+    fprintf(out, "%c%d%c", 0, stack->count, 0);
     for (int i = 0; i < stack->count; i++) {
         const gt_place *p = stack->frames[i].place;
         fprintf(out, "%s%c%s%c%" PRId64 "%c", p->function, 0, p->file ? p->file : "", 0,

@@ -6,8 +6,9 @@
 // Mirrors MAX_LAYERS in tracer/record/layers.py.
 enum { GT_MAX_LAYERS = 16 };
 
-typedef struct {
+typedef struct gt_stack {
     gt_site site;
+    struct gt_stack *counted_as;  // itself, or under torch.compile the stack of the user's line
     _Atomic int64_t calls;
     int64_t calls_before[GT_MAX_LAYERS];  // each layer (intercept/layers.h) was added
     _Atomic int64_t spooled;              // where this process wrote it in the spool, or -1

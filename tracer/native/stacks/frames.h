@@ -24,8 +24,11 @@ typedef struct gt_place {
     const char *file;    // Python only
     const char *module;  // native only
     uint64_t offset;
-    uint64_t code;  // the part of `hash` that stands for the user's own machine code, or 0
+    uint64_t code;        // the part of `hash` that stands for the user's own machine code, or 0
+    const char *address;  // native only
+    const struct gt_symtab *symtab;  // of the user's own machine code, or null
     bool own;
+    bool generated;  // by torch.compile
 } gt_place;
 
 typedef struct {

@@ -91,7 +91,10 @@ static void describe(gt_place *place, const void *address) {
         .module = path,
         .offset = offset,
         .hash = XXH3_64bits_withSeed(name, strlen(name), offset),
+        .address = address,
+        .symtab = table,
         .own = own,
+        .generated = strstr(path, "/torchinductor_"),
     };
     if (place->own) place->hash ^= place->code = hash_code(info.dli_fbase, module->l_addr, offset);
 }

@@ -138,6 +138,7 @@ static gt_place *new_place(uint64_t key, const gt_py_object *frame, const gt_py_
         char *module = gt_py_module_name(py, &peeker, frame);
         uint64_t hash = hash_text(or_empty(module), hash_layout(code));
         place->hash = hash_text(place->function, hash_text(basename(place->file), hash));
+        place->generated = module && strstr(module, "torch._inductor.runtime.compile_tasks.");
         free(module);
     }
     gt_peeker_close(&peeker);

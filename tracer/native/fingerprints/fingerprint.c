@@ -1,0 +1,39 @@
+#include "fingerprint.h"
+
+#include "marks.h"
+
+// A library's code moves with each of its releases, but its exported names stay.
+static gt_mark mark_library(const gt_place *place) {
+    return (gt_mark){.text = *place->function ? gt_mix_text(0, place->function) : 0,
+                     .exact = place->hash};
+}
+
+gt_fingerprint gt_fingerprint_of(uint64_t seed, const gt_frame *frames, int count) {
+    gt_mark sum = {.text = seed};
+    bool is_innermost = true, is_compiled = count && frames[0].place->generated, is_named = false;
+    for (const gt_frame *frame = frames; frame < frames + count; frame++) {
+        const gt_place *place = frame->place;
+        gt_mark mark;
+        gt_marking marking = GT_MARKED;
+        if (!place->module) {
+            // Any statement of a compiled function may be the one that makes the call.
+            bool whole =
+                is_compiled && is_innermost && place->own && strcmp(place->function, "<module>");
+            marking = gt_mark_statement(frame, whole, &mark);
+        } else if (place->own) {
+            marking = gt_mark_machine_code(place, is_innermost, &mark);
+        } else {
+            mark = mark_library(place);
+        }
+        if (marking == GT_SOURCE_CHANGED) return (gt_fingerprint){0};
+        if (marking == GT_NO_SOURCE) mark = (gt_mark){.text = gt_mix(place->hash, frame->line)};
+        if (mark.text) sum.text = gt_mix(sum.text, mark.text);
+        if (mark.copy) sum.copy = gt_mix(sum.copy, mark.copy);
+        sum.exact = gt_mix(sum.exact, mark.exact);
+        is_innermost &= !place->own;
+        is_named |= !place->module || place->own || place->backward;
+    }
+    // The stack of a library's worker thread says too little: any other task could read the same.
+    uint64_t text = gt_mix(sum.text, is_named ? 0 : sum.exact), copy = gt_mix(text, sum.copy);
+    return (gt_fingerprint){text >> 16, copy >> 16, gt_mix(copy, sum.exact) >> 16};
+}
