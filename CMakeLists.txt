@@ -54,7 +54,7 @@ target_link_libraries(gemmtrace PRIVATE core)
 set_source_files_properties(tracer/native/process/dlsym.c PROPERTIES
                             COMPILE_OPTIONS "-O2;-foptimize-sibling-calls")
 
-native_library(gemmtrace_executor replay common cpu emulation executor gpu sketch)
+native_library(gemmtrace_executor replay common cpu emulation executor gpu level3 sketch)
 target_sources(gemmtrace_executor PRIVATE ${GENERATED}/replay_abi.h)
 target_include_directories(gemmtrace_executor PRIVATE replay replay/native)
 # The same roundings on every processor, and loops with comparisons that still vectorise.

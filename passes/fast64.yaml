@@ -1,5 +1,9 @@
 # Each type's own accuracy, on the calls that gain by it.
 passes:
-  - refine
-  - residues: {where: {dtype: [fp64, complex128]}}
+  - refine:
+      where: {operation: [gemm, gemmt, syrk, herk, syr2k, her2k, symm, hemm, trmm, trsm]}
+  - residues:
+      where:
+        dtype: [fp64, complex128]
+        operation: [gemm, gemmt, syrk, herk, syr2k, her2k, symm, hemm, trmm, trsm]
   - profitable

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from passes.plan import DOUBLE
-from replay.accuracy import precise
-from tracer.specs.abi import Epilogue, Fill, State
+from replay.accuracy import precise, triangles
+from tracer.specs.abi import Epilogue, Fill, Operation, Side, State
 from tracer.trace.metrics import ZERO, Metrics, compare, widen
 from tracer.trace.model import Call
 from tracer.trace.reader import Trace
@@ -14,21 +14,58 @@ from tracer.trace.schema import Array
 
 
 def gemm(call: Call, inputs: Mapping[str, Array]) -> Array:
-    """The call's result in fp64, from the matrices that it reads, by name.
+    """The call's result in fp64, whatever its operation, from the matrices that it reads, by name.
 
     For a call that is in fp64 itself, it is worked out more precisely and rounded once.
     """
-    alpha, beta = (x if x.imag else x.real for x in (call.alpha, call.beta))
-    multiply, lift = (
-        (precise.product, precise.extend) if call.d.dtype in DOUBLE else (np.matmul, widen)
-    )
+    beta = call.beta if call.beta.imag else call.beta.real
+    lift = precise.extend if call.d.dtype in DOUBLE else widen
     with np.errstate(all="ignore"):
-        result = multiply(widen(inputs["A"]), widen(inputs["B"])) if "A" in inputs else np.zeros(())
-        if "A" in inputs and alpha != 1:
-            result = alpha * result
+        result: Array = np.zeros(())
+        if "A" in inputs:
+            result = _without_c(call, widen(inputs["A"]), widen(inputs["B"]))
         if "C" in inputs:
             result = result + beta * lift(inputs["C"])
         return widen(finish(call, np.broadcast_to(result, (call.batch, call.m, call.n)), inputs))
+
+
+def _without_c(call: Call, a: Array, b: Array) -> Array:
+    operation, alpha = call.operation, call.alpha if call.alpha.imag else call.alpha.real
+    multiply = precise.product if call.d.dtype in DOUBLE else np.matmul
+    if call.side:
+        a = _completed(call, a, mirrored=not operation.is_triangular)
+    if operation.is_triangular:
+        result = _by_triangle(call, a, b, multiply)
+    else:
+        result = multiply(b, a) if call.side == Side.RIGHT else multiply(a, b)
+    result = result if alpha == 1 else alpha * result
+    if operation.is_rank_2k:
+        result = result + (result.mT.conj() if operation.is_hermitian else result.mT)
+    return result
+
+
+def _by_triangle(call: Call, a: Array, b: Array, multiply: triangles.Multiply) -> Array:
+    """Transposes and reverses the call into one with a lower triangle on the left."""
+    on_right = call.side == Side.RIGHT
+    step = 1 if (call.product_fill == Fill.LOWER) != on_right else -1
+    a, b = (a.mT, b.mT) if on_right else (a, b)
+    a, b = np.ascontiguousarray(a[:, ::step, ::step]), np.ascontiguousarray(b[:, ::step])
+    if call.operation == Operation.TRSM:
+        result = triangles.solution(a, b, refined=call.d.dtype in DOUBLE)[:, ::step]
+    else:
+        result = triangles.product(a, b, multiply)[:, ::step]
+    return result.mT if on_right else result
+
+
+def _completed(call: Call, square: Array, mirrored: bool) -> Array:
+    """The whole matrix for which the call takes its triangle."""
+    is_hermitian, lower = call.operation.is_hermitian, np.tri(square.shape[-1], dtype=bool)
+    rest = (square.mT.conj() if is_hermitian else square.mT) if mirrored else 0
+    whole = np.where(lower if call.product_fill == Fill.LOWER else lower.T, square, rest)
+    diagonal = np.einsum("...ii->...i", whole)
+    if is_hermitian or call.unit_diagonal:
+        diagonal[...] = 1 if call.unit_diagonal else diagonal.real
+    return whole
 
 
 def finish(call: Call, sums: Array, inputs: Mapping[str, Array]) -> Array:
@@ -40,12 +77,7 @@ def finish(call: Call, sums: Array, inputs: Mapping[str, Array]) -> Array:
             sums = np.maximum(sums, 0)
         elif call.epilogue == Epilogue.GELU:
             sums = sums / (1 + np.exp(-((8 / np.pi) ** 0.5) * (sums + 0.044715 * sums**3)))
-    if call.fill == Fill.FULL:
-        return sums
-    lower = np.tri(call.n, dtype=bool)
-    return np.where(
-        lower if call.fill == Fill.LOWER else lower.T, sums, sums.mT if call.symmetric else 0
-    )
+    return sums if call.fill == Fill.FULL else _completed(call, sums, call.symmetric)
 
 
 def entries(call: Call) -> int:
@@ -56,7 +88,6 @@ def entries(call: Call) -> int:
 def has_values(call: Call) -> bool:
     """Whether the trace holds all that the call read and wrote, and we can compute the same."""
     held = all(operand.value >= 0 for operand in (*call.inputs.values(), call.d))
-    held &= call.operation.is_one_product
     return held and call.d.members == call.batch and call.epilogue != Epilogue.OTHER
 
 
@@ -104,8 +135,10 @@ class LocalErrors:
             call.shape,
             call.alpha,
             call.beta,
-            call.fill,
-            call.symmetric,
+            call.operation,
+            call.side,
+            call.product_fill,
+            call.unit_diagonal,
             call.epilogue,
             *forms,
         )

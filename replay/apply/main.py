@@ -152,7 +152,9 @@ def _summary(
             "precision, as the GPU was reset or the program ended abruptly."
         )
     else:
-        yield from guard_line(int(totals["guarded"]), int(totals["entries"]))
+        yield from guard_line(
+            int(min(totals["guarded"], totals["entries"])), int(totals["entries"])
+        )
     yield from native_lines(reasons)
     if reasons[Reason.NO_KERNELS]:
         yield from problems.values()

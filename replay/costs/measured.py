@@ -13,6 +13,7 @@ from replay.costs.shapes import Shapes, without_false_gains
 from replay.executor.abi import Reason
 from replay.executor.compile import other_toolkit
 from replay.executor.executor import Executor
+from replay.executor.form import GEMM, Form
 from replay.executor.timing import warm_seconds
 from replay.gpus.devices import bindings, devices
 from tracer.errors import GemmtraceError
@@ -38,10 +39,17 @@ def random_matrix(shape: tuple[int, int, int], dtype: DType, skip: int = 0) -> A
     return np.resize(np.roll(pool, -skip), shape)
 
 
-def random_operands(m: int, n: int, k: int, batch: int, dtype: DType) -> tuple[Array, Array, Array]:
-    """A, B and a C of zeros, by rows."""
-    a = random_matrix((batch, m, k), dtype)
-    return a, random_matrix((batch, k, n), dtype, _POOL // 2), np.zeros((batch, m, n), a.dtype)
+def random_operands(
+    m: int, n: int, k: int, batch: int, dtype: DType, form: Form = GEMM
+) -> tuple[Array, Array, Array]:
+    """A, B and a C of zeros, by rows. A triangular A is well conditioned."""
+    a_rows, b_rows = (k, m) if form.side else (m, k)
+    a = random_matrix((batch, a_rows, k), dtype)
+    if form.operation.is_triangular:
+        a /= 2 * math.sqrt(k)
+        np.einsum("zii->zi", a)[...] = 1
+    b = random_matrix((batch, b_rows, n), dtype, _POOL // 2)
+    return a, b, np.zeros((batch, m, n), a.dtype)
 
 
 @cache
@@ -66,7 +74,10 @@ def time_shapes(
     moved = distinct.operand_bytes + distinct.output_bytes
     slowest = 1 + distinct.flop / _SLOWEST_FLOP_RATE + moved / _SLOWEST_BYTE_RATE
     limit = _START_SECONDS + int((1 + len(recipes) + tf32) * slowest.sum())
-    arguments = backend, kernel, recipes, distinct.rows(), distinct.by_columns.tolist(), tf32
+    records = distinct.records()
+    rows = [tuple(map(int, x)) for x in records[["m", "n", "k", "batch", "d_type"]].tolist()]
+    layouts = list(zip(distinct.by_columns.tolist(), map(Form.of_record, records), strict=True))
+    arguments = backend, kernel, recipes, rows, layouts, tf32
     try:
         # With the program's environment, since a cap on scratch changes the times.
         settings = os.environ | other_toolkit(backend)
@@ -87,15 +98,15 @@ def _time_here(
     kernel: str,
     recipes: Sequence[Recipe],
     rows: list[tuple[int, ...]],
-    layouts: list[int],
+    layouts: list[tuple[int, Form]],
     tf32: bool,
 ) -> list[list[float]]:
     has_tf32 = Format.TF32 in devices(backend)[0].gpu.formats
     with Executor(recipes, backend, kernel) as executor:
         _check_fits(backend, max(rows, key=_bytes))
         found = [
-            _time_shape(executor, recipes, tf32 and has_tf32, row, by_columns)
-            for row, by_columns in zip(rows, layouts, strict=True)
+            _time_shape(executor, recipes, tf32 and has_tf32, row, *layout)
+            for row, layout in zip(rows, layouts, strict=True)
         ]
     return [[*seconds, math.inf] for seconds in found] if tf32 and not has_tf32 else found
 
@@ -128,6 +139,7 @@ def _time_shape(
     tf32: bool,
     row: tuple[int, ...],
     by_columns: int,
+    form: Form,
 ) -> list[float]:
     """For a type that cannot be run, native is fp32's."""
     m, n, k, batch, code = row
@@ -136,14 +148,16 @@ def _time_shape(
     runnable = code in _RUNNABLE
     a, b, c = (
         array.reshape(array.mT.shape).mT if by_columns >> bit & 1 else array
-        for bit, array in enumerate(random_operands(m, n, k, batch, _timed_type(code)))
+        for bit, array in enumerate(random_operands(m, n, k, batch, _timed_type(code), form))
     )
-    with executor.resident(a, b, c) as resident:
+    with executor.resident(a, b, c, form=form) as resident:
         seconds = warm_seconds(partial(resident.time, None))
         for recipe in recipes:
             taken = runnable and resident.product(recipe).reason == Reason.REWRITTEN
             seconds += warm_seconds(partial(resident.time, recipe)) if taken else [math.inf]
-        if tf32:
+        if tf32 and form != GEMM:
+            seconds.append(math.inf)
+        elif tf32:
             with executor.vendor_tf32():
                 seconds += warm_seconds(partial(resident.time, None))
     return seconds

@@ -1,6 +1,6 @@
 """What the time of a call depends on."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from replay.executor.abi import Limit
-from tracer.specs.abi import DType, Fill, Op
+from tracer.specs.abi import DType, Fill, Op, Operation, Side
 from tracer.trace.flops import product_flops, terms_per_output
 from tracer.trace.grouping import number_rows
 from tracer.trace.model import Site
@@ -35,6 +35,7 @@ class Shapes:
     reads_c: Array
     by_columns: Array
     """Bits 0, 1 and 2 are set if A, B and D are stored by columns. Only a timer heeds them."""
+    operation: Array
 
     def __init__(
         self,
@@ -47,9 +48,11 @@ class Shapes:
         site: Any = None,
         reads_c: ArrayLike = False,
         by_columns: ArrayLike = 0,
+        operation: ArrayLike = Operation.GEMM,
     ) -> None:
-        *sizes, types, triangles, self.site, self.reads_c, self.by_columns = np.broadcast_arrays(
-            *np.atleast_1d(m, n, k, batch, dtype, triangle, site, reads_c, by_columns)
+        given = m, n, k, batch, dtype, triangle, site, reads_c, by_columns, operation
+        *sizes, types, triangles, self.site, self.reads_c, self.by_columns, self.operation = (
+            np.broadcast_arrays(*np.atleast_1d(*given))
         )
         # As floats, whose products cannot wrap around. An invalid call may have a negative size.
         self.m, self.n, self.k, self.batch = (np.maximum(x.astype(float), 0) for x in sizes)
@@ -66,7 +69,8 @@ class Shapes:
         triangle, reads_c = calls["fill"] != Fill.FULL, calls["c_used"] != 0
         d = calls["row_major"] == 0
         a, b = ((calls[name] == Op.N) == d for name in ("trans_a", "trans_b"))
-        return cls(m, n, k, batch, calls["a_type"], triangle, site, reads_c, a + 2 * b + 4 * d)
+        layout, operation = a + 2 * b + 4 * d, calls["operation"]
+        return cls(m, n, k, batch, calls["a_type"], triangle, site, reads_c, layout, operation)
 
     def __len__(self) -> int:
         return len(self.m)
@@ -76,11 +80,11 @@ class Shapes:
         return type(self)(*(column[which] for column in columns))
 
     def distinct(self, *more: Array) -> tuple[Array, Array]:
-        """The index of one call of each shape and type, and for each call, which of those it has.
+        """The index of one call of each shape, type and operation, and which each call has.
 
         Calls that differ in one of the `more` columns are told apart too.
         """
-        kinds = number_rows(self.m, self.n, self.k, self.batch, self.dtype, *more)
+        kinds = number_rows(self.m, self.n, self.k, self.batch, self.dtype, self.operation, *more)
         return np.unique(kinds, return_index=True)[1], kinds
 
     def rows(self) -> list[tuple[int, ...]]:
@@ -91,11 +95,19 @@ class Shapes:
     def records(self) -> Array:
         """As rows of a trace's table of calls, which is how the executor takes them."""
         records = np.zeros(len(self), CALL)
-        for name in ("m", "n", "k", "batch"):
+        for name in ("m", "n", "batch", "operation"):
             records[name] = getattr(self, name)
+        k = np.where(self._is(lambda x: x.is_rank_2k), self.k / 2, self.k)
+        records["k"] = k = np.where(self._is(lambda x: x.is_triangular), 2 * k - 1, k)
+        has_side = self._is(lambda x: x >= Operation.SYMM)
+        records["side"] = has_side * np.where(k == self.m, Side.LEFT, Side.RIGHT)
+        records["a_fill"] = has_side * Fill.UPPER
         records["d_type"], records["alpha"], records["beta"] = self.dtype, 1, self.reads_c
         records["fill"] = np.where(self.triangle, Fill.UPPER, Fill.FULL)
         return records
+
+    def _is(self, test: Callable[[Operation], bool]) -> Array:
+        return np.isin(self.operation, [*filter(test, Operation)])
 
     @property
     def outputs(self) -> Array:

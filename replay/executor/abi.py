@@ -32,7 +32,7 @@ class Reason(IntEnum):
     NO_GAIN = 20
     SOLUTION = 21
     NOT_NAMED = 22
-    OPERATION = 23
+    PARTLY = 23
     NO_MODULE = 24
 
     @property
@@ -48,7 +48,8 @@ _REASONS = {
     Reason.NOT_FP32: "not fp32 or complex64, nor fp64 that a `dtype` selects",
     Reason.INVALID: "invalid arguments, left to the library to refuse",
     Reason.CAPTURING: (
-        "made while a GPU graph was being captured, which only Hopper's fused kernel can join"
+        "made while a GPU graph was being captured, which only one product of Hopper's fused "
+        "kernel can join"
     ),
     Reason.OVERLAP: "the outputs of the batch overlap",
     Reason.TOO_LARGE: "too large: a dimension near 2^31, or 2^24 tiles",
@@ -65,8 +66,8 @@ _REASONS = {
     ),
     Reason.SOLUTION: "they name a rocBLAS kernel by its solution index, as TunableOp's calls do",
     Reason.NOT_NAMED: "of a routine, such as symm or trsm, that only an `operation` selects",
-    Reason.OPERATION: "of an operation that cannot be rewritten",
-    Reason.NO_BLAS: "no plain GEMM of the same vendor could be loaded, to multiply the slices",
+    Reason.PARTLY: "rewritten only in part: a later step was refused, and the library ran that one",
+    Reason.NO_BLAS: "no plain GEMM, trsm or trmm of the same vendor could be loaded, for the steps",
     Reason.SLOWER: "faster natively, by the estimate of `profitable`",
     Reason.NO_GAIN: "`profitable` knows of no gain on this device, and a CPU never has one "
     "(with --arithmetic it decides as for that GPU)",

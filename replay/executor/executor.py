@@ -13,12 +13,13 @@ from passes.recipe import Recipe
 from replay.executor.abi import Reason
 from replay.executor.compile import image_for, image_notes
 from replay.executor.emulation import IEEE, check_backend, emulated_images
+from replay.executor.form import GEMM, Form
 from replay.executor.image import Image
 from replay.executor.library import LoadedPlan
 from replay.executor.memory import DeviceMemory, HostMemory
 from replay.gpus.devices import devices
 from tracer.errors import GemmtraceError
-from tracer.specs.abi import Backend, DType, Op
+from tracer.specs.abi import Backend, DType, Operation
 from tracer.trace import schema
 from tracer.trace.schema import Array, element_type
 
@@ -75,17 +76,24 @@ class Executor:
         alpha: complex = 1.0,
         beta: complex = 0.0,
         repeats: int = 1,
+        form: Form = GEMM,
     ) -> Product:
-        """alpha·a·b + beta·c, of arrays as `resident` takes them.
+        """alpha·a·b + beta·c or another `form`, of arrays as `resident` takes them.
 
         It is native where the recipe cannot be had. The duration is the shortest of `repeats`.
         """
-        with self.resident(a, b, c, alpha, beta) as problem:
+        with self.resident(a, b, c, alpha, beta, form) as problem:
             return problem.product(recipe, repeats)
 
     @contextmanager
     def resident(
-        self, a: Array, b: Array, c: Array, alpha: complex = 1.0, beta: complex = 0.0
+        self,
+        a: Array,
+        b: Array,
+        c: Array,
+        alpha: complex = 1.0,
+        beta: complex = 0.0,
+        form: Form = GEMM,
     ) -> Iterator["Resident"]:
         """One call, whose operands stay on the back end for as many products as are wanted.
 
@@ -93,16 +101,9 @@ class Executor:
         The call has the layout of `c`, and its type: fp32, complex64, fp64 or complex128.
         """
         record = np.zeros((), schema.CALL)
-        record["batch"], record["m"], record["n"] = c.shape
-        record["k"], record["alpha"], record["beta"] = a.shape[2], alpha, beta
-        # By strides, as a single row or column is contiguous both ways.
-        record["row_major"] = row_major = c.strides[1] >= c.strides[2]
-        record["d_type"] = _DTYPES[c.dtype]
-        initial = np.ascontiguousarray(c if row_major else c.mT)
-        factors = [np.ascontiguousarray(x if _by_rows(x) else x.mT, c.dtype) for x in (a, b)]
-        for name, array in (("a", a), ("b", b)):
-            record[f"trans_{name}"] = Op.N if _by_rows(array) == row_major else Op.T
-        arrays = dict(zip("abd", (*factors, initial.copy()), strict=True))
+        record["d_type"], record["alpha"], record["beta"] = _DTYPES[c.dtype], alpha, beta
+        arrays = form.lay_out(record, a, b, c)
+        initial, arrays["d"] = arrays["d"], arrays["d"].copy()
         with ExitStack() as stack:
             for name, stored in arrays.items():
                 record[f"{name}_address"] = stack.enter_context(self._memory.placed(stored))
@@ -153,16 +154,17 @@ class Resident:
         )
 
     def time(self, recipe: Recipe | None, calls: int) -> int:
-        """The nanoseconds that so many calls take back to back, each on the last one's output."""
+        """The nanoseconds that so many calls take back to back, each on the last one's output.
+
+        trmm and trsm would soon leave the range of numbers that way, so each starts afresh.
+        """
+        if Operation(int(self._record["operation"])).is_triangular:
+            return sum(self._run_afresh(recipe)[2] for _ in range(calls))
         self._written = True
         return self._executor._run(recipe, self._record, calls)[2]
 
     def _run_afresh(self, recipe: Recipe | None) -> tuple[Reason, int, int]:
-        if self._written and self._record["beta"]:
+        if self._written and (self._record["beta"] or self._record["operation"] != Operation.GEMM):
             self._executor._memory.upload(int(self._record["d_address"]), self._initial)
         self._written = True
         return self._executor._run(recipe, self._record, 1)
-
-
-def _by_rows(array: Array) -> bool:
-    return bool(array.flags.c_contiguous or not array.mT.flags.c_contiguous)

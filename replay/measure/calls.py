@@ -45,7 +45,8 @@ def call_results(pair: Pair, plan: Plan) -> list[CallResult]:
         run.notes["rule"],
         run.reasons,
         np.where((calls["a_used"] != 0) & (run.notes["guarded"] >= 0), entries, 0),
-        run.notes["guarded"],
+        # An output of trsm, trmm or syr2k passes the guard more than once.
+        np.minimum(run.notes["guarded"], entries),
         np.append(pair.reference.trace.calls["duration_ns"], -1)[partners],
         calls["duration_ns"],
     )

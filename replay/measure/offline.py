@@ -14,12 +14,13 @@ from replay.accuracy.outcome import Outcome, Parts, sink_name, worst_by_name
 from replay.executor.abi import Reason
 from replay.executor.emulation import IEEE
 from replay.executor.executor import Executor, Product
+from replay.executor.form import Form
 from replay.report.findings import CallResult, Report
 from replay.report.work import offline_work
 from tracer.errors import GemmtraceError
 from tracer.graph.chains import leaks, sinks
 from tracer.graph.edges import carry
-from tracer.specs.abi import Backend, DType, Epilogue, Operation, State
+from tracer.specs.abi import Backend, DType, Epilogue, State
 from tracer.support.progress import track
 from tracer.support.text import counted
 from tracer.trace.caveats import caveats
@@ -80,10 +81,7 @@ def replay_offline(
             if not quick:
                 rounded = Outcome(_rounded_differently(trace, plan, executor, set(ends)))
                 report.floor = Floor.of(rounded, repeated=Outcome({}))
-    # Nor is error carried through an operation that cannot be recomputed.
-    others = np.isin(trace.calls["operation"], [x for x in Operation if not x.is_one_product])
-    cuts = np.union1d(leaks(trace), trace.edges["source"][others[trace.edges["target"]]])
-    report.cuts = [i for i in cuts.tolist() if report.calls[i].total != ZERO]
+    report.cuts = [i for i in leaks(trace).tolist() if report.calls[i].total != ZERO]
     ran = [call.recipe for call in report.calls]
     durations = None if backend == Backend.CPU else _durations(report.calls)
     report.work = offline_work(trace, ran, durations, report.hardware, arithmetic, kernel)
@@ -120,8 +118,6 @@ def obstacle(call: Call, dtypes: Collection[DType] = SINGLE) -> Reason:
     """What the executor would say of the call under a rule for `dtypes`, as the trace shows it."""
     if call.state in _STATES:
         return _STATES[call.state]
-    if not call.operation.is_one_product:
-        return Reason.OPERATION
     if not _is_one_of(call, dtypes):
         return Reason.NOT_FP32
     is_complex = element_type(call.d.dtype).kind == "c"
@@ -177,7 +173,8 @@ def _compute(
         with np.errstate(all="ignore"):
             output = call_errors.gemm(call, inputs).astype(element_type(call.d.dtype))
         return Product(output, Reason.KEPT, 0, -1)
-    product = executor.multiply(recipe, *operands(call, inputs), call.alpha, call.beta)
+    a, b, c = operands(call, inputs)
+    product = executor.multiply(recipe, a, b, c, call.alpha, call.beta, form=Form.of(call))
     guarded = min(product.guarded, call_errors.entries(call))
     return replace(
         product, output=call_errors.finish(call, product.output, inputs), guarded=guarded
@@ -186,9 +183,14 @@ def _compute(
 
 def operands(call: Call, inputs: Mapping[str, Array]) -> tuple[Array, Array, Array]:
     """A, B and C as an executor takes them, from the matrices that the call reads, by name."""
-    dtype, k = element_type(call.d.dtype), call.k if "A" in inputs else 0
-    a = inputs.get("A", np.empty((1, call.m, k), dtype))
-    b = inputs.get("B", np.empty((1, k, call.n), dtype))
+    dtype = element_type(call.d.dtype)
+    unread = [(call.m, 0), (0, call.n)]
+    if call.side:  # whose k cannot be 0
+        unread = [(call.k, call.k), (call.m, call.n)]
+    a, b = (
+        inputs.get(name, np.zeros((1, *shape), dtype))
+        for name, shape in zip("AB", unread, strict=True)
+    )
     # Runs of one element are padded, so that the strides still show the call's layout.
     padded = np.zeros((call.d.members, call.d.lines, max(2, call.d.run)), dtype)
     c = as_matrix(call.d, padded[..., : call.d.run])

@@ -16,20 +16,21 @@ import numpy as np
 from passes.names import recipe_name
 from passes.plan import DOUBLE
 from passes.recipe import Format, Recipe
-from replay.accuracy import call_errors, precise
+from replay.accuracy import call_errors
 from replay.costs.measured import random_operands
 from replay.costs.model import VENDOR_TF32
 from replay.executor.abi import Reason
 from replay.executor.emulation import IEEE
 from replay.executor.executor import Executor, Resident
+from replay.executor.form import GEMM, Form
 from replay.executor.timing import warm_seconds
 from replay.gpus.devices import devices
 from replay.measure.offline import operands
 from replay.sweep.results import Outcome, Row, merge
 from tracer.errors import GemmtraceError
-from tracer.specs.abi import Backend, Epilogue
+from tracer.specs.abi import Backend, Epilogue, Side
 from tracer.support import terminal
-from tracer.trace.metrics import Metrics, compare, widen
+from tracer.trace.metrics import Metrics, compare
 from tracer.trace.model import Call, Operand
 from tracer.trace.reader import Trace
 from tracer.trace.schema import ITEM_SIZES, Array
@@ -86,7 +87,7 @@ def run_case(path: Path, setting: Setting, samples: Sequence[int]) -> Outcome | 
         # A CPU's time is only a curiosity, so it is taken once, and not of an emulation.
         timed = on_gpu or (not runs and problem.is_whole and setting.arithmetic == IEEE)
         try:
-            with executor.resident(*problem.arguments) as resident:
+            with executor.resident(*problem.arguments, Form.of(call)) as resident:
                 run = partial(_run, executor, resident, setting, problem, call, timed)
                 runs.append([run(candidate) for candidate in setting.candidates])
         except GemmtraceError as error:
@@ -122,7 +123,11 @@ def _lack_of_memory(call: Call, recorded: bool, on_gpu: bool) -> str:
 
 
 def _sizes(call: Call, cut: bool) -> tuple[int, int, int]:
-    return (min(call.m, CORNER), min(call.n, CORNER), 1) if cut else (call.m, call.n, call.batch)
+    """A square A is never cut."""
+    if not cut:
+        return call.m, call.n, call.batch
+    m = call.m if call.side == Side.LEFT else min(call.m, CORNER)
+    return m, call.n if call.side == Side.RIGHT else min(call.n, CORNER), 1
 
 
 def _recorded(trace: Trace, call: Call) -> _Problem:
@@ -147,13 +152,17 @@ def _random(call: Call, on_gpu: bool) -> _Problem:
         return array if operand.by_rows else array.reshape(members, cols, rows).mT
 
     m, n, batch = _sizes(call, cut=not on_gpu)
-    a, b, c = random_operands(m, n, call.k, batch, call.a.dtype)
+    a, b, c = random_operands(m, n, call.k, batch, call.a.dtype, Form.of(call))
     a, b, c = laid_out(a, call.a), laid_out(b, call.b), laid_out(c, call.d)
-    multiply = precise.product if call.a.dtype in DOUBLE else np.matmul
-    reference = widen(multiply(widen(a[0, :CORNER]), widen(b[0, :, :CORNER])))
+    if call.operation.is_rank_update and not call.operation.is_rank_2k:
+        b = a.mT.conj() if call.operation.is_hermitian else a.mT
+    rows, cols, _ = _sizes(call, cut=True)
+    corner = replace(call, m=rows, n=cols, batch=1, alpha=1, epilogue=Epilogue.NONE)
+    factors = (a[:1], b[:1, :rows, :cols]) if call.side else (a[:1, :rows], b[:1, :, :cols])
+    reference = call_errors.gemm(corner, dict(zip("AB", factors, strict=True)))
     return _Problem(
         (a, b, c, 1, int(call.c.used)),
-        lambda output: compare(output[0, :CORNER, :CORNER], reference),
+        lambda output: compare(call_errors.finish(corner, output[:1, :rows, :cols], {}), reference),
         is_whole=(m, n, batch) == _sizes(call, cut=False),
     )
 
@@ -171,6 +180,8 @@ def _run(
     switched = on_gpu and candidate is VENDOR
     if candidate is VENDOR and call.a.dtype in DOUBLE:
         return Row(name, problem="not for fp64")
+    if switched and Form.of(call) != GEMM:
+        return Row(name, problem=f"not timed for {call.operation.name.lower()}")
     if switched and Format.TF32 not in devices(setting.backend)[0].gpu.formats:
         return Row(name, problem=Reason.NO_FORMAT.text)
     recipe = (None if on_gpu else _TF32) if candidate is VENDOR else candidate

@@ -13,7 +13,8 @@ from tracer.trace.grouping import grouped, number_rows
 from tracer.trace.reader import Trace
 from tracer.trace.schema import Array
 
-_FORM = ("m", "n", "k", "batch", "a_type", "row_major", "trans_a", "trans_b", "c_used", "fill")
+_LAYOUT = ("row_major", "trans_a", "trans_b", "c_used", "fill", "side")
+_FORM = ("operation", "m", "n", "k", "batch", "a_type", *_LAYOUT)
 """Calls that agree in these take the same time, unless their values trip the guard."""
 
 

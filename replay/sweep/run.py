@@ -15,7 +15,7 @@ from replay.sweep.bench import CORNER, VENDOR, Candidate, Setting, name_of, run_
 from replay.sweep.cases import Case
 from replay.sweep.results import Block, Row, ShapeResult, SiteResult, Sweep, combine, mark_front
 from tracer.errors import GemmtraceError
-from tracer.specs.abi import Backend
+from tracer.specs.abi import Backend, Operation
 from tracer.support.progress import track
 from tracer.support.text import counted
 from tracer.trace import naming
@@ -138,8 +138,8 @@ def _timing_notes(shapes: Shapes) -> Iterator[str]:
             f"for {counted(small, 'call')} the time is mostly that of launching, which differs in "
             "your program: expect no recipe to gain there, whatever the table shows"
         )
-    if triangles := np.count_nonzero(shapes.triangle):
+    if triangles := np.count_nonzero(shapes.operation == Operation.GEMMT):
         yield (
-            f"{counted(triangles, 'call')} wrote a triangle, and were timed as whole products: "
+            f"{counted(triangles, 'call')} of gemmt were timed as whole products: "
             "natively they may take half as long"
         )

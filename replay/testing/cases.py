@@ -58,7 +58,10 @@ def cases(
 
 
 def _chosen(trace: Trace, select: str | None, per_site: bool) -> list[model.Call]:
-    ids = np.flatnonzero(parse_selector(select).mask(trace))
+    selector = parse_selector(select)
+    # A test takes each call for alpha·A·B + beta·C, unless it has asked for another operation.
+    is_asked = (trace.calls["opt_in"] == 0) | bool(selector.operation)
+    ids = np.flatnonzero(selector.mask(trace) & is_asked)
     if not len(ids):
         problem = f"select={select!r} matches no call of" if select else "there is no call in"
         raise GemmtraceError(f"{problem} {trace.path}")

@@ -51,6 +51,10 @@ class Call:
         """`none`, `relu`, `gelu` or `other`."""
         self.fill: str = call.fill.name.lower()
         """What it writes of `d`: `full`, or the `upper` or `lower` triangle, as syrk does."""
+        self.operation: str = call.operation.name.lower()
+        """As a selector names it. Only gemm, gemmt, syrk and herk compute the formula above."""
+        self.side: str = call.side.name.lower()
+        """Where the square `a` of symm, hemm, trmm and trsm stands: `left`, `right` or `none`."""
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Call) and (self._trace, self.id) == (other._trace, other.id)

@@ -18,7 +18,7 @@ FOLDERS = {
     "replay": "gpus undo observe accuracy scheduler executor costs report rerun apply measure "
     "probing sweep selftest testing tuning commands cli",
     "tracer/native": "core process stacks fingerprints labels torch record intercept",
-    "replay/native": "common gpu emulation cpu sketch executor probe undo overlay",
+    "replay/native": "common gpu emulation cpu level3 sketch executor probe undo overlay",
     "replay/kernels": "common sm90 cdna",
 }
 

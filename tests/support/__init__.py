@@ -17,9 +17,11 @@ import pytest
 from replay.executor.planfile import write_plan
 from tests.support import forkserver
 from tracer.record import launch
+from tracer.specs.abi import Operation
 from tracer.trace.reader import Trace
 
 ROOT = Path(__file__).parents[2]
+EVERY_OPERATION = f"operation: [{', '.join(each.name.lower() for each in Operation)}]"
 _TIMEOUT = 300
 
 

@@ -61,11 +61,6 @@ class Operation(IntEnum):
         """Whether A is."""
         return self in (Operation.TRMM, Operation.TRSM)
 
-    @property
-    def is_one_product(self) -> bool:
-        """Whether it is alpha·A·B + beta·C, on all of D or on one triangle."""
-        return self <= Operation.SYRK
-
 
 class Side(IntEnum):
     """On which side of B the square matrix A stands, in symm, hemm, trmm and trsm."""
@@ -100,6 +95,10 @@ class Fill(IntEnum):
     FULL = 0
     UPPER = 1
     LOWER = 2
+
+    @property
+    def transposed(self) -> "Fill":
+        return Fill(-self % 3)
 
 
 class Epilogue(IntEnum):

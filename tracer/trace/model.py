@@ -275,6 +275,13 @@ class Call:
         )
 
     @property
+    def product_fill(self) -> Fill:
+        """Its one triangle: of op(A) if it has a side, and else of D."""
+        if not self.side:
+            return self.fill
+        return self.a_fill if self.a.by_rows == self.d.by_rows else self.a_fill.transposed
+
+    @property
     def inputs(self) -> dict[str, Operand]:
         """The operands that the call reads, by name: "A", "B", "C" and "bias"."""
         named = {"A": self.a, "B": self.b, "C": self.c, "bias": self.bias}

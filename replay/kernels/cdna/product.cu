@@ -6,6 +6,7 @@
 //
 // `sum_as_cdna` in native/emulation/unit.c follows the order of these sums, and changes with it.
 #include "../common/output.cuh"
+#include "../common/triangle.h"
 #include "arguments.h"
 
 typedef float Quad __attribute__((vector_size(16)));  // a lane's share of an MFMA's result
@@ -26,6 +27,11 @@ GT_INLINE Place cdna_tile(const gt_problem &p) {
     unsigned die = blockIdx.x % DIES, longer = gridDim.x % DIES;
     unsigned tile = die * (gridDim.x / DIES) + (die < longer ? die : longer) + blockIdx.x / DIES;
     unsigned rows = gt_tiles(p.a.lines, GT_CDNA_TILE), columns = gt_tiles(p.b.lines, GT_CDNA_TILE);
+    if (p.side) {
+        unsigned each = gt_triangle_tasks(rows, 1);
+        gt_task_place place = gt_place_in_triangle(tile % each, rows, 1, BAND, p.side);
+        return {place.row, place.column, tile / each};
+    }
     unsigned within = tile % (rows * columns), top = within / (BAND * columns) * BAND;
     unsigned height = rows - top < BAND ? rows - top : BAND;
     within -= top * columns;
@@ -319,7 +325,6 @@ template <int A_SLICES, int B_SLICES>
 GT_INLINE void cdna(const gt_cdna_arguments &args) {
     __shared__ Word lds[(A_SLICES + B_SLICES) * SLICE_WORDS];
     Place place = cdna_tile(args.product.problem);
-    if (!gt_is_written(args.product.problem.side, place.x, place.y)) return;
     Sums sums = {};
     accumulate<A_SLICES, B_SLICES>(args, place, lds, sums);
     gt_scale *scales = (gt_scale *)lds, scale = tile_scale(args.product, place);

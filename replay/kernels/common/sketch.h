@@ -39,9 +39,11 @@ typedef struct {
     int number;    // the type of an entry's real part
     int part_bytes;  // how far past that its imaginary part lies, or 0
     int conjugate;
-    int side;      // as in gt_problem, with lines for rows
-    int mirrored;  // whether the other triangle is this one's mirror image, and not zeros
-    int axis;      // whether its lines are the product's rows or its columns
+    int side;       // as in gt_problem, with lines for rows
+    int mirrored;   // whether the other triangle is this one's mirror image, and not zeros
+    int hermitian;  // whether that image is conjugate, and the diagonal real
+    int unit;       // whether the diagonal is taken for ones
+    int axis;       // whether its lines are the product's rows or its columns
 } gt_view;
 
 // What is known exactly of all the entries of a view. Sums leave out NaN and Inf.
@@ -137,14 +139,16 @@ GT_INLINE gt_sum gt_entry_of(const gt_view *x, int is_plain, const char *member,
         entry.high[0] = *(const float *)(member + at);
         return entry;
     }
+    int conjugate = x->conjugate, is_one = !member || (x->unit && line == position);
     if (x->side && !gt_is_written(x->side, line, position)) {
         if (!x->mirrored) return entry;
         at = position * x->line_step + line * x->position_step;
+        conjugate ^= x->hermitian;
     }
-    entry.high[0] = member ? gt_read_number_at(x->number, member + at) : 1;
-    if (x->part_bytes) {
+    entry.high[0] = is_one ? 1 : gt_read_number_at(x->number, member + at);
+    if (x->part_bytes && !is_one && !(x->hermitian && line == position)) {
         entry.high[1] =
-            (x->conjugate ? -1 : 1) * gt_read_number_at(x->number, member + at + x->part_bytes);
+            (conjugate ? -1 : 1) * gt_read_number_at(x->number, member + at + x->part_bytes);
     }
     return entry;
 }

@@ -1,7 +1,7 @@
 // The order in which the blocks of the fused product take the tiles of D.
 #pragma once
+#include "../common/triangle.h"
 #include "ptx.cuh"
-#include "triangle.h"
 
 struct Work {
     int member, row, column;

@@ -8,7 +8,8 @@ typedef struct {
     const gt_call *call;
     gt_problem problem;
     gt_recipe recipe;
-    bool is_part;  // see parts.h
+    bool is_part;          // see parts.h
+    size_t other_scratch;  // what the call holds beside this job's own, under the same cap
 } gt_job;
 
 gt_job gt_job_of(const gt_recipe *recipe, const gt_call *call);

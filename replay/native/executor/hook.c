@@ -62,7 +62,8 @@ static int execute(const gt_call *call, const gt_site *site, int64_t occurrence,
                            : gt_rewrite(plan, &plan->rules[rule].recipe, call, &guarded);
     *note = (gt_note_record){.rule = rule, .reason = reason, .guarded = guarded};
     count(call, note);
-    if (reason == GT_REASON_SPOILED) return call->queue.gpu->vendor->internal_error;
+    if (reason == GT_REASON_SPOILED) return gt_vendors[call->entry->backend].internal_error;
+    if (reason == GT_REASON_PARTLY) return 0;
     // An empty call has no work, and the library's own answer to it is the right one.
     return reason == GT_REASON_REWRITTEN && (call->d.used || call->queue.capturing)
                ? 0

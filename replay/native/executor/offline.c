@@ -4,7 +4,10 @@
 #include "gpu/blas.h"
 #include "gpu/cost.h"
 #include "gpu/device.h"
-#include "gpu/profit.h"
+#include "level3/blocks.h"
+#include "level3/lower.h"
+#include "level3/price.h"
+#include "level3/routine.h"
 #include "rewrite.h"
 
 // The library to run on.
@@ -68,6 +71,11 @@ static bool run_device_sgemm(void *sgemm, const gt_call *call, const gt_problem 
 
 static gt_reason run_natively(const gt_library *library, const gt_call *call) {
     if (!call->accessible) return call->valid ? GT_REASON_NO_DEVICE : GT_REASON_INVALID;
+    if (gt_is_lowered(call)) {
+        gt_call routine = gt_column_major(call);
+        if (!gt_routine_of(&routine)) return GT_REASON_NO_BLAS;
+        return gt_run_routine(&routine) ? GT_REASON_KEPT : GT_REASON_DEVICE_ERROR;
+    }
     gt_problem problem = gt_job_of(&(gt_recipe){0}, call).problem;
     gt_dtype type = call->d.type;
     if (call->queue.gpu && type == GT_DTYPE_FP32 && problem.batch == 1 && !library->tf32)
@@ -90,13 +98,16 @@ static gt_reason run_natively(const gt_library *library, const gt_call *call) {
 }
 
 // Runs the call that `r` describes, in place on D, by a rule of the plan or, for rule -1, natively.
-// All its operands have D's type. On the CPU the guard's count is added to `guarded`.
+// All its operands have D's type, and B of trmm and trsm is D. On the CPU the guard's count is
+// added to `guarded`.
 GT_EXPORT int gemmtrace_multiply(const gt_plan *plan, int rule, const gt_library *library,
                                  const gt_call_record *r, int64_t *guarded) {
     gt_entry entry = {.symbol = library->symbol,
                       .backend = library->backend,
                       .fortran = library->fortran,
                       .dtype = r->d_type,
+                      .operation = r->operation,
+                      .symmetric = r->fill != GT_FILL_FULL,
                       .plain = true};
     scalar alpha = scalar_of(r->d_type, r->alpha), beta = scalar_of(r->d_type, r->beta);
     gt_call call = {
@@ -111,28 +122,34 @@ GT_EXPORT int gemmtrace_multiply(const gt_plan *plan, int rule, const gt_library
         .k = r->k,
         .batch = r->batch,
         .groups = 1,
+        .fill = r->fill,
+        .side = r->side,
+        .a_fill = r->a_fill,
+        .unit_diagonal = r->unit_diagonal,
         .alpha_at = &alpha,
-        .beta_at = &beta,
+        .beta_at = gt_is_triangular(r->operation) ? NULL : &beta,
         .a = operand(r->a_address, r->a_ld, r->a_stride),
         .b = operand(r->b_address, r->b_ld, r->b_stride),
         .c = operand(r->d_address, r->d_ld, r->d_stride),
     };
+    if (gt_is_triangular(r->operation)) call.b = call.c;
     gt_call_complete(&call);
     return rule < 0 ? run_natively(library, &call)
                     : gt_rewrite(plan, &plan->rules[rule].recipe, &call, guarded);
 }
 
 // As much of a recorded call as its time depends on. One with no addresses shares no factor.
-static gt_call outline_of(const gt_call_record *r) {
-    static const gt_entry plain = {.plain = true};
+static gt_call outline_of(const gt_call_record *r, gt_entry *entry) {
+    *entry = (gt_entry){.operation = r->operation, .plain = true};
     bool multiplies = r->k && r->alpha != 0;
     return (gt_call){
-        .entry = &plain,
+        .entry = entry,
         .m = r->m,
         .n = r->n,
         .k = r->k,
         .batch = r->batch,
         .fill = r->fill,
+        .side = r->side,
         .alpha = r->alpha,
         .beta = r->beta,
         .reduced_math = r->reduced_math,
@@ -140,31 +157,35 @@ static gt_call outline_of(const gt_call_record *r) {
         .a = {.type = r->d_type,
               .members = r->a_stride || !r->a_address ? r->batch : 1,
               .used = multiplies},
-        .b.members = r->b_stride || !r->b_address ? r->batch : 1,
-        .d.type = r->d_type,
+        .b = {.type = r->d_type,
+              .members = r->b_stride || !r->b_address ? r->batch : 1,
+              .used = multiplies},
+        .d = {.type = r->d_type, .members = r->batch},
     };
 }
 
 // What `profitable` says of a recorded call by a rule of the plan, on the plan's one GPU.
 GT_EXPORT int gemmtrace_profit(const gt_plan *plan, int rule, const gt_call_record *r) {
-    gt_call call = outline_of(r);
+    gt_entry entry;
+    gt_call call = outline_of(r, &entry);
     gt_job job = gt_rewritten_job(&plan->rules[rule].recipe, &call);
     job.recipe.only_if_faster = true;
-    return gt_profit(plan->image_count ? plan->images : NULL, &job);
+    return gt_call_profit(plan->image_count ? plan->images : NULL, &job);
 }
 
 // Estimates the time of each call by a rule of the plan or, for rule -1, natively, on that GPU.
 GT_EXPORT void gemmtrace_seconds(const gt_plan *plan, int rule, const gt_call_record *records,
                                  int64_t count, double *seconds) {
     for (int64_t i = 0; i < count; i++) {
-        gt_call call = outline_of(&records[i]);
+        gt_entry entry;
+        gt_call call = outline_of(&records[i], &entry);
         if (!call.m || !call.n || !call.batch) {
             seconds[i] = 0;
         } else if (rule < 0) {
             seconds[i] = gt_native_seconds(plan->images, &call);
         } else {
             gt_job job = gt_rewritten_job(&plan->rules[rule].recipe, &call);
-            seconds[i] = gt_job_seconds(plan->images, &job);
+            seconds[i] = gt_call_seconds(plan->images, &job);
         }
     }
 }

@@ -4,6 +4,8 @@
 #include "cpu/cpu.h"
 #include "gpu/device.h"
 #include "gpu/profit.h"
+#include "level3/lower.h"
+#include "level3/run.h"
 
 // Whether the whole call is of one type, which the recipe may take.
 static bool has_suitable_type(const gt_recipe *recipe, const gt_call *call) {
@@ -30,7 +32,6 @@ gt_reason gt_rewrite(const gt_plan *plan, const gt_recipe *recipe, const gt_call
                      int64_t *guarded) {
     if (!call->valid) return GT_REASON_INVALID;
     if (call->opaque) return GT_REASON_FORM;
-    if (!gt_is_one_product(call->entry->operation)) return GT_REASON_OPERATION;
     if (!has_suitable_type(recipe, call)) return GT_REASON_NOT_FP32;
     // A tuner tries every index, and would keep one that cannot run if we answered for it.
     if (gt_call_names_solution(call)) return GT_REASON_SOLUTION;
@@ -39,6 +40,7 @@ gt_reason gt_rewrite(const gt_plan *plan, const gt_recipe *recipe, const gt_call
         return GT_REASON_FORM;
     gt_call captured;
     if (call->queue.capturing) {
+        if (!gt_is_one_product(call->entry->operation)) return GT_REASON_CAPTURING;
         captured = *call;
         call = &captured;
         if (!gt_call_open_captured(&captured)) return GT_REASON_CAPTURING;
@@ -49,6 +51,7 @@ gt_reason gt_rewrite(const gt_plan *plan, const gt_recipe *recipe, const gt_call
     if (!call->d.used) return GT_REASON_REWRITTEN;
     if (!fits(call)) return GT_REASON_TOO_LARGE;
     if (gt_call_outputs_overlap(call)) return GT_REASON_OVERLAP;
+    if (gt_is_lowered(call) && !call->queue.capturing) return gt_run_lowered(plan, &job, guarded);
     if (call->queue.gpu) return gt_device_run(plan, &job);
     gt_reason profit = gt_profit(gt_emulated_image(plan), &job);
     return profit == GT_REASON_REWRITTEN ? gt_cpu_run(plan, &job, guarded) : profit;

@@ -2,7 +2,7 @@
 #pragma once
 #include "common/job.h"
 
-// Unless the answer is REWRITTEN or SPOILED, nothing of the program's has been changed.
+// Unless the answer is REWRITTEN, PARTLY or SPOILED, nothing of the program's has been changed.
 // `guarded` gets the number of outputs sent to the safe path; on a GPU see gt_device_guarded.
 gt_reason gt_rewrite(const gt_plan *plan, const gt_recipe *recipe, const gt_call *call,
                      int64_t *guarded);

@@ -57,15 +57,21 @@ static double native_rate(const gt_rates_record *rates, const gt_call *call) {
     return call->reduced_math && rates->tf32 ? rates->tf32 : rates->fp32;
 }
 
+// A guess at the vendors' trsm. It solves blocks of so many lines one after another, which costs a
+// kernel's latency each, and as much as a longer k would.
+enum { SOLVED_AT_ONCE = 16, SOLVING_K = 256 };
+
 double gt_native_seconds(const gt_image *image, const gt_call *call) {
+    gt_operation operation = call->entry->operation;
+    bool solves = operation == GT_OPERATION_TRSM;
+    double k = gt_is_rank_2k(operation) ? 2.0 * call->k : call->k + solves * SOLVING_K;
     double products = gt_element_of(call->a.type).is_complex ? 4 : 1;
-    double share = call->fill ? 0.5 : 1;
+    double share = call->fill || gt_is_triangular(operation) ? 0.5 : 1;
     double bytes = gt_dtype_size(call->a.type) ?: 4;
-    gt_cost cost = {0};
-    gt_add_gemm(
-        &cost, image,
-        (gt_gemm_size){call->m, call->n, call->k, call->batch, call->a.members, call->b.members,
-                       native_rate(&image->rates, call) / (products * share), bytes * share,
-                       bytes * share * (call->beta != 0 ? 2 : 1), false});
+    gt_cost cost = {.device = solves * image->rates.latency * call->k / SOLVED_AT_ONCE};
+    gt_add_gemm(&cost, image,
+                (gt_gemm_size){call->m, call->n, k, call->batch, call->a.members, call->b.members,
+                               native_rate(&image->rates, call) / (products * share), bytes * share,
+                               bytes * share * (call->beta != 0 ? 2 : 1), false});
     return gt_seconds_of(cost);
 }

@@ -31,19 +31,25 @@ static gt_reason run_on_stream(const gt_path *path, gt_task *task, size_t bytes)
     return reason;
 }
 
+gt_reason gt_device_admit(const gt_image *image, const gt_job *job, size_t *bytes) {
+    if (!(image->formats >> job->recipe.format & 1)) return GT_REASON_NO_FORMAT;
+    if (gt_output_tiles(&job->problem, GT_TILE) > GT_MAX_BLOCKS) return GT_REASON_TOO_LARGE;
+    const gt_path *path = gt_paths[gt_choose_path(image, job)];
+    *bytes = path->scratch_bytes ? path->scratch_bytes(image, job) : 0;
+    return *bytes == GT_TOO_LARGE ? GT_REASON_TOO_LARGE : GT_REASON_REWRITTEN;
+}
+
 static gt_reason run(const gt_job *job, gt_context *context) {
     const gt_image *image = context->image;
     if (!image) return GT_REASON_NO_KERNELS;
-    if (!(image->formats >> job->recipe.format & 1)) return GT_REASON_NO_FORMAT;
-    gt_reason reason = gt_profit(image, job);
+    size_t bytes;
+    gt_reason reason = gt_device_admit(image, job, &bytes);
+    if (reason == GT_REASON_REWRITTEN) reason = gt_profit(image, job);
     if (reason != GT_REASON_REWRITTEN) return reason;
     int index = gt_choose_path(image, job);
     const gt_path *path = gt_paths[index];
     bool capturing = job->call->queue.capturing;
     if (capturing && !path->may_capture) return GT_REASON_CAPTURING;
-    if (gt_output_tiles(&job->problem, GT_TILE) > GT_MAX_BLOCKS) return GT_REASON_TOO_LARGE;
-    size_t bytes = path->scratch_bytes ? path->scratch_bytes(image, job) : 0;
-    if (bytes == GT_TOO_LARGE) return GT_REASON_TOO_LARGE;
     gt_task task = {.job = job, .context = context, .kernels = context->kernels[index]};
     reason = capturing ? run_in_graph(path, &task, bytes) : run_on_stream(path, &task, bytes);
     if (reason == GT_REASON_REWRITTEN && !gt_needs_no_slices(job))

@@ -4,6 +4,9 @@
 
 gt_reason gt_device_run(const gt_plan *plan, const gt_job *job);
 
+// REWRITTEN and the scratch that the job takes, or why this GPU cannot run it.
+gt_reason gt_device_admit(const gt_image *image, const gt_job *job, size_t *bytes);
+
 // Whether any GPU of the plan could add the job to a graph. It asks the device nothing.
 bool gt_device_may_capture(const gt_plan *plan, const gt_job *job);
 

@@ -22,12 +22,12 @@ bool gt_is_too_small_to_pay(const gt_call *call) {
     return 2.0 * call->batch * call->m * call->n * call->k < GT_LIMIT_LEAST_FLOP;
 }
 
-gt_reason gt_profit(const gt_image *image, const gt_job *job) {
+gt_reason gt_profit_by(gt_estimate *seconds, const gt_image *image, const gt_job *job) {
     const gt_call *call = job->call;
     if (!job->recipe.only_if_faster) return GT_REASON_REWRITTEN;
     if (!image || !image->rates.fp32) return GT_REASON_NO_GAIN;
     if (gt_is_too_small_to_pay(call) || call->alpha == 0) return GT_REASON_SLOWER;
-    bool pays = least_gain(image, job) * gt_job_seconds(image, job) + LEAST_SECONDS <
+    bool pays = least_gain(image, job) * seconds(image, job) + LEAST_SECONDS <
                 gt_native_seconds(image, call);
     return pays ? GT_REASON_REWRITTEN : GT_REASON_SLOWER;
 }

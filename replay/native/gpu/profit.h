@@ -11,4 +11,8 @@ bool gt_is_too_small_to_pay(const gt_call *call);
 
 // REWRITTEN if the job is to run, and else why `profitable` leaves it native. `image` is that of a
 // GPU, real or emulated, or null.
-gt_reason gt_profit(const gt_image *image, const gt_job *job);
+typedef double gt_estimate(const gt_image *image, const gt_job *job);
+gt_reason gt_profit_by(gt_estimate *seconds, const gt_image *image, const gt_job *job);
+static inline gt_reason gt_profit(const gt_image *image, const gt_job *job) {
+    return gt_profit_by(gt_job_seconds, image, job);
+}

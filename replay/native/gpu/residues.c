@@ -72,7 +72,8 @@ static layout lay_out(const gt_job *job, char *base, bool tiled) {
     p->a_panel.lines = p->a.padded_lines, p->b_panel.lines = p->b.padded_lines;
     for (size_t most = gt_scratch_cap() / 8 * 7;;) {
         layout whole = with_panels(job, l, base, tiled);
-        if (whole.bytes <= most && gt_word_blocks(p) <= GT_MAX_BLOCKS) return whole;
+        if (whole.bytes + job->other_scratch <= most && gt_word_blocks(p) <= GT_MAX_BLOCKS)
+            return whole;
         gt_panel *wider = p->a_panel.lines >= p->b_panel.lines ? &p->a_panel : &p->b_panel;
         if (p->members > 1) {
             p->members = gt_tiles(p->members, 2);

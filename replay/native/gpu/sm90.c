@@ -1,6 +1,6 @@
 #include "sm90.h"
 
-#include "kernels/sm90/triangle.h"
+#include "kernels/common/triangle.h"
 
 // CUlaunchAttribute and CUlaunchConfig.
 typedef struct {

@@ -18,6 +18,7 @@ gt_equation gt_equation_of(const gt_call *call) {
     gt_equation e = {.layout = gt_sketch_layout(call),
                      .alpha = call->alpha,
                      .beta = call->beta,
+                     .operation = call->entry->operation,
                      .epilogue = call->epilogue,
                      .is_symmetric = call->entry->symmetric};
     for (int term = 0; term < GT_TERMS; term++) e.has_term[term] = gt_has_term(call, term);
@@ -31,7 +32,10 @@ static number cell_of(const gt_equation *e, const gt_sketched *s, gt_term term, 
 
 static number exact_cell(const gt_equation *e, const gt_sketched *s, int cell) {
     const double complex factors[] = {
-        [GT_TERM_PRODUCT] = e->alpha, [GT_TERM_C] = e->beta, [GT_TERM_BIAS] = 1};
+        [GT_TERM_PRODUCT] = e->alpha,
+        [GT_TERM_C] = e->beta,
+        [GT_TERM_BIAS] = 1,
+        [GT_TERM_SECOND] = e->operation == GT_OPERATION_HER2K ? conj(e->alpha) : e->alpha};
     number sum = {0, 0};
     for (int term = GT_TERM_PRODUCT; term < GT_TERMS; term++) {
         if (!e->has_term[term]) continue;
@@ -125,10 +129,10 @@ gt_sketch_record gt_summarise(const gt_equation *e, const gt_sketched *s) {
         record.a_norm = sqrt(factors[0].squares), record.a_largest = largest_of(factors[0]);
         record.b_norm = sqrt(factors[1].squares), record.b_largest = largest_of(factors[1]);
     }
-    bool is_known = e->epilogue != GT_EPILOGUE_OTHER;
+    // A solution is not linear in A, and its residual would not tell its error.
+    bool is_known = e->epilogue != GT_EPILOGUE_OTHER && e->operation != GT_OPERATION_TRSM;
     for (int term = GT_TERM_PRODUCT; term < GT_TERMS; term++) {
-        for (int factor = 0; e->has_term[term] && factor < (term == GT_TERM_PRODUCT ? 2 : 1);
-             factor++) {
+        for (int factor = 0; e->has_term[term] && factor < 1 + gt_is_product(term); factor++) {
             gt_totals input = s->totals[term][factor];
             record.input_hash = gt_scramble(record.input_hash + input.hash + input.pattern);
             is_known &= !input.non_finite;

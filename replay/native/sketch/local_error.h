@@ -7,6 +7,7 @@ typedef struct {
     gt_sketch_step layout;
     bool has_term[GT_TERMS];
     double complex alpha, beta;
+    gt_operation operation;
     gt_epilogue epilogue;
     bool is_symmetric;
 } gt_equation;

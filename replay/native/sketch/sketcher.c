@@ -172,11 +172,11 @@ static bool can_sketch(const gt_call *call) {
     for (int i = 0; i < 5; i++) {
         if (operands[i]->used && !gt_dtype_size(operands[i]->type)) return false;
     }
-    return gt_is_one_product(call->entry->operation) && call->accessible && call->d.used &&
-           !call->queue.capturing && !gt_call_outputs_overlap(call);
+    return call->accessible && call->d.used && !call->queue.capturing &&
+           !gt_call_outputs_overlap(call);
 }
 
-// The call may overwrite C, so that is sketched first.
+// The call may overwrite C, and trmm and trsm B, so those are sketched first.
 static gt_sketch *begin(const gt_call *call) {
     gt_sketch *s = !can_sketch(call) ? NULL : call->queue.gpu ? take_on_gpu(call) : take_on_cpu();
     if (!s) return NULL;
@@ -184,14 +184,16 @@ static gt_sketch *begin(const gt_call *call) {
     s->counter = gt_counter_index();
     s->ok |= !s->context;
     add_term(s, call, GT_TERM_C);
+    if (gt_is_triangular(call->entry->operation)) add_term(s, call, GT_TERM_PRODUCT);
     return s;
 }
 
 static bool end(gt_sketch *s, const gt_call *call, int status) {
     s->ok &= !status;
     add_term(s, call, GT_TERM_D);
-    add_term(s, call, GT_TERM_PRODUCT);
+    if (!gt_is_triangular(call->entry->operation)) add_term(s, call, GT_TERM_PRODUCT);
     add_term(s, call, GT_TERM_BIAS);
+    add_term(s, call, GT_TERM_SECOND);
     if (s->context) s->ok &= mark(call, s->done);
     return s->ok && s->context;
 }

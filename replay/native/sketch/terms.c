@@ -48,13 +48,35 @@ gt_sketch_step gt_sketch_layout(const gt_call *call) {
 }
 
 bool gt_has_term(const gt_call *call, gt_term term) {
+    if (term == GT_TERM_SECOND) return call->a.used && gt_is_rank_2k(call->entry->operation);
     const gt_operand *operands[] = {&call->d, &call->a, &call->c, &call->bias};
     return operands[term]->used;
 }
 
+// The square A of a call with a side, of which one triangle is read.
+static gt_view square_view_of(const gt_call *call, int axis) {
+    gt_view x = view_of(call, &call->a, axis, call->k, call->trans_a);
+    bool is_turned = (call->trans_a != GT_OP_N) != (axis == GT_COLUMNS);
+    x.side = (call->a_fill == GT_FILL_UPPER) != is_turned ? 1 : -1;
+    x.mirrored = !gt_is_triangular(call->entry->operation);
+    x.hermitian = gt_is_hermitian(call->entry->operation);
+    x.unit = call->unit_diagonal;
+    return x;
+}
+
 static gt_sketch_step step_of(const gt_call *call, gt_term term) {
     gt_sketch_step s = gt_sketch_layout(call);
-    if (term == GT_TERM_PRODUCT) {
+    if (term == GT_TERM_PRODUCT && call->side) {
+        bool left = call->side == GT_SIDE_LEFT;
+        gt_view b = view_of(call, &call->b, left ? GT_COLUMNS : GT_ROWS, call->k, GT_OP_N);
+        s.left = left ? square_view_of(call, GT_ROWS) : b;
+        s.right = left ? b : square_view_of(call, GT_COLUMNS);
+    } else if (term == GT_TERM_SECOND) {
+        gt_operand left = call->b, right = call->a;
+        left.by_rows = call->a.by_rows, right.by_rows = call->b.by_rows;
+        s.left = view_of(call, &left, GT_ROWS, call->k, call->trans_a);
+        s.right = view_of(call, &right, GT_COLUMNS, call->k, call->trans_b);
+    } else if (term == GT_TERM_PRODUCT) {
         s.left = view_of(call, &call->a, GT_ROWS, call->k, call->trans_a);
         s.right = view_of(call, &call->b, GT_COLUMNS, call->k, call->trans_b);
     } else if (term == GT_TERM_BIAS) {  // a column, times a row of ones
@@ -65,6 +87,7 @@ static gt_sketch_step step_of(const gt_call *call, gt_term term) {
         s.left = view_of(call, term == GT_TERM_C ? &call->c : &call->d, GT_ROWS, call->n, GT_OP_N);
         s.left.side = s.side;
         s.left.mirrored = call->entry->symmetric;
+        s.left.hermitian = s.side && gt_is_hermitian(call->entry->operation);
     }
     s.has_right = s.right.lines > 0;
     return s;

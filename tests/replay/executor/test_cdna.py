@@ -18,12 +18,13 @@ from replay.executor.cdna import choice, shapes, trial
 from replay.executor.cdna.shapes import EVERY_SHAPE, Point, ShapeClass, Timing
 from replay.executor.compile import compiled_image, image_for, sources_digest
 from replay.executor.executor import Executor
+from replay.executor.form import Form
 from replay.executor.image import absent_image
 from replay.gpus.devices import Device, devices
 from replay.gpus.table import BY_NAME
 from tests.support import oracle, standin
 from tracer.errors import GemmtraceError
-from tracer.specs.abi import Backend
+from tracer.specs.abi import Backend, Fill, Operation
 
 REFINE, UNSCALED = Refine().recipe, Refine(scaling=Scaling.NONE).recipe
 OTHERS = [
@@ -114,6 +115,19 @@ def _against_the_emulation():
             ours, theirs = (x.multiply(recipe, a, b, c).output for x in (emulation, kernel))
             np.testing.assert_array_equal(ours, theirs, err_msg=f"{recipe.name} {m} {n} {k}")
             assert oracle.errors(theirs[1], a[1], b[1])[1] < 2**-10
+
+
+def _triangles():
+    a = np.random.default_rng(5).standard_normal((2, 260, 20), np.float32)
+    c, exact = np.full((2, 260, 260), 7, np.float32), np.float64(a) @ a.mT
+    for fill, written in (Fill.LOWER, np.tri(260) > 0), (Fill.UPPER, np.tri(260).T > 0):
+        form = Form(Operation.SYRK, fill)
+        found = _executor(EVERY_SHAPE, False).multiply(REFINE, a, a.mT, c, form=form).output
+        np.testing.assert_allclose(found, np.where(written, exact, 7), atol=2e-5)
+
+
+def test_a_triangle_has_all_its_tiles(gpu):
+    gpu(_triangles, STANDIN_FAULT=NO_LIBRARY)
 
 
 def test_the_emulation_gives_its_bits_in_one_chunk_or_several(either_mfma):

@@ -1,28 +1,13 @@
 """Recipes on unmodified programs: live, offline and under `apply`."""
 
 import json
-import re
 
 import numpy as np
 import pytest
 
-from tests.support import oracle, system_blas
+from tests.support import oracle
 
 DEEP = "quantize: {slices: 8, where: {dtype: [fp64, complex128]}}"
-
-
-@pytest.mark.parametrize(("program", "data"), [("xblat3c", "cblat3.in"), ("xzcblat3", "zin3")])
-def test_the_reference_test_suite_passes(work, program, data):
-    """It has every conjugation, layout and triangle, padding, and complex alpha and beta."""
-    work.variables["LD_LIBRARY_PATH"] = str(system_blas(program).parent)
-    others = r"(?mi)^((?:cblas_)?.(?:hemm|symm|trmm|trsm|herk|her2k|syr2k) +)T"
-    work.write("input", re.sub(others, r"\1F", system_blas(data).read_text()))
-    with (work.path / "input").open() as stdin:
-        done = work.apply(work.pipeline("refine", DEEP), system_blas(program), stdin=stdin)
-    text = done.stdout + "".join(path.read_text() for path in work.path.glob("*.out"))
-    passed = re.findall(r"(?i)(?:gemm|syrk) +PASSED THE .*\( *(\d+) CALLS", text)
-    assert len(passed) == (2 if program == "xblat3c" else 4), text
-    assert f"{sum(map(int, passed)):,} of" in done.stderr
 
 
 def test_an_fp64_program_is_judged_in_fp64(work):

@@ -1,4 +1,4 @@
-"""Every row of the table of entry points is recorded, and rewritten unless it is fp16 or opt-in.
+"""Every row of the table of entry points is recorded, and rewritten unless it is fp16.
 
 The Lt libraries and the rows that are only counted are in test_gpu_programs.py.
 """
@@ -12,7 +12,15 @@ import numpy as np
 import pytest
 import scipy
 
-from tests.support import coverage_page, require, skip_without_gpu, standin, system_blas, tool
+from tests.support import (
+    EVERY_OPERATION,
+    coverage_page,
+    require,
+    skip_without_gpu,
+    standin,
+    system_blas,
+    tool,
+)
 from tests.support.programs import every_entry_point
 from tracer.specs.abi import DType
 from tracer.specs.entry_points import ENTRY_POINTS
@@ -52,7 +60,8 @@ def library(name, work, request):
     if name == "openblas64":  # NumPy's, under the names that other builds give it
         require(platform.machine() == "x86_64", "an x86-64 processor")
         alias = 'asm(".globl {0}; .type {0}, @function; {0}: jmp scipy_{0}@PLT");\n'
-        source = "".join(alias.format(entry.symbol) for entry in entries_of(name))
+        fortran = [f"{letter}{routine}_64_" for letter in "sdcz" for routine in ("trmm", "trsm")]
+        source = "".join(map(alias.format, [*fortran, *(x.symbol for x in entries_of(name))]))
         return work.compile(source, "-shared", "-fPIC", name="blas64")
     folder = Path({"numpy": np, "scipy": scipy}[name].__path__[0] + ".libs")
     return only(folder.glob("libscipy_openblas*"), f"the {name} wheel from PyPI")
@@ -116,15 +125,13 @@ def test_every_entry_point(work, request, name):
                 assert trace.matrix(operand).dtype == expected.dtype
                 np.testing.assert_array_equal(trace.matrix(operand), expected, entry.symbol)
 
-    count = sum(entry.dtype != DType.FP16 and not entry.opt_in for entry in entries)
-    pipeline = work.pipeline("refine: {where: {dtype: [fp32, complex64, fp64, complex128]}}")
+    count = sum(entry.dtype != DType.FP16 for entry in entries)
+    every = f"dtype: [fp32, complex64, fp64, complex128], {EVERY_OPERATION}"
+    pipeline = work.pipeline(f"refine: {{where: {{{every}}}}}")
     assert f"{count} of {len(trace)} GEMM calls rewritten" in work.apply(pipeline, *command).stderr
     offline = work.replay(pipeline, "--offline")
     assert offline["rewritten"] == count
-    calls = [
-        call for call, entry in zip(offline["calls"], entries, strict=True) if not entry.opt_in
-    ]
-    assert {call[key]["max_abs"] for call in calls for key in ("local", "total")} == {0}
+    assert {call[key]["max_abs"] for call in offline["calls"] for key in ("local", "total")} == {0}
 
 
 def test_the_coverage_page_is_current():

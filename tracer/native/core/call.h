@@ -98,6 +98,10 @@ size_t gt_dtype_size(gt_dtype dtype);
 // Whether it is gemm, gemmt or syrk.
 static inline bool gt_is_one_product(gt_operation x) { return x <= GT_OPERATION_SYRK; }
 
+static inline bool gt_is_rank_2k(gt_operation x) {
+    return x == GT_OPERATION_SYR2K || x == GT_OPERATION_HER2K;
+}
+
 static inline bool gt_is_hermitian(gt_operation x) {
     return x == GT_OPERATION_HERK || x == GT_OPERATION_HER2K || x == GT_OPERATION_HEMM;
 }

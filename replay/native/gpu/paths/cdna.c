@@ -2,6 +2,7 @@
 // tried it on this GPU (replay/executor/cdna), and the image lists the shapes that it is to take.
 #include "gpu/split.h"
 #include "kernels/cdna/arguments.h"
+#include "kernels/common/triangle.h"
 
 enum { PRODUCTS = GT_SPLIT_KERNELS, TILE_BYTES = GT_CDNA_TILE * GT_CDNA_TILE * sizeof(float) };
 
@@ -28,7 +29,9 @@ typedef struct {
 
 static layout lay_out(const gt_image *image, const gt_job *job, char *base) {
     gt_split_layout split = gt_split_lay_out(image, job, base, GT_CDNA_TILE);
-    int64_t tiles = gt_output_tiles(&job->problem, GT_CDNA_TILE);
+    const gt_problem *p = &job->problem;
+    int64_t tiles = p->side ? p->batch * gt_triangle_tasks(gt_tiles(p->a.lines, GT_CDNA_TILE), 1)
+                            : gt_output_tiles(p, GT_CDNA_TILE);
     int64_t chunks = gt_tiles(job->problem.k, image->chunk);
     float *totals = gt_carve(base, &split.bytes, chunks > 1 ? tiles * TILE_BYTES : 0);
     gt_cdna_arguments arguments = {split.product, split.a.slices, split.b.slices, totals,
@@ -57,6 +60,7 @@ static double seconds(const gt_image *image, const gt_job *job) {
     gt_gemm_size size = gt_gemm_size_of(image, &job->problem, GT_FORMAT_FP16);
     size.m = l.split.a.padded_lines, size.n = l.split.b.padded_lines, size.k *= job->recipe.count;
     size.output_bytes += 2 * sizeof(float) * (l.chunks - 1);
+    size.batch *= (double)l.tiles / gt_output_tiles(&job->problem, GT_CDNA_TILE);  // of a triangle
     gt_add_gemm(&cost, image, size);
     return gt_seconds_of(cost);
 }

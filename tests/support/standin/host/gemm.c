@@ -49,6 +49,9 @@ static void run_listed_product(void *payload) {
 }
 
 int submit_gemm(Handle *handle, const Gemm *g, const Scalar *alpha, const Scalar *beta) {
+    static _Atomic long fp16_gemms;
+    const char *most = getenv("STANDIN_FP16_GEMMS");
+    if (most && g->a.type == F16 && fp16_gemms++ >= atol(most)) return BLAS_NOT_IMPLEMENTED;
     require_operands(g, beta);
     Product product = {.gemm = *g, .alpha = *alpha, .beta = *beta};
     if (g->a.type == F16 && is_architecture("gfx90a")) {

@@ -1,4 +1,4 @@
-"""The order in which Hopper's fused product takes the tiles of a triangle, run on the CPU."""
+"""The order in which the fused products take the tiles of a triangle, run on the CPU."""
 
 import ctypes
 import itertools
@@ -8,7 +8,7 @@ from tests.support import ROOT
 
 def test_each_task_that_meets_the_triangle_is_taken_once(work):
     source = """
-        #include "sm90/triangle.h"
+        #include "common/triangle.h"
         unsigned count(unsigned rows, unsigned height) { return gt_triangle_tasks(rows, height); }
         unsigned place(unsigned task, unsigned rows, unsigned height, int side) {
             gt_task_place at = gt_place_in_triangle(task, rows, height, 16 / height, side);

@@ -1,6 +1,6 @@
-// The tasks of the fused product when D is a triangle: only those that meet it (see tiles.cuh).
+// The tasks of a fused product whose D is a triangle: only those that meet it.
 #pragma once
-#include "../common/arithmetic.h"
+#include "arithmetic.h"
 
 // A task takes `height` tiles of one column. Its row is counted in tasks, and its column in tiles.
 typedef struct {

@@ -1,0 +1,160 @@
+#include "lower.h"
+
+#include "blocks.h"
+#include "common/general.h"
+#include "gpu/path.h"
+#include "gpu/profit.h"
+
+enum {
+    // The order of the largest diagonal block that is not halved.
+    LEAF = 512,
+    // trsm and trmm make at least so many blocks, so that most of a small call is products too.
+    LEAST_BLOCKS = 8,
+    // Cuts fall at multiples of this where they can, which keeps the kernels' tiles whole.
+    ALIGNMENT = 256,
+};
+
+typedef struct {
+    const gt_walk *walk;
+    const gt_recipe *recipe;
+    gt_entry gemm;  // the entry of the products
+    int64_t leaf;   // for trsm and trmm
+} lowering;
+
+static bool visit(const lowering *l, gt_step step) { return l->walk->visit(l->walk->state, &step); }
+
+static bool multiply(const lowering *l, const gt_call *product) {
+    gt_job job = gt_job_of(l->recipe, product);
+    return visit(l, (gt_step){.kind = GT_STEP_JOB, .call = product, .job = &job});
+}
+
+static void halve(int64_t order, gt_range halves[2]) {
+    int64_t unit = ALIGNMENT;
+    while (unit > 1 && 4 * unit > order) unit /= 2;
+    halves[0] = (gt_range){0, gt_round_up(order / 2, unit)};
+    halves[1] = (gt_range){halves[0].count, order - halves[0].count};
+}
+
+static double seconds_of(const lowering *l, const gt_call *product) {
+    gt_job job = gt_job_of(l->recipe, product);
+    return gt_job_seconds(l->walk->image, &job);
+}
+
+// The library paths compute a whole square to write a triangle. Halving it leaves out a quarter,
+// but cuts each line into slices twice, so a GPU's estimates decide.
+static bool multiply_triangle(const lowering *l, const gt_call *product) {
+    if (product->n <= LEAF || !product->a.used) return multiply(l, product);
+    gt_range h[2];
+    halve(product->n, h);
+    bool is_lower = product->fill == GT_FILL_LOWER;
+    gt_call first = gt_product_part(product, h[0], h[0]),
+            last = gt_product_part(product, h[1], h[1]);
+    gt_call between = gt_product_part(product, h[is_lower], h[!is_lower]);
+    const gt_image *image = l->walk->image;
+    if (image && image->rates.fp32 &&
+        seconds_of(l, &first) + seconds_of(l, &between) + seconds_of(l, &last) >=
+            seconds_of(l, product))
+        return multiply(l, product);
+    return multiply(l, &between) && multiply_triangle(l, &first) && multiply_triangle(l, &last);
+}
+
+static gt_square square_of(const gt_call *call, const gt_operand *x, gt_fill fill) {
+    return (gt_square){.element = gt_element_of(x->type),
+                       .data = x->data,
+                       .order = x->run,
+                       .ld = x->ld,
+                       .stride = call->entry->indirect ? x->offset : x->stride,
+                       .members = x->members,
+                       .indirect = call->entry->indirect,
+                       .side = fill == GT_FILL_UPPER ? 1 : -1,
+                       .hermitian = gt_is_hermitian(call->entry->operation)};
+}
+
+// gemmt, syrk and herk are one product on a triangle, and syr2k and her2k two.
+static bool update(const lowering *l, const gt_call *call) {
+    gt_operation operation = call->entry->operation;
+    gt_step make_real = {GT_STEP_MAKE_REAL, call, .square = square_of(call, &call->d, call->fill)};
+    // BLAS leaves C alone if it has nothing to do, and else takes its diagonal for real.
+    bool is_real = make_real.square.hermitian && (call->a.used || call->beta != 1);
+    gt_call product = *call;
+    product.entry = &l->gemm;
+    if (is_real && call->c.used && !visit(l, make_real)) return false;
+    if (!multiply_triangle(l, &product)) return false;
+    if (call->a.used && gt_is_rank_2k(operation)) {
+        product.a = call->b, product.a.by_rows = call->a.by_rows;
+        product.b = call->a, product.b.by_rows = call->b.by_rows;
+        gt_set_scalars(&product, is_real ? conj(call->alpha) : call->alpha, 1);
+        if (!multiply_triangle(l, &product)) return false;
+    }
+    return !is_real || visit(l, make_real);
+}
+
+static int64_t filled_ld(const gt_call *call) { return gt_round_up(call->k, 4); }
+
+size_t gt_lowering_bytes(const gt_call *call) {
+    if (!call->side || gt_is_triangular(call->entry->operation) || !call->a.used) return 0;
+    double entries = (double)call->a.members * call->k * filled_ld(call);
+    return gt_round_up(fmin(entries * gt_dtype_size(call->d.type), 0x1p60), 256);
+}
+
+// symm and hemm are one product, once A has been filled out.
+static bool multiply_symmetric(const lowering *l, const gt_call *call) {
+    gt_step fill_out = {GT_STEP_FILL_OUT, call, .square = square_of(call, &call->a, call->a_fill)};
+    gt_operand filled = call->a;
+    filled.data = fill_out.square.filled = l->walk->scratch;
+    filled.ld = fill_out.square.filled_ld = filled_ld(call);
+    filled.stride = filled.members > 1 ? filled.ld * call->k : 0;
+    gt_call product = gt_side_product(call, &l->gemm, filled, call->b, call->d);
+    gt_job job = gt_job_of(l->recipe, &product);
+    job.other_scratch = gt_lowering_bytes(call);
+    return visit(l, fill_out) &&
+           visit(l, (gt_step){.kind = GT_STEP_JOB, .call = &product, .job = &job});
+}
+
+// The lines `to` of D become alpha times the lines `from` of B, by way of A, plus beta times
+// themselves.
+static bool carry(const lowering *l, const gt_call *call, gt_range from, gt_range to,
+                  double complex alpha, double complex beta) {
+    gt_operand between = call->side == GT_SIDE_LEFT ? gt_block(call, call->a, to, from)
+                                                    : gt_block(call, call->a, from, to);
+    gt_call product = gt_side_product(call, &l->gemm, between, gt_lines(call, call->b, from),
+                                      gt_lines(call, call->d, to));
+    gt_set_scalars(&product, alpha, beta);
+    gt_job job = gt_job_of(l->recipe, &product);
+    bool pays = gt_profit(l->walk->image, &job) == GT_REASON_REWRITTEN;
+    return visit(
+        l, (gt_step){.kind = pays ? GT_STEP_JOB : GT_STEP_NATIVE, .call = &product, .job = &job});
+}
+
+// trsm and trmm, by halves. The library takes the diagonal blocks, so nothing is inverted that it
+// would not invert, and no Inf meets a zero that stands for the other triangle.
+static bool apply_triangle(const lowering *l, const gt_call *call) {
+    if (call->k <= l->leaf) return visit(l, (gt_step){.kind = GT_STEP_NATIVE, .call = call});
+    gt_range h[2];
+    halve(call->k, h);
+    bool is_lower = (call->a_fill == GT_FILL_LOWER) == (call->trans_a == GT_OP_N);
+    bool is_forward = is_lower == (call->side == GT_SIDE_LEFT);
+    gt_range from = h[!is_forward], to = h[is_forward];  // the first half's result needs no other
+    gt_call source = gt_diagonal_part(call, from), target = gt_diagonal_part(call, to);
+    if (call->entry->operation == GT_OPERATION_TRMM) {
+        return apply_triangle(l, &target) && carry(l, call, from, to, call->alpha, 1) &&
+               apply_triangle(l, &source);
+    }
+    target.alpha = 1;
+    return apply_triangle(l, &source) && carry(l, call, from, to, -1, call->alpha) &&
+           apply_triangle(l, &target);
+}
+
+bool gt_lower(const gt_job *whole, const gt_walk *walk) {
+    gt_call call = gt_column_major(whole->call);
+    lowering l = {walk, &whole->recipe, *call.entry,
+                  gt_at_most(gt_tiles(call.k, LEAST_BLOCKS), LEAF)};
+    l.gemm.operation = GT_OPERATION_GEMM, l.gemm.symmetric = false;
+    if (!call.side) return update(&l, &call);
+    if (!call.a.used) {  // D is beta·C
+        gt_call product = gt_side_product(&call, &l.gemm, call.a, call.b, call.d);
+        return multiply(&l, &product);
+    }
+    return gt_is_triangular(call.entry->operation) ? apply_triangle(&l, &call)
+                                                   : multiply_symmetric(&l, &call);
+}

@@ -1,0 +1,223 @@
+"""The operations that are lowered to products, on every back end, against NumPy in long double."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+from passes.names import parse_recipe
+from replay.costs import Shapes
+from replay.costs.model import Model
+from replay.executor.abi import Reason
+from replay.executor.form import Form
+from replay.executor.image import absent_image
+from replay.gpus.table import GPUS
+from tests.support import targets
+from tracer.specs.abi import Fill, Operation, Side
+
+LOWERED = [each for each in Operation if each not in (Operation.GEMM, Operation.GEMMT)]
+RECIPES = {
+    np.float32: "refine",
+    np.complex64: "refine",
+    np.float64: "residues",
+    np.complex128: "residues",
+}
+REFINE = parse_recipe("refine")
+
+
+@pytest.fixture(scope="module", params=targets.params(but=["cpu-portable"]))
+def target(request):
+    with targets.Target.opened(request) as target:
+        yield target
+
+
+class Case:
+    """A call with NaN wherever BLAS does not read. `lines` is its size that is not `order`."""
+
+    def __init__(self, form, dtype, order, lines, rng, batch=1):
+        self.form, operation, is_complex = form, form.operation, np.dtype(dtype).kind == "c"
+
+        def normal(*shape):
+            real, imaginary = rng.standard_normal((2, *shape))
+            return (real + 1j * imaginary if is_complex else real).astype(dtype)
+
+        self.alpha, self.beta = normal(2).tolist()
+        if operation.is_hermitian and operation.is_rank_update:
+            self.alpha = self.alpha if operation.is_rank_2k else self.alpha.real
+            self.beta = self.beta.real
+        self.beta *= not operation.is_triangular and int(rng.integers(4) > 0)
+        self.stored = np.tri(order, dtype=bool)
+        self.stored = self.stored if form.fill == Fill.LOWER else self.stored.T
+        if form.side:
+            shape = (order, lines) if form.side == Side.LEFT else (lines, order)
+            square = normal(rng.choice([1, batch]), order, order)
+            if operation.is_triangular:
+                square = (square / order**0.5 / 2 + 2 * np.eye(order)).astype(dtype)
+            self.a, self.b = self.spoiled(square), normal(batch, *shape)
+            self.c = normal(batch, *shape)
+        else:
+            self.a = normal(batch, order, lines)
+            self.b = normal(batch, lines, order) if operation.is_rank_2k else self.star(self.a)
+            self.c = self.spoiled(normal(batch, order, order))
+        if not self.beta:
+            self.c[...] = np.nan
+        self.a, self.b, self.c = (
+            np.ascontiguousarray(x.mT).mT if rng.integers(2) else np.ascontiguousarray(x)
+            for x in (self.a, self.b, self.c)
+        )
+
+    def star(self, x):
+        return x.mT.conj() if self.form.operation.is_hermitian else x.mT
+
+    def spoiled(self, square):
+        square = np.where(self.stored, square, np.nan)
+        diagonal = np.einsum("zii->zi", square)
+        if self.form.operation.is_hermitian:
+            diagonal.imag = np.nan
+        if self.form.unit_diagonal:
+            diagonal[...] = np.nan
+        return square
+
+    def whole(self, square):
+        strict = np.where(self.stored & ~self.stored.T, square, 0)
+        diagonal = np.einsum("zii->zi", square)
+        diagonal = diagonal.real if self.form.operation.is_hermitian else diagonal
+        whole = strict if self.form.operation.is_triangular else strict + self.star(strict)
+        np.einsum("zii->zi", whole)[...] = 1 if self.form.unit_diagonal else diagonal
+        return whole
+
+    def run(self, executor, recipe):
+        found = executor.multiply(
+            recipe, self.a, self.b, self.c, self.alpha, self.beta, form=self.form
+        )
+        assert found.reason == (Reason.REWRITTEN if recipe else Reason.KEPT)
+        return found.output
+
+    def error(self, output):
+        """Of the worst output, in units of eps·|A|·|B|. For trsm it is that of the residual."""
+        form, operation, eps = self.form, self.form.operation, np.finfo(output.dtype).eps
+        wider = np.result_type(output, np.float64 if eps > 1e-10 else np.longdouble)
+        a, b, c, output = (x.astype(wider) for x in (self.a, self.b, self.c, output))
+        alpha = self.alpha
+        if operation == Operation.TRSM:
+            b, output, alpha = output, alpha * b, 1
+        if form.side:
+            a, b = (self.whole(a), b) if form.side == Side.LEFT else (b, self.whole(a))
+        else:
+            assert np.isnan(output[:, ~self.stored]).all()
+            if operation.is_hermitian:
+                assert not np.einsum("zii->zi", output).imag.any()
+            c, output = self.whole(c), self.whole(output)
+        exact, size = alpha * (a @ b), abs(alpha) * (abs(a) @ abs(b))
+        if operation.is_rank_2k:
+            exact, size = exact + self.star(exact), size + size.mT
+        if self.beta:
+            exact, size = exact + self.beta * c, size + abs(self.beta * c)
+        return float((abs(output - exact) / size).max() / eps)
+
+
+def forms(operation):
+    sides = [Side.NONE] if operation.is_rank_update else [Side.LEFT, Side.RIGHT]
+    units = [False, True][: 1 + operation.is_triangular]
+    return [Form(operation, *x) for x in itertools.product([Fill.UPPER, Fill.LOWER], sides, units)]
+
+
+def _errors(executor, recipe, operations, dtype, order, lines, batches):
+    rng, found = np.random.default_rng(order), {}
+    for form in itertools.chain(*map(forms, operations)):
+        if np.dtype(dtype).kind == "c" or not form.operation.is_hermitian:
+            case = Case(form, dtype, order, lines, rng, rng.choice(batches))
+            found[form] = [case.error(case.run(executor, each)) for each in (recipe, None)]
+    return found
+
+
+def check(target, operations, dtype, order, lines, batches=(1,)):
+    recipe = parse_recipe(RECIPES[dtype])
+    errors = target.run(_errors, recipe, recipe, operations, dtype, order, lines, batches)
+    for form, (rewritten, native) in errors.items():
+        assert native < 16, form
+        assert rewritten < max(8, 2 * native), form
+
+
+@pytest.mark.parametrize("dtype", RECIPES)
+def test_every_form_of_every_operation(target, dtype):
+    check(target, LOWERED, dtype, 75 if target.is_gpu else 11, 5, batches=(1, 2))
+
+
+def test_triangles_and_solves_that_recurse_down_to_their_largest_blocks(target):
+    order = 1100 if target.is_gpu or target.name == "cpu" else 70
+    check(target, [Operation.SYR2K, Operation.SYMM], np.float32, order, 9)
+    check(target, [Operation.TRSM], np.float32, order, 9)
+    if target.is_gpu:  # Hopper's blocks work in pairs on an even number of tiles, in several bands
+        check(target, [Operation.SYRK], np.float32, 2300, 70, batches=(2,))
+
+
+def _non_finite_outputs(executor):
+    rng, found = np.random.default_rng(1), []
+    for operation in LOWERED:
+        dtype = np.complex64 if operation.is_hermitian else np.float32
+        case = Case(forms(operation)[0], dtype, 6, 4, rng)
+        case.b[0, 3, 1] = case.a[0, 1, 3] = np.inf
+        outputs = (case.run(executor, each) for each in (REFINE, None))
+        found.append(
+            [
+                np.isfinite(x)
+                if operation.is_hermitian or operation.is_triangular
+                else np.where(np.isfinite(x), 0, x)
+                for x in outputs
+            ]
+        )
+    return found
+
+
+def test_inf_and_nan_spread_as_natively(target):
+    for operation, (ours, native) in zip(
+        LOWERED, target.run(_non_finite_outputs, REFINE), strict=True
+    ):
+        np.testing.assert_array_equal(ours, native, operation.name)
+
+
+def _residuals(executor):
+    """Random triangles have condition numbers near 2^order, so an inverse would be of no use."""
+    rng = np.random.default_rng(2)
+    case = Case(Form(Operation.TRSM, Fill.LOWER, Side.LEFT), np.float32, 96, 8, rng)
+    case.a = case.spoiled(rng.standard_normal((1, 96, 96), np.float32))
+    case.b = np.float32(case.whole(case.a) @ case.b)
+    return np.linalg.cond(np.float64(case.whole(case.a)[0])), case.error(case.run(executor, REFINE))
+
+
+def test_trsm_is_backward_stable_on_an_ill_conditioned_triangle(target):
+    condition, error = target.run(_residuals, REFINE)
+    assert condition > 1e15
+    assert error < 8
+
+
+def _error_in_fp16(executor, recipe):
+    rng = np.random.default_rng(3)
+    cases = (Case(forms(each)[0], np.complex64, 5, 3, rng) for each in LOWERED)
+    return [case.error(case.run(executor, recipe)) for case in cases]
+
+
+def test_the_recipe_does_the_work_even_of_small_calls(target):
+    recipe = parse_recipe("fp16")
+    assert all(100 < error < 1e4 for error in target.run(_error_in_fp16, recipe, recipe))
+
+
+def test_estimates_follow_the_lowering():
+    def seconds(target, operation, n, recipe=REFINE):
+        gpu = next(each for each in GPUS if target in each.names)
+        # As `Shapes.of` gives them: with the k of a GEMM that does as much work.
+        k = (n + 1) / 2 if operation.is_triangular else n * (1 + operation.is_rank_2k)
+        shapes = Shapes(n, n, k, triangle=operation.is_rank_update, operation=operation)
+        return Model(absent_image(gpu, target, "auto")).seconds(shapes, recipe)[0]
+
+    for target in ("h200", "mi300x"):
+        share = {
+            x: seconds(target, x, 8192) / seconds(target, Operation.GEMM, 8192) for x in LOWERED
+        }
+        assert 0.45 < share[Operation.SYRK] < 0.7
+        assert share[Operation.SYR2K] == pytest.approx(2 * share[Operation.SYRK], rel=0.05)
+        assert 1 < share[Operation.SYMM] < 1.1
+        assert 0.5 < share[Operation.TRMM] < share[Operation.TRSM]
+        assert seconds(target, Operation.TRSM, 8192) < seconds(target, Operation.TRSM, 8192, None)
+        assert seconds(target, Operation.TRSM, 512) > seconds(target, Operation.TRSM, 512, None)

@@ -1,0 +1,121 @@
+"""Programs whose symm, hemm, herk, syr2k, her2k, trmm and trsm are rewritten."""
+
+import json
+import re
+import sys
+
+import pytest
+
+from tests.replay.accuracy.test_sketches import assert_agree, both_ways
+from tests.support import EVERY_OPERATION, need, skip_without_gpu, standin, system_blas
+from tests.support.programs import every_entry_point
+
+REFINE = f"refine: {{where: {{{EVERY_OPERATION}}}}}"
+EVERY_TYPE = "dtype: [fp32, complex64, fp64, complex128]"
+FULL = f"residues: {{where: {{{EVERY_OPERATION}, {EVERY_TYPE}}}}}"
+
+
+@pytest.mark.parametrize(
+    ("letter", "recipe"),
+    [*((x, FULL) for x in "sdcz"), *((x, REFINE) for x in "sc")],
+    ids=lambda x: x.partition(":")[0],
+)
+def test_the_reference_test_suites_pass(work, letter, recipe):
+    """They have every side, transpose, layout and triangle, padding, and special scalars."""
+    suites = [(f"xblat3{letter}", f"{letter}blat3.in"), (f"x{letter}cblat3", f"{letter}in3")]
+    script = "; ".join(f"{system_blas(x)} < {system_blas(data)}" for x, data in suites)
+    work.variables["LD_LIBRARY_PATH"] = str(system_blas("libblas.so.3").parent)
+    done = work.apply(work.pipeline(recipe), "sh", "-c", script)
+    text = done.stdout + (work.path / f"{letter}blat3.out").read_text()
+    passed = re.findall(r"PASSED THE .*COMPUTATIONAL TESTS \( *(\d+) CALLS", text)
+    assert len(passed) == 3 * (9 if letter in "cz" else 6), text
+    assert "FAIL" not in text
+    assert f"{sum(map(int, passed)):,} of" in done.stderr
+    assert re.findall(r"Not rewritten: .* calls: (\w+)", done.stderr) == ["invalid"]
+
+
+PROGRAM = """
+    from scipy.linalg import blas
+    def spoiled(x):
+        return np.where(np.tri(len(x), dtype=bool), x, np.nan)
+    a, b = spoiled(normal(90, 90) / 20 + np.eye(90, dtype="f4")), normal(90, 600)
+    h, z = a + 1j * np.tril(a), b + 1j * b[::-1]
+    x = blas.strsm(2, a, b, lower=1)
+    blas.ctrsm(1j, h, z.T, lower=1, side=1, trans_a=2, diag=1)
+    blas.strmm(2, a, x, lower=1, trans_a=1)
+    blas.ctrmm(1j, h, z.T, lower=1, side=1, trans_a=2, diag=1)
+    blas.ssymm(2, a.T, x, 3, b)
+    blas.chemm(1j, h, z.T, side=1, lower=1)
+    blas.cherk(2, z, 3, h, lower=1)
+    blas.ssyr2k(2, x, b, trans=1)
+    blas.cher2k(1 + 2j, z, x * 1j, 3, h, lower=1)
+"""
+
+
+def test_each_calls_errors_agree_however_they_are_measured(work):
+    program, pipeline = (
+        work.script(PROGRAM),
+        work.pipeline(f"demote: {{where: {{{EVERY_OPERATION}}}}}"),
+    )
+    sketched, exact = both_ways(work, pipeline, *program)
+    assert sketched["rewritten"] == 9
+    for call, truth in zip(sketched["calls"][:2], exact["calls"][:2], strict=True):
+        assert (call["local"], call["native"]) == (None, None)
+        assert call["total"]["rel_fro"] == pytest.approx(truth["total"]["rel_fro"], rel=0.25)
+    assert "2 calls of trsm have no local or native error" in str(sketched["notes"])
+    assert_agree(*({"calls": x["calls"][2:]} for x in (sketched, exact)), 7)
+
+    work.trace(*program)
+    offline = work.replay(pipeline, "--offline", "--quick")
+    work.run("replay", "sweep", "--recipe", "fp16", "--json", "sweep.json")
+    swept = json.loads((work.path / "sweep.json").read_text())
+    assert len(swept["sites"]) == offline["rewritten"] == 9
+    for call, live in zip(offline["calls"], exact["calls"], strict=True):
+        assert 1e-5 < live["local"]["rel_fro"] < 1e-3
+        assert 1e-8 < live["native"]["rel_fro"] < 1e-6
+        assert call["local"]["rel_fro"] == pytest.approx(live["local"]["rel_fro"], rel=0.02)
+
+
+def test_a_sweep_without_values_draws_operands_for_each_operation(work):
+    work.trace(*work.script(PROGRAM), capture="meta")
+    work.run("replay", "sweep", "--recipe", "fp16", "--json", "sweep.json")
+    sites = json.loads((work.path / "sweep.json").read_text())["sites"]
+    assert len(sites) == 9
+    for site in sites:
+        errors = {row["recipe"]: row["rel_fro"] for row in site["recipes"]}
+        assert errors["native"] < 1e-6 < 1e-5 < errors["demote(fp16)"] < 1e-3
+
+
+@pytest.mark.parametrize(
+    ("variables", "said"),
+    [
+        ({"GEMMTRACE_MAX_SCRATCH": "100"}, "4 calls: no memory"),
+        ({"STANDIN_FP16_GEMMS": "3"}, "3 calls: rewritten only in part"),
+    ],
+)
+def test_a_refusal_leaves_the_result_right(work, host, variables, said):
+    """The program checks its results. trsm and trmm start on a diagonal block, in place."""
+    work.variables = standin.environment(host) | variables
+    symbols = [f"rocblas_s{name}" for name in ("syr2k", "symm", "trmm", "trsm_batched")]
+    command = sys.executable, every_entry_point.__file__, "ROCM", *symbols
+    assert said in work.apply(work.pipeline(REFINE), *command).stderr
+
+
+@pytest.mark.gpu
+def test_pytorchs_solves_under_the_stock_pipeline(work):
+    skip_without_gpu()
+    need("torch")
+    program = work.script("""
+        import torch
+        for shape in (4096, 4096), (12, 300, 300):
+            a, b = torch.randn(2, *shape, device="cuda")
+            a = a.triu() / shape[-1] ** 0.5 / 2 + torch.eye(shape[-1], device="cuda")
+            for left in True, False:
+                x = torch.linalg.solve_triangular(a, b, upper=True, left=left).double()
+                rest = (a.double() @ x if left else x @ a.double()) - b
+                print(float(rest.norm() / b.norm()))
+    """)
+    for pipeline, count in ("fast.yaml", 2), (work.pipeline(REFINE), 4):
+        done = work.apply(pipeline, *program)
+        assert f"{count} of 8 GEMM calls rewritten" in done.stderr
+        assert max(map(float, done.stdout.split())) < 1e-6
