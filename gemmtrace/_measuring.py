@@ -137,6 +137,8 @@ def blame(
     command: Program | None = None,
     observe: Texts = (),
     site: str | None = None,
+    by: str = "site",
+    depth: int | None = None,
     quick: bool = False,
     max_runs: int = 25,
     timeout: float | None = None,
@@ -150,7 +152,7 @@ def blame(
     also: Programs = (),
     strict: bool = False,
 ) -> Report:
-    """Ranks sites, or one site's calls, by the error that each causes, as `replay blame` does."""
+    """Ranks sites, modules or one site's calls by the error of each, as `replay blame` does."""
     with _measuring(blame_command, locals()) as options:
         result = tuning.blame(BlameOptions(**options))
     return checked(Report(result), result)

@@ -71,9 +71,11 @@ class Trace(Sequence[Call]):
         """The calls that a selector takes, such as `"source: mlp.py, k: 512.."`."""
         return [self[each] for each in np.flatnonzero(self._mask(selector)).tolist()]
 
-    def show(self, select: str | None = None, *, depth: int | None = None) -> Report:
-        """Sites, shapes, counts and times, as `tracer show` gives them."""
-        given = options_of(show_command, select=select, depth=depth)
+    def show(
+        self, select: str | None = None, *, by: str = "site", depth: int | None = None
+    ) -> Report:
+        """Sites or modules, shapes, counts and times, as `tracer show` gives them."""
+        given = options_of(show_command, select=select, by=by, depth=depth)
         return Report(show.show(self._opened, most=SITES_SHOWN, **given))
 
     def graph(self) -> nx.MultiDiGraph[int]:

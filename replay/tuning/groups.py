@@ -1,5 +1,6 @@
 """Divides a program's calls into groups, each of which gets one recipe, and choices into rules."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -8,7 +9,9 @@ import numpy as np
 
 from replay.tuning.search.history import Choice
 from tracer.compare.matching import pools
-from tracer.selector import Selector, Span
+from tracer.selector import EVERY_CALL, Selector, Span
+from tracer.selector.by_name import Named, by_label, by_module, either, module_patterns
+from tracer.selector.globs import ModuleGlob
 from tracer.trace.grouping import grouped
 from tracer.trace.model import Site
 from tracer.trace.reader import Trace
@@ -21,31 +24,36 @@ _ALIKE = 1.3  # dimensions within this factor are not worth telling apart
 
 @dataclass(frozen=True, eq=False)
 class Group:
-    """Successive calls of one site, and of one class of shapes."""
+    """Calls of one site and one class of shapes: successive ones, or those with certain names."""
 
     site: Site
     where: Selector
     """Selects its whole series: the site, and the shapes if the site has several classes."""
     series: int
-    """Shared by the groups that differ only in their occurrences."""
+    """Shared by the groups that differ only in their occurrences or their names."""
     occurrences: Span
     calls: Array
+    names: Selector = EVERY_CALL
+    """The modules or labels that set it apart in its series, if its occurrences do not."""
 
 
 @dataclass(frozen=True)
 class Stretch:
-    """Adjacent groups with one option, which one rule selects."""
+    """Groups of one site with one option, which one rule selects."""
 
     where: Selector
     option: int
     groups: tuple[int, ...]
 
 
-def divide(trace: Trace, order: Array, pieces: int, by_shape: bool) -> list[Group]:
+def divide(
+    trace: Trace, order: Array, pieces: int, by_shape: bool, by_name: bool = False
+) -> list[Group]:
     """Groups of the calls whose ids are in `order`, with at most `pieces` for a site and shape.
 
-    Sites come as their first calls do in `order`. One that threads share is never cut into pieces,
-    as its occurrences are other calls in each run.
+    Sites come as their first calls do in `order`. With `by_name`, a site is cut by its modules or
+    labels if it has any, since those hold however often the program loops. Otherwise it is cut by
+    occurrence, unless threads share it: its occurrences are then other calls in each run.
     """
     shared = pools(trace)[1]
     groups: list[Group] = []
@@ -54,8 +62,16 @@ def divide(trace: Trace, order: Array, pieces: int, by_shape: bool) -> list[Grou
     for places in sorted(at_sites, key=lambda places: places[0]):
         site, ids = trace.sites[sites[places[0]]], np.sort(order[places])
         classes = _shape_classes(trace, ids) if by_shape else [(Selector(), ids)]
+        named = _bundled(by_module(trace, ids) or by_label(trace, ids), pieces) if by_name else []
         for shapes, members in classes:
             where, series = replace(shapes, site=(site.id,)), groups[-1].series + 1 if groups else 0
+            for names, calls in named:
+                if len(both := np.intersect1d(members, calls)):
+                    seen = trace.calls["occurrence"][both]
+                    span = Span(int(seen.min()), int(seen.max()))
+                    groups.append(Group(site, where, series, span, both, names))
+            if named:
+                continue
             occurrences = trace.calls["occurrence"][members]
             distinct = np.unique(occurrences)
             count = 1 if shared[ids].any() else min(pieces, len(distinct))
@@ -64,6 +80,15 @@ def divide(trace: Trace, order: Array, pieces: int, by_shape: bool) -> list[Grou
                 within = (occurrences >= span.low) & (occurrences <= part[-1])
                 groups.append(Group(site, where, series, span, members[within]))
     return groups
+
+
+def _bundled(named: Named, pieces: int) -> Named:
+    """Joins neighbours, so that there are at most `pieces`."""
+    parts = np.array_split(np.arange(len(named)), min(pieces, len(named))) if named else []
+    return [
+        (either([named[i][0] for i in part]), np.concatenate([named[i][1] for i in part]))
+        for part in parts
+    ]
 
 
 def _shape_classes(trace: Trace, ids: Array) -> list[tuple[Selector, Array]]:
@@ -102,7 +127,7 @@ def stretches(groups: Sequence[Group], choice: Choice) -> Iterator[Stretch]:
 
     Sites come in the order of their first calls.
     A site with one option is selected whole, so that its rule holds for other inputs. Where a site
-    is split, the shapes and occurrences that were not seen are left out, and so stay native.
+    is split, the names, shapes and occurrences that were not seen are left out, and so stay native.
     """
     by_site = groupby(range(len(groups)), key=lambda group: groups[group].site.id)
     sites = [(site, tuple(members)) for site, members in by_site]
@@ -111,6 +136,9 @@ def stretches(groups: Sequence[Group], choice: Choice) -> Iterator[Stretch]:
         if len({choice[group] for group in at_site}) == 1:
             yield Stretch(Selector(site=(site,)), choice[at_site[0]], at_site)
             continue
+        if groups[at_site[0]].names != EVERY_CALL:
+            yield from _named_stretches(groups, choice, at_site)
+            continue
         for _, series in groupby(at_site, key=lambda group: groups[group].series):
             runs = [tuple(run) for _, run in groupby(series, key=choice.__getitem__)]
             for run in runs:
@@ -118,3 +146,39 @@ def stretches(groups: Sequence[Group], choice: Choice) -> Iterator[Stretch]:
                 span = Span(first.occurrences.low, last.occurrences.high)
                 where = replace(first.where, occurrence=(span,) if len(runs) > 1 else ())
                 yield Stretch(where, choice[run[0]], run)
+
+
+def _named_stretches(
+    groups: Sequence[Group], choice: Choice, at_site: Sequence[int]
+) -> Iterator[Stretch]:
+    """Names that have one option are selected whatever their shapes, so for any batch size."""
+    options: dict[Selector, set[int]] = defaultdict(set)
+    for group in at_site:
+        options[groups[group].names].add(choice[group])
+    alike: dict[tuple[Selector, int], list[int]] = defaultdict(list)
+    for group in at_site:
+        where = groups[group].where
+        is_whole = len(options[groups[group].names]) == 1
+        alike[Selector(site=where.site) if is_whole else where, choice[group]].append(group)
+    for (where, option), members in alike.items():
+        names = either(list(dict.fromkeys(groups[group].names for group in members)))
+        yield Stretch(replace(where, module=names.module, label=names.label), option, (*members,))
+
+
+def modules_as_groups(trace: Trace, order: Array, depth: int | None) -> dict[str, Group]:
+    """A group for each module, or for each name of `depth` parts, with its calls at every site.
+
+    Its `site` is that of its first call. Calls that no pattern can select are left out.
+    """
+    modules, patterns = trace.calls["module"], module_patterns(trace.modules)
+    found: dict[str, list[tuple[ModuleGlob, Array]]] = defaultdict(list)
+    for places in sorted(grouped(np.arange(len(order)), modules[order]), key=lambda x: x[0]):
+        name = trace.modules[modules[order[places[0]]]]
+        if glob := patterns.get(name):
+            found[".".join(name.split(".")[:depth])].append((glob, order[places]))
+    groups: dict[str, Group] = {}
+    for name, parts in found.items():
+        calls = np.sort(np.concatenate([ids for _, ids in parts]))
+        site, names = trace.call(calls[0]).site, Selector(module=tuple(glob for glob, _ in parts))
+        groups[name] = Group(site, EVERY_CALL, len(groups), Span(0, None), calls, names)
+    return groups

@@ -36,6 +36,8 @@ class SearchResult(CommandResult):
 
 
 def blame(options: BlameOptions, outputs: Outputs = ()) -> SearchResult:
+    if options.depth and options.by != "module":
+        raise GemmtraceError("--depth groups modules, so it needs --by module")
     if options.site is not None:
         site_selector(options.site)  # a mistyped one is refused before any run
     with ExitStack() as stack:

@@ -103,7 +103,9 @@ class Trials:
             raise GemmtraceError(f"two native runs cannot be compared: in the second, {problem}")
         self.outside = repeat.outside
         # Threads number their calls anew in each run, so the groups are named by what selects them.
-        experiment.open_cache(repeat.digest, digest([(g.where, g.occurrences) for g in groups]))
+        experiment.open_cache(
+            repeat.digest, digest([(g.where, g.occurrences, g.names) for g in groups])
+        )
         if fresh:
             experiment.cache.clear()
         growth = priors.sensitivities(experiment.recorded, experiment.as_recorded, len(trace))

@@ -39,6 +39,12 @@ max_size_option = click.option(
 json_option = click.option(
     "--json", "json_path", type=PATH, metavar="FILE", help="Write JSON too; with -, only."
 )
+by_option = click.option(
+    "--by",
+    type=click.Choice(["site", "module"]),
+    default="site",
+    help="A row for each site, or for each PyTorch module.",
+)
 select_option = click.option(
     "--select", metavar="SEL", help="Only these calls, as in 'source: mlp.py, k: 512..'."
 )

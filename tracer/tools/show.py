@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tracer.errors import GemmtraceError
 from tracer.selector import parse_selector
 from tracer.specs.abi import OPERANDS, DType, Op, Operation, Side, State
 from tracer.support import files, terminal
@@ -15,42 +16,55 @@ from tracer.support.text import counted
 from tracer.tools.time_share import time_share
 from tracer.trace.caveats import caveats, note_lines
 from tracer.trace.flops import call_flops
-from tracer.trace.model import RECORDER_STOPPED
+from tracer.trace.model import RECORDER_STOPPED, UNKNOWN_MODULE
 from tracer.trace.naming import shapes, site_names
 from tracer.trace.reader import Trace
 from tracer.trace.schema import Array
 from tracer.trace.table import Table
 
 _SHORT_NS = 2000
+_SEPARATORS = {"label": "/", "module": "."}
 
 
 def show(
-    trace: Trace, select: str | None, depth: int | None, most: int, outputs: Outputs = ()
+    trace: Trace,
+    select: str | None,
+    depth: int | None,
+    most: int,
+    outputs: Outputs = (),
+    by: str = "site",
 ) -> CommandResult:
     """The function of `tracer show`. Its result can be read while the trace is open."""
     selected = parse_selector(select).mask(trace)
+    if by == "module" and not any(trace.modules):
+        raise GemmtraceError(f"no call of {trace.path} has a PyTorch module's name")
     files.check_outputs(outputs, *trace.own_files())
     return CommandResult(
-        lambda every_row: describe(trace, selected, None if every_row else most, depth),
+        lambda every_row: describe(trace, selected, None if every_row else most, depth, by),
         lambda: to_json(trace, selected, depth),
     )
 
 
 def describe(
-    trace: Trace, selected: Array, most: int | None, depth: int | None = None
+    trace: Trace, selected: Array, most: int | None, depth: int | None = None, by: str = "site"
 ) -> list[str]:
-    """The run, then the `most` costly sites and labels among the selected calls.
+    """The run, then the `most` costly sites and labels among the selected calls, or modules.
 
-    Labels are grouped by their first `depth` names, or by all of them.
+    Labels and modules are grouped by their first `depth` names, or by all of them.
     """
     calls, run = trace.calls if selected.all() else trace.calls[selected], trace.run
     status = f", {describe_status(run.exit_status)}" if run.exit_status else ""
     lines = [f"{trace.path}: {shlex.join(run.command.argv)} (capture {run.capture}{status})"]
     if len(calls) and run.imported_from:
         lines += _logged_site_table(trace, calls, most)
+    elif len(calls) and by == "module":
+        lines += [_totals(trace, calls), *_name_table(trace, calls, "module", most, depth)]
     elif len(calls):
         lines += [_totals(trace, calls), "", *_site_table(trace, calls, most)]
-        lines += _label_table(trace, calls, most, depth)
+        lines += _name_table(trace, calls, "label", most, depth)
+        modules = {trace.modules[row] for row in np.unique(calls["module"])} - {"", UNKNOWN_MODULE}
+        if modules:
+            lines += ["", f"--by module lists {counted(len(modules), 'PyTorch module')}."]
     elif len(trace):
         lines.append(f"None of its {counted(len(trace), 'call')} is selected.")
     notes = caveats(trace)
@@ -136,10 +150,13 @@ def to_json(trace: Trace, selected: Array, depth: int | None = None) -> dict[str
             for site, count, time, work in zip(trace.sites, counts, times, flops, strict=True)
             if count
         ],
-        "labels": [
-            {"label": label, "calls": count, "duration_ns": time}
-            for label, count, time in _by_label(trace, calls, depth)
-        ],
+        **{
+            f"{key}s": [
+                {key: name, "calls": count, "duration_ns": time}
+                for name, count, time in _by_name(trace, calls, key, depth)
+            ]
+            for key in _SEPARATORS
+        },
     }
 
 
@@ -157,14 +174,14 @@ def _by_site(trace: Trace, calls: Table) -> tuple[Array, Array, Array]:
     return np.bincount(calls["site"], minlength=sites), times, flops
 
 
-def _by_label(
-    trace: Trace, calls: Table, depth: int | None, most: int | None = None
+def _by_name(
+    trace: Trace, calls: Table, key: str, depth: int | None, most: int | None = None
 ) -> list[tuple[str, int, int]]:
-    """The `most` costly labels, cut to `depth` names, each with its number of calls and time."""
-    names, rows = trace.labels, calls["label"]
+    """The `most` costly labels or modules, cut to `depth` names, with their calls and times."""
+    names, rows = trace.labels if key == "label" else trace.modules, calls[key]
     if depth:
         groups: dict[str, int] = {}
-        cut = ("/".join(name.split("/")[:depth]) for name in names)
+        cut = (_SEPARATORS[key].join(name.split(_SEPARATORS[key])[:depth]) for name in names)
         rows = np.array([groups.setdefault(name, len(groups)) for name in cut], int)[rows]
         names = list(groups)
     counts, times = np.bincount(rows), np.bincount(rows, calls["duration_ns"].clip(min=0))
@@ -172,20 +189,22 @@ def _by_label(
     return [(names[i], int(counts[i]), int(times[i])) for i in ranked[counts[ranked] > 0][:most]]
 
 
-def _label_table(trace: Trace, calls: Table, most: int | None, depth: int | None) -> list[str]:
-    """After a blank line. There is none if no call has a label."""
-    found = _by_label(trace, calls, depth, most)
-    if not any(label for label, _, _ in found):
+def _name_table(
+    trace: Trace, calls: Table, key: str, most: int | None, depth: int | None
+) -> list[str]:
+    """After a blank line. There is none for labels if no call has one."""
+    found = _by_name(trace, calls, key, depth, most)
+    if key == "label" and not any(label for label, _, _ in found):
         return []
     total = max(1, trace.calls["duration_ns"].clip(min=0).sum())
     rows = [
         (f"{count:,}", terminal.duration(time), terminal.percent(time / total), label or "(none)")
         for label, count, time in found
     ]
-    lines = ["", *terminal.table((">calls", ">time", ">share", "label"), rows)]
+    lines = ["", *terminal.table((">calls", ">time", ">share", key), rows)]
     if rest := len(calls) - sum(count for _, count, _ in found):
         lines.append(
-            f"… and {counted(rest, 'call')} with other labels (--all shows them, --depth groups "
+            f"… and {counted(rest, 'call')} with other {key}s (--all shows them, --depth groups "
             "them)"
         )
     return lines

@@ -12,7 +12,7 @@ from replay.accuracy.floor import NEAR_FLOOR
 from replay.accuracy.requirements import Check, Equal
 from replay.executor.emulation import emulation_lines
 from replay.report.verdict import verdict_lines
-from replay.tuning.blame.run import Blame
+from replay.tuning.blame.run import NO_MODULE, Blame
 from replay.tuning.gauge import USUAL_BUDGET, failure, used_in_words
 from replay.tuning.search.attribution import Subset
 from replay.tuning.trials import effort, effort_json
@@ -77,13 +77,20 @@ def to_json(found: Blame) -> dict[str, Any]:
             if found.by:
                 used = None if error is None else error / USUAL_BUDGET
                 error = found.runs[row.trial].error if row.trial else None
-            ranks.append(
-                {
-                    "rank": rank,
+            place = (
+                {"module": found.modules[index]}
+                if found.modules
+                else {
                     "site": group.site.id,
                     "source": group.site.source,
                     "code": _code(found, group.site),
                     "occurrence": str(group.occurrences),
+                }
+            )
+            ranks.append(
+                {
+                    "rank": rank,
+                    **place,
                     "first_call": int(calls["id"][group.calls[0]]),
                     "calls": len(group.calls),
                     "recipe": found.recipes[index],
@@ -105,7 +112,7 @@ def to_json(found: Blame) -> dict[str, Any]:
         "failure": (failure(found.experiment, whole.outcome) if found.by else whole.outcome.problem)
         or None,
         "notes": _notes(found),
-        "calls" if found.site else "sites": ranks,
+        "modules" if found.modules else "calls" if found.site else "sites": ranks,
     }
 
 
@@ -117,7 +124,11 @@ def _table(found: Blame, every_row: bool) -> Iterator[str]:
     for row in ranking:
         groups = [found.groups[index] for index in row.groups]
         ids, site = np.concatenate([group.calls for group in groups]), groups[0].site
-        if found.site:
+        if found.modules:
+            place = ", ".join(found.modules[index] or NO_MODULE for index in row.groups)
+            if len(groups) > 1:
+                place = f"{len(groups)} modules together: {place if every_row else shorten(place)}"
+        elif found.site:
             spans = compact(found.experiment.trace.calls["occurrence"][ids])
             place = shorten(", ".join(map(str, spans)), 200 if every_row else 48)
             label = found.experiment.trace.call(ids[0]).label
@@ -136,11 +147,11 @@ def _table(found: Blame, every_row: bool) -> Iterator[str]:
                 "-" if share is None else terminal.percent(share),
                 f"{len(ids):,}",
                 recipes.pop() if len(recipes) == 1 else "several",
-                *([] if found.site else [site.id if len(groups) == 1 else ""]),
+                *([] if found.site or found.modules else [site.id if len(groups) == 1 else ""]),
                 place,
             )
         )
-    last = ("occurrence",) if found.site else ("site", "source")
+    last = ("module",) if found.modules else ("occurrence",) if found.site else ("site", "source")
     yield from terminal.table((">alone", ">share", ">calls", "recipe", *last), rows)
     if hidden := len(found.ranking) - len(ranking):
         yield f"… and {counted(hidden, 'more row')}, with less error (--all shows them)"

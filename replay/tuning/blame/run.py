@@ -1,4 +1,4 @@
-"""Ranks a plan's sites, or the calls of one site, by the end-to-end error that each causes.
+"""Ranks a plan's sites, modules or one site's calls by the end-to-end error that each causes.
 
 If the plan does not meet a requirement, they are ranked by what each does to that.
 """
@@ -16,7 +16,7 @@ from replay.accuracy.requirements import Budget, Requirement, Strict
 from replay.apply.staleness import unmatched_in
 from replay.rerun.experiment import Experiment
 from replay.tuning.gauge import USUAL_BUDGET, part_errors, unmet, used
-from replay.tuning.groups import Group, divide, stretches
+from replay.tuning.groups import Group, divide, modules_as_groups, stretches
 from replay.tuning.search.attribution import Attribution, Subset
 from replay.tuning.search.history import Choice, History, Trial
 from replay.tuning.search.ranking import rank
@@ -29,6 +29,7 @@ from replay.tuning.trials import (
 )
 from tracer.errors import GemmtraceError
 from tracer.selector import Selector, parse_selector
+from tracer.selector.by_name import either
 from tracer.specs.abi import DType
 from tracer.support.text import counted
 from tracer.support.yaml_text import quote
@@ -39,6 +40,7 @@ from tracer.trace.schema import Array
 
 _MOST_CALLS = 1024  # at a site with more, neighbouring calls are ranked together
 _SITES_LISTED = 8
+NO_MODULE = "(no module)"
 _SURE_TO_FAIL = 1e6  # the variance expected of a recipe that overflows
 
 
@@ -46,6 +48,9 @@ _SURE_TO_FAIL = 1e6  # the variance expected of a recipe that overflows
 class BlameOptions(SearchOptions):
     pipeline: str
     site: str | None
+    by: str
+    """`site` or `module`."""
+    depth: int | None
     quick: bool
 
 
@@ -69,6 +74,8 @@ class Blame:
     """For each group, the variance that it is expected to cause."""
     verdict: Verdict
     """On `whole`, and on the `--also` commands."""
+    modules: list[str]
+    """Each group's name, if modules are ranked."""
     by: Requirement | None = None
     """What is ranked, if not the error. A row's error is then `USUAL_BUDGET` times its `used`."""
     runs: dict[Trial, Measurement] = field(default_factory=dict)
@@ -122,8 +129,9 @@ def _run_whole(program: Experiment, command: str, plan: Plan, options: BlameOpti
             f"{counted(len(trace), 'GEMM call')}"
             + "".join(f"\n{note}" for note in experiment.notes)
         )
-    groups = divide(trace, order, _MOST_CALLS if site else 1, by_shape=False)
-    if site and len(groups) == 1 and len(order) > 1:
+    modules = _modules(experiment, order, options.depth) if options.by == "module" else {}
+    groups = [*modules.values()] or divide(trace, order, _MOST_CALLS if site else 1, by_shape=False)
+    if site and not modules and len(groups) == 1 and len(order) > 1:
         experiment.notes.append(
             "threads or processes share this site, so its calls have no fixed order"
         )
@@ -135,8 +143,8 @@ def _run_whole(program: Experiment, command: str, plan: Plan, options: BlameOpti
     if not options.quick:
         experiment.measure_floor(plan, announce=True)
     everyone = (1,) * len(groups)
-    restricted = _restricted(plan, trace, groups, everyone)
-    (whole,) = trials.measure([restricted], [_title(site, groups, everyone)])
+    restricted = _restricted(plan, trace, site, groups, everyone)
+    (whole,) = trials.measure([restricted], [_title(site, groups, [*modules], everyone)])
     outcome = whole.judged
     if not (command or outcome.misfits):
         outcome = replace(outcome, misfits=unmatched_in(plan, trace))
@@ -145,8 +153,30 @@ def _run_whole(program: Experiment, command: str, plan: Plan, options: BlameOpti
         experiment.notes.append(f"there is no floor: {experiment.floor.problem}")
     verdict = experiment.judge(outcome)
     return Blame(
-        program, command, trials, plan, site, groups, names, dtypes, whole, expected, verdict
+        program,
+        command,
+        trials,
+        plan,
+        site,
+        groups,
+        names,
+        dtypes,
+        whole,
+        expected,
+        verdict,
+        [*modules],
     )
+
+
+def _modules(experiment: Experiment, order: Array, depth: int | None) -> dict[str, Group]:
+    modules = modules_as_groups(experiment.trace, order, depth)
+    if not any(modules):
+        raise GemmtraceError(
+            "no call that the plan rewrites has a PyTorch module's name: leave out --by module"
+        )
+    if left := len(order) - sum(len(group.calls) for group in modules.values()):
+        experiment.notes.append(f"no row has the {counted(left, 'call')} whose module is unknown")
+    return modules
 
 
 def _rank(found: Blame, options: BlameOptions) -> None:
@@ -157,8 +187,13 @@ def _rank(found: Blame, options: BlameOptions) -> None:
     def run(choices: Sequence[Choice]) -> list[Trial]:
         runs = [found.whole]
         if list(choices) != [everyone]:
-            plans = [_restricted(found.plan, experiment.trace, groups, each) for each in choices]
-            runs = found.trials.measure(plans, [_title(found.site, groups, x) for x in choices])
+            plans = [
+                _restricted(found.plan, experiment.trace, found.site, groups, each)
+                for each in choices
+            ]
+            runs = found.trials.measure(
+                plans, [_title(found.site, groups, found.modules, x) for x in choices]
+            )
         trials = [_trial(found, each) for each in runs]
         found.runs.update(zip(trials, runs, strict=True))
         return trials
@@ -248,16 +283,26 @@ def _find_site(trace: Trace, text: str, rewritten: Array) -> Site:
     raise GemmtraceError("\n".join([problem, *lines]))
 
 
-def _restricted(plan: Plan, trace: Trace, groups: list[Group], choice: Choice) -> Plan:
+def _restricted(
+    plan: Plan, trace: Trace, site: Site | None, groups: list[Group], choice: Choice
+) -> Plan:
     """The plan, with all the trace's calls native but those of the chosen groups."""
-    native = [Rule(each.where, None) for each in stretches(groups, choice) if not each.option]
-    ranked = {group.site.id for group in groups}
-    if others := tuple(site.id for site in trace.sites if site.id not in ranked):
+    if groups[0].names.module:
+        left = [group.names for group, option in zip(groups, choice, strict=True) if not option]
+        native = [Rule(either(left), None)] if left else []
+        ranked = {each.id for each in ([site] if site else trace.sites)}
+    else:
+        native = [Rule(each.where, None) for each in stretches(groups, choice) if not each.option]
+        ranked = {group.site.id for group in groups}
+    if others := tuple(each.id for each in trace.sites if each.id not in ranked):
         native.append(Rule(Selector(site=tuple(sorted(others))), None))
     return replace(plan, rules=(*plan.rules, *native))
 
 
-def _title(site: Site | None, every_group: list[Group], choice: Choice) -> str:
+def _title(site: Site | None, every_group: list[Group], modules: list[str], choice: Choice) -> str:
+    if modules:
+        names = [name or NO_MODULE for name, option in zip(modules, choice, strict=True) if option]
+        return f"{names[0] if len(names) == 1 else f'{len(names)} modules'} rewritten"
     groups = [group for group, option in zip(every_group, choice, strict=True) if option]
     if site and len(groups) == 1:
         return f"occurrence {groups[0].occurrences} rewritten"

@@ -10,7 +10,7 @@ from replay.tuning.search.history import NATIVE
 from replay.tuning.tune.run import Tuning
 from tracer.selector import Selector
 from tracer.support.terminal import seconds_text
-from tracer.support.text import counted
+from tracer.support.text import counted, shorten
 from tracer.trace.model import Site
 from tracer.trace.naming import shapes, site_names
 
@@ -35,7 +35,7 @@ class Row:
     def title(self) -> str:
         """Its site, and which of that site's calls it has, unless all."""
         entries = replace(self.where, site=()).entries()
-        part = ", ".join(f"{key} {value}" for key, value in entries.items())
+        part = ", ".join(f"{key} {shorten(value, 60)}" for key, value in entries.items())
         return f"{self.label} ({part})" if part else self.label
 
 

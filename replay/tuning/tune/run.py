@@ -139,7 +139,9 @@ class Tuning:
         if large is None:
             sites = len(np.unique(trace.calls["site"][wanted]))
             pieces = min(max(_MOST_GROUPS // sites, 1), _MOST_PIECES)
-            groups = divide(trace, searchable_calls(experiment, wanted), pieces, by_shape=True)
+            groups = divide(
+                trace, searchable_calls(experiment, wanted), pieces, by_shape=True, by_name=True
+            )
             workload = Workload(trace, [group.calls for group in groups])
         else:
             larger = LargerRun.match(large, sites_of(trace))
