@@ -33,7 +33,9 @@ SYMBOLS = {
     "mkl": r"(cblas_.*(?<!64_)|[sdcz](gemm|sy|he|tr).*)",
     "rocblas": r"(rocblas_(?!.*outofplace)|_Z.*I[fd]E15).*",
     "cublas": r"cublas(?!Lt).*",
+    "forwarder": r"rocblas_.(sy|he|tr)[a-z2]+(_strided_batched)?(_64)?",
 }
+ON_A_GPU = ("cublas", "forwarder")
 
 
 def entries_of(name):
@@ -47,8 +49,8 @@ def only(paths, what):
 
 
 def library(name, work, request):
-    if name == "rocblas":
-        work.variables = standin.environment(request.getfixturevalue("host"))
+    if fixture := {"rocblas": "host", "forwarder": "forwarder"}.get(name):
+        work.variables = standin.environment(request.getfixturevalue(fixture))
         return "ROCM"
     if name == "cublas":
         skip_without_gpu()
@@ -106,7 +108,7 @@ def test_the_templates_names_are_those_that_a_compiler_gives(work):
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[pytest.mark.gpu] * (name == "cublas")) for name in SYMBOLS]
+    "name", [pytest.param(name, marks=[pytest.mark.gpu] * (name in ON_A_GPU)) for name in SYMBOLS]
 )
 def test_every_entry_point(work, request, name):
     entries = entries_of(name)
