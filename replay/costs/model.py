@@ -1,11 +1,13 @@
 """Estimates of a GPU's times. The executor makes them, by the path that would run each call."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from passes.recipe import Format, Recipe
+from replay.costs.guard import Trips
 from replay.costs.shapes import Shapes, without_false_gains
 from replay.executor.image import Image
 from replay.executor.library import LoadedPlan
@@ -31,6 +33,20 @@ class Model:
         if not recipe:
             return native
         return without_false_gains(shapes, self._ask_executor(shapes, recipe), native)
+
+    def safe_path(self, shapes: Shapes, recipe: Recipe | None, trips: Trips) -> Array:
+        """The time that the guard's safe path adds to each call, as a multiple of the native time.
+
+        In that form it also corrects a time that was measured on operands which trip no guard.
+        """
+        often, outputs = (np.broadcast_to(each, len(shapes)) for each in trips)
+        added = np.zeros(len(shapes))
+        if recipe and recipe.guard and (which := (often * outputs > 0) & (shapes.flop > 0)).any():
+            ask = partial(self._ask_executor, shapes[which])
+            with np.errstate(invalid="ignore"):  # both are infinite where the recipe cannot be had
+                more = ask(recipe, rejected=outputs[which]) - ask(recipe)
+            added[which] = often[which] * np.fmax(more, 0) / ask(None)
+        return added
 
     def vendor_tf32(self, shapes: Shapes) -> Array:
         """The same for fp32 calls with the vendor's TF32 switched on."""
@@ -62,12 +78,18 @@ class Model:
         return notes
 
     def _ask_executor(
-        self, shapes: Shapes, recipe: Recipe | None, reduced_math: bool = False
+        self,
+        shapes: Shapes,
+        recipe: Recipe | None,
+        reduced_math: bool = False,
+        rejected: ArrayLike = 0,
     ) -> Array:
-        firsts, kinds = shapes.distinct(shapes.triangle, shapes.reads_c)
+        rejected = np.broadcast_to(rejected, len(shapes))
+        firsts, kinds = shapes.distinct(shapes.triangle, shapes.reads_c, rejected)
         records = shapes[firsts].records()
         records["reduced_math"] = reduced_math
-        return np.asarray(_plan(self.image, recipe).seconds(recipe, records)[kinds])
+        seconds = _plan(self.image, recipe).seconds(recipe, records, rejected[firsts])
+        return np.asarray(seconds[kinds])
 
 
 @cache

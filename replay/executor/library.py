@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from passes.plan import DOUBLE, SINGLE, Plan, Rule
 from passes.recipe import Recipe
@@ -58,11 +59,20 @@ class LoadedPlan:
             self._native.gemmtrace_profit(self._plan, self._rules[recipe], _address(call))
         )
 
-    def seconds(self, recipe: Recipe | None, calls: Array) -> Array:
-        """Each call's estimated time on the plan's one GPU, by the path that would run it."""
+    def seconds(self, recipe: Recipe | None, calls: Array, rejected: ArrayLike = 0) -> Array:
+        """Each call's estimated time on the plan's one GPU, by the path that would run it.
+
+        `rejected` is the share of its outputs that the recipe's guard sends to the safe path.
+        """
+        shares = np.full(len(calls), rejected, float)
         seconds, count = np.empty(len(calls)), ctypes.c_int64(len(calls))
         self._native.gemmtrace_seconds(
-            self._plan, self._rules[recipe], _address(calls), count, _address(seconds)
+            self._plan,
+            self._rules[recipe],
+            _address(calls),
+            _address(shares),
+            count,
+            _address(seconds),
         )
         return seconds
 

@@ -84,7 +84,8 @@ def replay_offline(
     report.cuts = [i for i in leaks(trace).tolist() if report.calls[i].total != ZERO]
     ran = [call.recipe for call in report.calls]
     durations = None if backend == Backend.CPU else _durations(report.calls)
-    report.work = offline_work(trace, ran, durations, report.hardware, arithmetic, kernel)
+    guarded = [call.guarded for call in report.calls]
+    report.work = offline_work(trace, ran, guarded, durations, report.hardware, arithmetic, kernel)
     report.partial = trace.is_partial
     report.outcome = Outcome(parts, failures=failures, incomplete=_incomplete(report))
     report.notes += _notes(trace, report, backend)

@@ -1,10 +1,14 @@
 """`replay --price-on`: the recipe that each call of a larger run would take, and so its time."""
 
+from collections import defaultdict
 from dataclasses import replace
+
+import numpy as np
 
 from passes.plan import Plan
 from passes.recipe import Recipe
-from replay.costs import load_model
+from replay.costs import load_model, nearest_target
+from replay.costs.guard import Trips
 from replay.costs.larger import LargerRun, name_sites
 from replay.executor.abi import Reason
 from replay.executor.emulation import IEEE, cpu_name, default_target, images_under
@@ -48,12 +52,18 @@ def priced_work(
         if backend == Backend.CPU:  # `profitable` must decide for the GPU that is priced
             model = load_model(default_target(report.arithmetic), kernel)
             recipes = _recipes(report, larger, plan, [model.image])
-            time = estimated_larger(larger, recipes, model)
+            time = estimated_larger(larger, recipes, _trips(report, large, recipes), model)
         else:
             images, _ = images_under(report.arithmetic, [backend], kernel)
             recipes = _recipes(report, larger, plan, images)
             gpus = report.hardware.removeprefix(f"{cpu_name(IEEE)} and ")
-            time = measured_larger(larger, recipes, backend, kernel, gpus, report.mode == "live")
+            trips, model = (
+                _trips(report, large, recipes),
+                load_model(nearest_target(images), kernel),
+            )
+            time = measured_larger(
+                larger, recipes, trips, model, backend, kernel, gpus, report.mode == "live"
+            )
     except GemmtraceError as error:
         return replace(work, time=str(error))
     if not isinstance(time, str):
@@ -71,6 +81,16 @@ def _recipes(
     blocked = {call.site.id for call in report.calls if call.reason in _OBSTACLES}
     rows = larger.trace.calls["site"].tolist()
     return [None if sites[i].id in blocked else x for i, x in zip(rows, recipes, strict=True)]
+
+
+def _trips(report: Report, large: Trace, recipes: list[Recipe | None]) -> Trips:
+    """The guard is taken to treat each call as it treated this run's, of that site and recipe."""
+    counts = defaultdict(list)
+    for call in (call for call in report.calls if call.entries):
+        counts[call.site.id, call.recipe].append((call.guarded / call.entries, call.entries))
+    seen = {key: Trips.of(*np.array(rows).T) for key, rows in counts.items()}
+    sites = (large.sites[row].id for row in large.calls["site"].tolist())
+    return Trips(*np.array([seen.get(key, Trips()) for key in zip(sites, recipes, strict=True)]).T)
 
 
 def _untried_note(report: Report, large: Trace, recipes: list[Recipe | None]) -> list[str]:

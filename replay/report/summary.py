@@ -22,6 +22,7 @@ from tracer.trace.naming import site_names
 
 _ROWS_SHOWN = 10
 _NAMES_SHOWN = 5
+_COSTLY_GUARD = 0.01  # of the outputs. If scattered, so many spoil every tile
 
 
 def summarise(report: Report, pipeline: str, every_row: bool = False) -> list[str]:
@@ -104,10 +105,17 @@ def guard_line(guarded: int, entries: int) -> list[str]:
     if not entries:
         return []
     share = f" ({terminal.percent(guarded / entries)})" if guarded else ""
-    return [
+    lines = [
         f"Guard: {guarded:,} of {entries:,} output entries{share} failed the run-time check of "
         "accuracy and had to be recomputed at full precision."
     ]
+    if guarded > _COSTLY_GUARD * entries:
+        lines.append(
+            "Warning: that much recomputing can make these calls slower than native. Outputs that "
+            "are zero by symmetry or sparsity cause it. `replay tune` counts its time, and tries "
+            "recipes without the guard."
+        )
+    return lines
 
 
 def native_lines(reasons: Mapping[Reason, int]) -> list[str]:

@@ -8,9 +8,11 @@ import numpy as np
 
 from passes.plan import DOUBLE, SINGLE, Plan
 from passes.recipe import Recipe
-from replay.costs import Costs, Shapes, load_costs
+from replay.costs import Shapes, load_model
+from replay.costs.guard import Trips, rejected_shares
 from replay.costs.larger import LargerRun
 from replay.costs.measured import time_shapes
+from replay.costs.model import Model
 from replay.costs.warm import in_program, warm_medians
 from replay.executor.abi import Reason
 from replay.executor.emulation import IEEE, cpu_name, default_target
@@ -107,6 +109,8 @@ class _Run:
     """For each call, its index in `recipes`, or -1 if it ran natively."""
     durations_ns: Array
     """Negative for a call that was not timed on a GPU."""
+    trips: Trips | None = None
+    """Of each call. Only an estimate needs them."""
 
 
 def live_work(
@@ -124,9 +128,10 @@ def live_work(
     recipes, codes = _distinct([rule.recipe for rule in plan.rules])
     choices = np.full(len(planned), -1)
     choices[rewritten] = codes[notes["rule"][rewritten]]
+    trips = Trips(1, rejected_shares(planned.calls, notes["guarded"]))
     runs = (
         _Run(native, [], np.full(len(native), -1), _on_gpu(native)),
-        _Run(planned, recipes, choices, _on_gpu(planned)),
+        _Run(planned, recipes, choices, _on_gpu(planned), trips),
     )
     time: GemmTime | str
     if planned.run.exit_status != native.run.exit_status:
@@ -137,7 +142,7 @@ def live_work(
         gpus = hardware.removeprefix(f"{cpu_name(IEEE)} and ")
         time = _measured(runs, f"measured on {gpus}, warm", "run on a GPU")
     else:
-        time = _estimated(runs, load_costs(default_target(arithmetic), kernel=kernel))
+        time = _estimated(runs, load_model(default_target(arithmetic), kernel))
     if isinstance(time, str):
         span = None
     elif time.measured:
@@ -150,40 +155,50 @@ def live_work(
 def offline_work(
     trace: Trace,
     ran: Sequence[Recipe | None],
+    guarded: Sequence[int],
     durations_ns: tuple[Array, Array] | None,
     hardware: str,
     arithmetic: str,
     kernel: str,
 ) -> Work:
-    """`ran` has each call's recipe. `durations_ns` are a GPU's, natively and by those recipes."""
+    """`ran` has each call's recipe, and `guarded` its guard's count.
+
+    `durations_ns` are a GPU's, natively and by those recipes.
+    """
+    trips = Trips(1, rejected_shares(trace.calls, guarded))
     unknown = np.full(len(trace), -1)
     before, after = durations_ns or (unknown, unknown)
-    runs = _Run(trace, [], unknown, before), _Run(trace, *_distinct(ran), after)
+    runs = _Run(trace, [], unknown, before), _Run(trace, *_distinct(ran), after, trips)
     if durations_ns:
         time = _measured(runs, f"measured on {hardware}, warm, one call at a time", "be rewritten")
     else:
-        time = _estimated(runs, load_costs(default_target(arithmetic), kernel=kernel))
+        time = _estimated(runs, load_model(default_target(arithmetic), kernel))
     return Work(_amount(trace), _amount(trace), time)
 
 
 def estimated_larger(
-    larger: LargerRun, recipes: Sequence[Recipe | None], costs: Costs
+    larger: LargerRun, recipes: Sequence[Recipe | None], trips: Trips, model: Model
 ) -> GemmTime | str:
     """The time of a run that is not made, if its calls took these recipes."""
     trace, unknown = larger.trace, np.full(len(recipes), -1)
-    runs = _Run(trace, [], unknown, unknown), _Run(trace, *_distinct(recipes), unknown)
-    return _estimated(runs, costs)
+    runs = _Run(trace, [], unknown, unknown), _Run(trace, *_distinct(recipes), unknown, trips)
+    return _estimated(runs, model)
 
 
 def measured_larger(
     larger: LargerRun,
     recipes: Sequence[Recipe | None],
+    trips: Trips,
+    model: Model,
     backend: Backend,
     kernel: str,
     hardware: str,
     live: bool,
 ) -> GemmTime | str:
-    """The same, from each shape timed alone. If `live`, only its calls on a GPU count."""
+    """The same, from each shape timed alone. If `live`, only its calls on a GPU count.
+
+    The timed operands trip no guard, so `model` adds the safe path.
+    """
     calls, (distinct, choices) = larger.trace.calls, _distinct(recipes)
     flops = call_flops(calls)
     counts = (calls["backend"] != Backend.CPU) | (not live)
@@ -197,6 +212,8 @@ def measured_larger(
     native, planned = seconds[:, 0], seconds[np.arange(len(calls)), 1 + choices]
     if not np.nansum(native):
         return f"no call of {larger.trace.path.name} can be timed on a GPU"
+    safe = native * _safe_path(model, Shapes.of(calls), distinct, choices, trips)
+    planned = planned + safe
     left_out, refused = np.isnan(native) & (flops > 0), np.isinf(planned)
     share = 1 - float(flops[left_out].sum() / max(flops.sum(), 1))
     notes = [] if larger.timed_here or not live else [larger.untimed_note]
@@ -209,6 +226,7 @@ def measured_larger(
         notes.append(
             f"the GPU refused the recipe of {counted(refused.sum(), 'call')}, priced as native"
         )
+    notes += _safe_path_note(float(np.nansum(safe)))
     totals = float(np.nansum(native)), float(np.nansum(np.where(refused, native, planned)))
     return GemmTime(True, f"measured on {hardware}, each shape alone", *totals, share, notes)
 
@@ -259,22 +277,45 @@ def _measured(runs: tuple[_Run, _Run], label: str, needed: str) -> GemmTime | st
     return GemmTime(True, label, native, planned, share, notes if left_out else [])
 
 
-def _estimated(runs: tuple[_Run, _Run], costs: Costs) -> GemmTime | str:
+def _safe_path(
+    model: Model, shapes: Shapes, recipes: Sequence[Recipe | None], choices: Array, trips: Trips
+) -> Array:
+    """`Model.safe_path` of each call, under its own choice among the recipes."""
+    added = np.zeros(len(shapes))
+    for choice, recipe in enumerate(recipes):
+        added += model.safe_path(
+            shapes, recipe, trips._replace(often=trips.often * (choices == choice))
+        )
+    return added
+
+
+def _safe_path_note(seconds: float) -> list[str]:
+    if not seconds:
+        return []
+    return [f"this includes an estimated {seconds_text(seconds)} for the guard's safe path"]
+
+
+def _estimated(runs: tuple[_Run, _Run], costs: Model) -> GemmTime | str:
     """No time of this machine's enters it."""
-    totals, lacking = [], 0
+    totals, lacking, safe = [], 0, 0.0
     for run in runs:
         working = call_flops(run.trace.calls) > 0
         shapes, choices = Shapes.of(run.trace.calls)[working], run.choices[working]
         if not len(shapes):
             return "no call is known to multiply anything"
         seconds = costs.seconds(shapes, None)
+        if run.trips:
+            added = _safe_path(
+                costs, Shapes.of(run.trace.calls), run.recipes, run.choices, run.trips
+            )
+            safe = float(added[working] @ seconds)
         for choice in np.unique(choices[choices >= 0]):
             own = choices == choice
             found = costs.seconds(shapes[own], run.recipes[choice])
             lacking += int(np.isinf(found).sum())
             seconds[own] = np.where(np.isinf(found), seconds[own], found)
-        totals.append(float(seconds.sum()))
-    notes = costs.notes(shapes[choices >= 0])
+        totals.append(float(seconds.sum()) + safe)
+    notes = [*_safe_path_note(safe), *costs.notes(shapes[choices >= 0])]
     if lacking:
         notes.append(f"that GPU lacks the recipe of {counted(lacking, 'call')}, priced as native")
     return GemmTime(False, costs.label, totals[0], totals[1], 1.0, notes)

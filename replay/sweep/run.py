@@ -9,6 +9,8 @@ from itertools import groupby
 import numpy as np
 
 from replay.costs import Costs, Shapes
+from replay.costs.guard import Trips
+from replay.costs.model import Model
 from replay.executor.emulation import IEEE
 from replay.scheduler import Needs, Scheduler
 from replay.sweep.bench import CORNER, VENDOR, Candidate, Setting, name_of, run_case
@@ -81,7 +83,7 @@ def _block(
             timed.append(row)
         elif not costs:
             timed.append(replace(row, seconds=row.seconds and row.seconds * scale))
-        elif math.isfinite(seconds := _estimate(costs, shapes, candidate)):
+        elif math.isfinite(seconds := _estimate(costs, shapes, candidate, row.guarded)):
             timed.append(replace(row, seconds=seconds))
         else:
             timed.append(replace(row, problem="no time is known for it"))
@@ -89,8 +91,12 @@ def _block(
     return Block(mark_front(timed), len(ids), float(shapes.flop.sum()), float(moved.sum()))
 
 
-def _estimate(costs: Costs, shapes: Shapes, candidate: Candidate) -> float:
-    times = costs.vendor_tf32(shapes) if candidate is VENDOR else costs.seconds(shapes, candidate)
+def _estimate(costs: Costs, shapes: Shapes, candidate: Candidate, guarded: float) -> float:
+    if candidate is VENDOR:
+        return float(costs.vendor_tf32(shapes).sum())
+    times = costs.seconds(shapes, candidate)
+    if isinstance(costs, Model):  # a user's table may hold the safe path already
+        times += costs.seconds(shapes, None) * costs.safe_path(shapes, candidate, Trips(1, guarded))
     return float(times.sum())
 
 
@@ -122,7 +128,11 @@ def _notes(
     if costs:
         yield from costs.notes(Shapes.of(trace.calls[ids], trace.sites))
         if any(row.guarded for shape in done for row in shape.outcome.rows):
-            yield "the estimates leave out the guard's recomputing, which is slower than native"
+            yield (
+                "the estimates include the guard's recomputing, as in each shape's worst sample"
+                if isinstance(costs, Model)
+                else "nothing is added to the table's times for the guard's recomputing"
+            )
     else:
         yield from _timing_notes(Shapes.of(trace.calls[ids]))
     if setting.arithmetic != IEEE:

@@ -3,12 +3,10 @@
 #include "../common/output.cuh"
 #include "tiles.cuh"
 
-constexpr int FEW = 32;  // up to this many outputs of a tile are recomputed one by one
-
 struct RepairMemory {
     DirectTiles tiles;
     unsigned count;
-    unsigned short outputs[FEW];
+    unsigned short outputs[GT_REPAIRED_SINGLY];
 };
 
 GT_INLINE float entry_of(const gt_factor &factor, const float *member, long long line,
@@ -35,10 +33,11 @@ GT_INLINE void repair_square(const gt_product_arguments &args, RepairMemory &mem
     unsigned word = threadIdx.x < GT_MASK_WORDS ? __ldcg(words + threadIdx.x) : 0;
     if (!threadIdx.x) memory.count = 0;
     if (!__syncthreads_or(word != 0)) return;
-    for (unsigned at = atomicAdd(&memory.count, __popc(word)); word && at < FEW; word &= word - 1)
+    for (unsigned at = atomicAdd(&memory.count, __popc(word)); word && at < GT_REPAIRED_SINGLY;
+         word &= word - 1)
         memory.outputs[at++] = 32 * threadIdx.x + __ffs(word) - 1;
     __syncthreads();
-    if (memory.count > FEW) {
+    if (memory.count > GT_REPAIRED_SINGLY) {
         multiply_directly<float>(args, (words - args.mask) / GT_MASK_WORDS, memory.tiles);
     } else {
         if (!threadIdx.x) atomicAdd(args.guarded, (unsigned long long)memory.count);

@@ -23,6 +23,7 @@ typedef struct {
     int a_slices, b_slices;
     int count;
     gt_pair pairs[GT_MAX_PAIRS];  // smallest product first
+    double rejected;  // only for estimates: the share of the outputs that the guard rejects
 } gt_recipe;
 
 typedef struct {

@@ -174,8 +174,9 @@ GT_EXPORT int gemmtrace_profit(const gt_plan *plan, int rule, const gt_call_reco
 }
 
 // Estimates the time of each call by a rule of the plan or, for rule -1, natively, on that GPU.
+// `rejected` has the share of each one's outputs that a guard sends to the safe path.
 GT_EXPORT void gemmtrace_seconds(const gt_plan *plan, int rule, const gt_call_record *records,
-                                 int64_t count, double *seconds) {
+                                 const double *rejected, int64_t count, double *seconds) {
     for (int64_t i = 0; i < count; i++) {
         gt_entry entry;
         gt_call call = outline_of(&records[i], &entry);
@@ -185,6 +186,7 @@ GT_EXPORT void gemmtrace_seconds(const gt_plan *plan, int rule, const gt_call_re
             seconds[i] = gt_native_seconds(plan->images, &call);
         } else {
             gt_job job = gt_rewritten_job(&plan->rules[rule].recipe, &call);
+            job.recipe.rejected = job.recipe.guarded ? rejected[i] : 0;
             seconds[i] = gt_call_seconds(plan->images, &job);
         }
     }

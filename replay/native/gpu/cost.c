@@ -1,10 +1,14 @@
 #include "cost.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "path.h"
 
 enum { SMALLEST_TILE = 32 };  // of the vendors' kernels
+
+// The safe paths' shares of the rate of the vendor's GEMM. Hopper's has a matrix instruction.
+static const double FP32_SAFE_SHARE = 0.25, FP64_SAFE_SHARE = 0.3, SM90_FP64_SAFE_SHARE = 0.75;
 
 void gt_add_kernel(gt_cost *cost, const gt_image *image, double bytes, double share) {
     cost->host += image->rates.launch;
@@ -37,6 +41,29 @@ void gt_add_gemm(gt_cost *cost, const gt_image *image, gt_gemm_size s) {
     cost->host += rates->library_call;
     cost->device += rates->latency + sqrt(arithmetic * arithmetic + memory * memory) +
                     sqrt(arithmetic * rates->ramp);
+}
+
+// Recomputes this share of the square tiles of the real outputs, each on one multiprocessor.
+static double recomputing(const gt_image *image, const gt_job *job, int side, double share,
+                          double rate) {
+    const gt_problem *p = &job->problem;
+    int parts = 1 + gt_element_of(job->call->d.type).is_complex;
+    double rows = gt_tiles(p->a.lines, side), columns = gt_tiles(parts * p->b.lines, side);
+    double tiles = p->batch * columns * (p->side ? (rows + 1) / 2 : rows);
+    double waves = ceil(round(fmin(share, 1) * tiles) / image->multiprocessors);
+    return waves * image->multiprocessors * 2 * side * side * parts * p->k / rate;
+}
+
+double gt_fp32_safe_seconds(const gt_image *image, const gt_job *job, int singly) {
+    double share = job->recipe.rejected * GT_TILE * GT_TILE / (singly + 1);
+    return recomputing(image, job, GT_TILE, share, FP32_SAFE_SHARE * image->rates.fp32);
+}
+
+double gt_fp64_safe_seconds(const gt_image *image, const gt_job *job) {
+    // The guard of `residues` rejects whole tiles, and counts all their outputs.
+    double share = job->recipe.rejected * (job->recipe.moduli ? 1 : GT_SAFE_TILE * GT_SAFE_TILE);
+    double speed = strcmp(image->fused_path, "sm90") ? FP64_SAFE_SHARE : SM90_FP64_SAFE_SHARE;
+    return recomputing(image, job, GT_SAFE_TILE, share, speed * image->rates.fp64);
 }
 
 double gt_direct_seconds(const gt_image *image, const gt_job *job) {

@@ -31,6 +31,12 @@ gt_gemm_size gt_gemm_size_of(const gt_image *image, const gt_problem *p, gt_form
 
 void gt_add_gemm(gt_cost *cost, const gt_image *image, gt_gemm_size size);
 
+// Each gives the time of a safe path, for the share of outputs that the recipe's `rejected` says.
+// It is an upper bound, as they are taken to spoil as many tiles as they can. In fp32, a tile is
+// spoiled by more than `singly` of them.
+double gt_fp32_safe_seconds(const gt_image *image, const gt_job *job, int singly);
+double gt_fp64_safe_seconds(const gt_image *image, const gt_job *job);
+
 // A kernel of ours that multiplies the operands themselves, in fp64.
 double gt_direct_seconds(const gt_image *image, const gt_job *job);
 

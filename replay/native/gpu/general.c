@@ -112,4 +112,5 @@ void gt_add_general_steps(gt_cost *cost, const gt_image *image, const gt_job *jo
     double written = (l->a.cut.element.wide ? 8 : 4) * (job->call->beta != 0 ? 2 : 1);
     gt_add_kernel(cost, image, l->finish.sums.size * (read + written), GT_FINISH_SHARE);
     if (job->recipe.guarded) gt_add_kernel(cost, image, 0, 1);
+    cost->device += gt_fp64_safe_seconds(image, job);
 }

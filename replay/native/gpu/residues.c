@@ -178,5 +178,6 @@ gt_cost gt_residues_cost(const gt_image *image, const gt_job *job, bool tiled) {
     gt_cost cost = {0};
     for (size_t i = 0; i < sizeof kernels / sizeof *kernels; i++)
         gt_add_kernel(&cost, image, kernels[i], share);
+    cost.device += gt_fp64_safe_seconds(image, job);
     return cost;
 }

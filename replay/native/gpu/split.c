@@ -81,5 +81,6 @@ gt_cost gt_split_cost(const gt_image *image, const gt_job *job, const gt_split_l
     add_split(&cost, image, job, &l->a);
     add_split(&cost, image, job, &l->b);
     if (job->recipe.guarded) gt_add_kernel(&cost, image, l->zeroed_bytes, 1);
+    cost.device += gt_fp32_safe_seconds(image, job, 0);
     return cost;
 }

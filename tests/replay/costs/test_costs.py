@@ -10,6 +10,7 @@ from benchmarks.costs import against_a_program, fitted_rates, recipe_of
 from passes.names import parse_recipe
 from replay.commands import arithmetic_option, target_option
 from replay.costs import Shapes, load_costs
+from replay.costs.guard import Trips
 from replay.costs.model import Model
 from replay.executor.emulation import default_target
 from replay.executor.image import absent_image
@@ -207,3 +208,36 @@ def test_heads_and_types_as_other_tools_write_them(tmp_path):
     assert costs.seconds(Shapes(8, 8, 8, [4, 8], DType.FP64), None) == pytest.approx([2, 4])
     with pytest.raises(GemmtraceError, match=":1: the head 'k' is given twice"):
         table(tmp_path, "recipe,m,n,k,k,seconds\nnative,8,8,8,9,2\n")
+
+
+@pytest.mark.parametrize(
+    ("target", "dtype", "share"),
+    [
+        ("hopper", DType.FP32, 0.25),
+        ("hopper", DType.FP64, 0.75),
+        ("hopper", DType.COMPLEX128, 0.75),
+        ("mi300x", DType.FP32, 0.25),
+        ("mi300x", DType.FP64, 0.3),
+    ],
+)
+def test_the_safe_path_recomputes_every_tile_that_the_rejected_outputs_can_spoil(
+    target, dtype, share
+):
+    model, shapes = load_costs(target), square(16384, dtype=dtype)
+
+    def added(*trips, recipe=REFINE):
+        return model.safe_path(shapes, recipe, Trips(*trips))[0]
+
+    assert added(1, 0.02) == added(1, 1) == pytest.approx(1 / share, rel=0.06)
+    assert added(0.5, 1) == pytest.approx(added(1, 1) / 2)
+    assert added(1, 0) == 0 <= added(1, 1 / 16384**2) < 0.03
+    assert added(1, 1, recipe=parse_recipe("refine(guard=false)")) == 0
+
+
+def test_hopper_skips_the_int8_products_of_the_tiles_that_it_recomputes():
+    model, shapes = load_costs("hopper"), square(16384, dtype=DType.FP64)
+    residues = parse_recipe("residues")
+    plain = 1 / gain(model, shapes, residues)[0]
+    half, whole = (model.safe_path(shapes, residues, Trips(1, x))[0] for x in (0.5, 1))
+    assert plain + whole == pytest.approx(1 / 0.75, rel=0.12)
+    assert half == pytest.approx(whole / 2, rel=0.05)

@@ -26,7 +26,7 @@ def on_a_gpu(path, *calls):
 
 
 def notes_of(trace, began_us=0, spent_us=0):
-    names = "call", "rule", "reason", "began_ns", "spent_ns"
+    names = "call", "rule", "reason", "began_ns", "spent_ns", "guarded"
     notes = np.zeros(len(trace), [(name, int) for name in names])
     notes["reason"] = Reason.REWRITTEN
     notes["began_ns"], notes["spent_ns"] = 1000 * np.array(began_us), 1000 * np.array(spent_us)
@@ -96,7 +96,7 @@ def test_cold_calls_alone_give_no_time(tmp_path):
 def test_offline_on_a_gpu_uses_its_own_times_and_not_the_recorded_ones(tmp_path):
     trace = on_a_gpu(tmp_path / "a", *[(1, 8, 999)] * 3, (2, 8, 999))
     durations = np.array([9000, 600, 600, -1]), np.array([9000, 200, 200, -1])
-    work = offline_work(trace, [REFINE] * 3 + [None], durations, "a GPU", "ieee", "auto")
+    work = offline_work(trace, [REFINE] * 3 + [None], [0] * 4, durations, "a GPU", "ieee", "auto")
     time = work.to_json()["time"]
     assert (time["measured"], time["share_of_flops"]) == (True, 0.75)
     assert (time["plan_seconds"], time["gemm_speedup"]) == pytest.approx((600e-9, 3))

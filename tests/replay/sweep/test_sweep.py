@@ -219,7 +219,7 @@ def test_overflow_is_a_failure_and_the_guard_is_named(tmp_path):
     assert fp16.error.failed and not fp16.pareto
     assert refined.guarded == 1 and refined.error.rel_fro < 1e-6
     text = "\n".join(output.summarise(found, False))
-    assert "FAILED" in text and "guard: 100.0%" in text and "leave out the guard" in text
+    assert "FAILED" in text and "guard: 100.0%" in text and "include the guard" in text
 
 
 def test_fp64_is_swept_when_it_is_selected(trace):

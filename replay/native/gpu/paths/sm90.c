@@ -1,6 +1,7 @@
 // Hopper's fused path: one kernel splits both factors, and one multiplies.
 #include <math.h>
 
+#include "gpu/cost.h"
 #include "gpu/sm90.h"
 
 enum { SPLIT, PRODUCTS };
@@ -96,7 +97,8 @@ static double split_seconds(const gt_image *image, const gt_job *job) {
 
 static double seconds(const gt_image *image, const gt_job *job) {
     return fmax(2 * image->rates.launch, 2 * image->rates.latency + split_seconds(image, job) +
-                                             gt_sm90_product_seconds(image, &job->problem, job));
+                                             gt_sm90_product_seconds(image, &job->problem, job) +
+                                             gt_fp32_safe_seconds(image, job, GT_REPAIRED_SINGLY));
 }
 
 const gt_path gt_sm90_path = {

@@ -66,7 +66,8 @@ static double seconds(const gt_image *image, const gt_job *job) {
     double tile = 2 * k * GT_GUARD_TILE * GT_GUARD_TILE * pairs / (SHARE * image->rates.int8);
     gt_cost cost = gt_residues_cost(image, job, true);
     for (int i = 0; i < (gt_is_bounded(job) ? 3 : 1); i++) gt_add_kernel(&cost, image, 0, 1);
-    cost.device += ceil(tiles * gt_residue_products(job) / pairs) * (tile + TILE_SECONDS) +
+    double proven = tiles * (1 - job->recipe.rejected);  // the others skip their products
+    cost.device += ceil(proven * gt_residue_products(job) / pairs) * (tile + TILE_SECONDS) +
                    ceil(tiles * gt_guard_products(job) / pairs) * (tile / FIRST_TRY + TILE_SECONDS);
     return gt_seconds_of(cost);
 }
