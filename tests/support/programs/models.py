@@ -8,6 +8,7 @@ import copy
 import gc
 import hashlib
 import json
+import os
 import pickle
 import sys
 import threading
@@ -80,6 +81,55 @@ def forces():
 def forces_hooked():
     module_hooks.watch(model := Field())
     return fit_forces(model)
+
+
+class Residual(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.fc = linear()
+
+    def forward(self, x):
+        return x + torch.tanh(self.fc(x))
+
+
+class Potential(nn.Module):
+    """A physics-informed network, whose loss is in its own gradient."""
+
+    def __init__(self):
+        super().__init__()
+        self.embed, self.head = linear(), nn.Linear(16, 1).to(device)
+        self.blocks = nn.Sequential(*(Residual() for _ in range(3)))
+
+    def forward(self, x):
+        return self.head(self.blocks(torch.sin(10 * self.embed(x))))
+
+
+def potential():
+    return fit_forces(Potential())
+
+
+def potential_hooked():
+    module_hooks.watch(model := Potential())
+    return fit_forces(model)
+
+
+def gpt2(watch=lambda model: None):
+    """With the layers of distilgpt2, but narrow. TEST_GPT2 may name a real model instead."""
+    from transformers import GPT2Config, GPT2LMHeadModel
+
+    if name := os.environ.get("TEST_GPT2"):
+        model = GPT2LMHeadModel.from_pretrained(name, attn_implementation="eager")
+    else:
+        config = GPT2Config(n_layer=6, n_head=2, n_embd=16, attn_implementation="eager")
+        model = GPT2LMHeadModel(config)
+    watch(model.to(device))
+    ids, weights = torch.arange(12, device=device)[None], [*model.parameters()]
+    gradients = torch.autograd.grad(model(ids, labels=ids).loss, weights, create_graph=True)
+    sum(each.square().sum() for each in gradients).backward()
+
+
+def gpt2_hooked():
+    gpt2(module_hooks.watch)
 
 
 def encoder():

@@ -19,6 +19,10 @@ CASES = (
     *[
         "forces_hooked",
         "attention_hooked",
+        "potential",
+        "potential_hooked",
+        "gpt2",
+        "gpt2_hooked",
         "attention_on_workers",
         "plain",
         "reentrant_checkpoints",
@@ -45,7 +49,7 @@ BACKWARD = [name for name in reversed(FORWARD) for _ in range(2)][:-1]
 @pytest.fixture(scope="module", params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def run(request, tmp_path_factory):
     """One recording of all the cases: the calls of each, and what it printed."""
-    need("torch")
+    need("torch", "transformers")
     if request.param == "cuda":
         skip_without_gpu()
     work, command = (
@@ -67,7 +71,7 @@ def run(request, tmp_path_factory):
     )
 
 
-@pytest.mark.parametrize("case", ["forces", "attention"])
+@pytest.mark.parametrize("case", ["forces", "attention", "potential", "gpt2"])
 def test_names_are_those_that_pytorchs_hooks_report(run, case):
     by_hooks = [reported(call.label) for call in run.calls[f"{case}_hooked"]]
     assert run.names[case] == run.names[f"{case}_hooked"] == by_hooks
