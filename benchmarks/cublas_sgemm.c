@@ -1,14 +1,16 @@
 // An ordinary cuBLAS program. Each argument is a case: "M N K TRANSPOSES BATCH ALPHA BETA PAD MS".
 // The transposes GT and GN stand for the Gram matrices XᵀX and XXᵀ, with one operand twice.
 // PAD is added to each leading dimension and pointer, and a round of calls lasts MS milliseconds.
-// For each it prints the median microseconds of a call on standard normal data, its relative error
-// against fp64, the bytes of device memory in use, and what `direct_ratio` gives.
+// The argument --tf32 lets cuBLAS use TF32 in the cases after it.
+// For each case it prints the median microseconds of a call on standard normal data, its relative
+// error against fp64, the bytes of device memory in use, and what `direct_ratio` gives.
 #include <cublas_v2.h>
 #include <cuda_runtime.h>
 #include <dlfcn.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     PERIOD = 5000011,     // of the data, and a prime, so that no two lines are alike
@@ -167,6 +169,10 @@ int main(int argc, char **argv) {
         check(cudaMemcpy(inputs + at, at ? inputs : normals, sizeof normals, cudaMemcpyDefault));
     }
     for (int i = 1; i < argc; i++) {
+        if (!strcmp(argv[i], "--tf32")) {
+            check(cublasSetMathMode(handle, CUBLAS_TF32_TENSOR_OP_MATH));
+            continue;
+        }
         gemm g = parse(argv[i]);
         float microseconds = median_microseconds(&g);
         size_t free, total;

@@ -1,0 +1,41 @@
+"""Measures single GEMMs, as cublas_sgemm.c makes them: natively, with TF32, and rewritten."""
+
+from pathlib import Path
+
+from benchmarks.gpu import Case, arguments
+from benchmarks.speed import HERE, applied, in_turns
+from tests.support.standin import build_cuda_program
+
+SQUARES = {str(n): Case(n, n, n) for n in (256, 512, 768, 1024, 2048, 4096, 8192)}
+CASES = SQUARES | {
+    "Gram 512 × 512 × 2^20": Case(512, 512, 2**20, "GN"),
+    "Gram 256 × 256 × 131072": Case(256, 256, 131072, "GN"),
+    "16384 × 384 × 384": Case(16384, 384, 384),
+    "131072 × 256 × 256": Case(131072, 256, 256),
+}
+PORTABLE = ("4096", "8192")
+
+
+def measure(folder: Path, rounds: int) -> dict[str, dict[str, dict[str, float]]]:
+    """The seconds and error of each case in each mode."""
+    client = build_cuda_program(HERE / "cublas_sgemm.c", folder / "sgemm")
+    every = arguments(CASES.values())
+    commands = {
+        "native": [client, *every],
+        "tf32": [client, "--tf32", *every],
+        "ours": applied("fast.yaml", [client, *every]),
+    }
+    figures = dict(zip(commands, in_turns(list(commands.values()), rounds), strict=True))
+    found = {
+        name: {mode: result_of(rows[index]) for mode, rows in figures.items()}
+        for index, name in enumerate(CASES)
+    }
+    forced = applied("refine.yaml", [client, *arguments(CASES[name] for name in PORTABLE)])
+    (rows,) = in_turns([["env", "GEMMTRACE_AS_GPU=sm_80", *forced]], rounds)
+    for name, row in zip(PORTABLE, rows, strict=True):
+        found[name]["portable"] = result_of(row)
+    return found
+
+
+def result_of(row: list[float]) -> dict[str, float]:
+    return {"seconds": float(row[0]) / 1e6, "error": float(row[1])}

@@ -1,0 +1,58 @@
+"""Sorts a profile's kernels by what they are, to show where a program's time goes."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+# The first pattern that matches "KERNEL for OPERATOR" counts.
+KINDS = {
+    "splitting": r"^gt_\w*(split|scan|cut|scale|convert|widen|cast)",
+    "products": r"^gt_",
+    "attention": r"fmha|flash|attention",
+    "convolutions": r"for aten::\w*convolution",
+    "native BLAS": r"gemm|gemv|trsm|trsv|trmm|syrk|herk|nvjet|cublas|cutlass|for aten::(add|b)?mm$",
+    "solver": r"getr[fs]|potrf|geqr|orgqr|larf|lasw|ipiv|pivot|cusolver",
+    "other": "",
+}
+UNSEEN = ("attention", "convolutions", "solver", "other")
+"""The kinds that no BLAS call shows."""
+TOP = 12
+
+
+def kind_of(kernel: str, operator: str) -> str:
+    text = f"{kernel} for {operator}"
+    return next(kind for kind, pattern in KINDS.items() if re.search(pattern, text))
+
+
+def summarise(
+    kernels: Iterable[tuple[int, int, str, str]], steps: int, step_seconds: float
+) -> dict[str, Any]:
+    """Shares of a step's time, which add up to 1, and the kernels that take the most.
+
+    Time in which kernels overlap goes to the one that started first. The profiler slows the host,
+    so the idle share is what the kernels leave of `step_seconds`, which was measured without it.
+    """
+    seconds: Counter[tuple[str, str]] = Counter()
+    launches: Counter[tuple[str, str]] = Counter()
+    reached = 0
+    for start, end, name, operator in sorted(kernels):
+        key = name, kind_of(name, operator)
+        seconds[key] += max(0, end - max(start, reached)) / 1e9 / steps
+        launches[key] += 1
+        reached = max(reached, end)
+    if not seconds:
+        return {}
+    whole = max(step_seconds, seconds.total())
+    shares = dict.fromkeys(KINDS, 0.0) | {"idle": 1 - seconds.total() / whole}
+    for (_, kind), time in seconds.items():
+        shares[kind] += time / whole
+    top = [
+        {"name": key[0][:160], "kind": key[1], "seconds": time, "launches": launches[key] / steps}
+        for key, time in seconds.most_common(TOP)
+    ]
+    return {"shares": shares, "kernels": top}
+
+
+def unseen(shares: dict[str, float]) -> float:
+    return sum(shares[kind] for kind in UNSEEN)
