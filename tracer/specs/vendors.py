@@ -86,6 +86,8 @@ class Vendor:
     """Flags with which an `_ex` call only asks a question."""
     min_ld: int
     internal_error: int
+    done_slowly: int
+    """A status with which a call has done its work, though with too little workspace, or 0."""
     lt: Lt
 
 
@@ -189,6 +191,7 @@ ROCM = Vendor(
     query_flags=8,
     min_ld=0,
     internal_error=6,
+    done_slowly=7,
     lt=Lt(
         layout_getter="",
         description_getter="",
@@ -298,6 +301,7 @@ CUDA = Vendor(
     query_flags=0,
     min_ld=1,
     internal_error=14,
+    done_slowly=0,
     lt=Lt(
         layout_getter="cublasLtMatrixLayoutGetAttribute",
         description_getter="cublasLtMatmulDescGetAttribute",

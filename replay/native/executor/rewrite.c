@@ -40,7 +40,6 @@ gt_reason gt_rewrite(const gt_plan *plan, const gt_recipe *recipe, const gt_call
         return GT_REASON_FORM;
     gt_call captured;
     if (call->queue.capturing) {
-        if (!gt_is_one_product(call->entry->operation)) return GT_REASON_CAPTURING;
         captured = *call;
         call = &captured;
         if (!gt_call_open_captured(&captured)) return GT_REASON_CAPTURING;
@@ -51,7 +50,7 @@ gt_reason gt_rewrite(const gt_plan *plan, const gt_recipe *recipe, const gt_call
     if (!call->d.used) return GT_REASON_REWRITTEN;
     if (!fits(call)) return GT_REASON_TOO_LARGE;
     if (gt_call_outputs_overlap(call)) return GT_REASON_OVERLAP;
-    if (gt_is_lowered(call) && !call->queue.capturing) return gt_run_lowered(plan, &job, guarded);
+    if (gt_is_lowered(call)) return gt_run_lowered(plan, &job, guarded);
     if (call->queue.gpu) return gt_device_run(plan, &job);
     gt_reason profit = gt_profit(gt_emulated_image(plan), &job);
     return profit == GT_REASON_REWRITTEN ? gt_cpu_run(plan, &job, guarded) : profit;

@@ -5,7 +5,7 @@
 #include "scratch.h"
 #include "supply.h"
 
-static gt_reason run_in_graph(const gt_path *path, gt_task *task, size_t bytes) {
+static gt_reason borrow_for_graph(gt_task *task, size_t bytes) {
     enum { ACTIVE = 1 };
     void *stream = task->job->call->queue.stream;
     int status;
@@ -18,23 +18,26 @@ static gt_reason run_in_graph(const gt_path *path, gt_task *task, size_t bytes) 
     if (!(task->scratch = gt_scratch_for_graph(task->context, stream, capture, with_count)))
         return GT_REASON_NO_MEMORY;
     task->guarded = (unsigned long long *)(task->scratch + bytes);
-    return path->run(task);
+    return GT_REASON_REWRITTEN;
 }
 
-static gt_reason run_on_stream(const gt_path *path, gt_task *task, size_t bytes) {
+gt_reason gt_device_borrow(gt_task *task, size_t bytes) {
+    const gt_queue *queue = &task->job->call->queue;
+    if (queue->capturing) return borrow_for_graph(task, bytes);
     task->guarded = task->context->counters + gt_counter_index();
-    if (!bytes) return path->run(task);
-    if (!(task->scratch = gt_scratch_borrow(task->context, task->job->call->queue.stream, bytes)))
-        return GT_REASON_NO_MEMORY;
-    gt_reason reason = path->run(task);
-    gt_scratch_return(task->context);
-    return reason;
+    task->scratch = bytes ? gt_scratch_borrow(task->context, queue->stream, bytes) : NULL;
+    return bytes && !task->scratch ? GT_REASON_NO_MEMORY : GT_REASON_REWRITTEN;
+}
+
+void gt_device_return(const gt_task *task) {
+    if (task->scratch && !task->job->call->queue.capturing) gt_scratch_return(task->context);
 }
 
 gt_reason gt_device_admit(const gt_image *image, const gt_job *job, size_t *bytes) {
     if (!(image->formats >> job->recipe.format & 1)) return GT_REASON_NO_FORMAT;
     if (gt_output_tiles(&job->problem, GT_TILE) > GT_MAX_BLOCKS) return GT_REASON_TOO_LARGE;
     const gt_path *path = gt_paths[gt_choose_path(image, job)];
+    if (job->call->queue.capturing && !path->may_capture) return GT_REASON_CAPTURING;
     *bytes = path->scratch_bytes ? path->scratch_bytes(image, job) : 0;
     return *bytes == GT_TOO_LARGE ? GT_REASON_TOO_LARGE : GT_REASON_REWRITTEN;
 }
@@ -48,10 +51,10 @@ static gt_reason run(const gt_job *job, gt_context *context) {
     if (reason != GT_REASON_REWRITTEN) return reason;
     int index = gt_choose_path(image, job);
     const gt_path *path = gt_paths[index];
-    bool capturing = job->call->queue.capturing;
-    if (capturing && !path->may_capture) return GT_REASON_CAPTURING;
     gt_task task = {.job = job, .context = context, .kernels = context->kernels[index]};
-    reason = capturing ? run_in_graph(path, &task, bytes) : run_on_stream(path, &task, bytes);
+    if ((reason = gt_device_borrow(&task, bytes)) != GT_REASON_REWRITTEN) return reason;
+    reason = path->run(&task);
+    gt_device_return(&task);
     if (reason == GT_REASON_REWRITTEN && !gt_needs_no_slices(job))
         gt_context_count_path(path->name);
     return reason;

@@ -1,5 +1,7 @@
 #include "lower.h"
 
+#include <stdlib.h>
+
 #include "blocks.h"
 #include "common/general.h"
 #include "gpu/path.h"
@@ -40,22 +42,29 @@ static double seconds_of(const lowering *l, const gt_call *product) {
     return gt_job_seconds(l->walk->image, &job);
 }
 
-// The library paths compute a whole square to write a triangle. Halving it leaves out a quarter,
-// but cuts each line into slices twice, so a GPU's estimates decide.
+// Whether the triangle's path computes the whole square, and the three blocks would be faster.
+// They leave out a quarter, but cut each line into slices twice. With no estimates, they are.
+static bool is_worth_halving(const lowering *l, const gt_call *triangle, const gt_call blocks[3]) {
+    const gt_image *image = l->walk->image;
+    if (!image || !image->rates.fp32) return true;
+    gt_call square = *triangle;
+    square.fill = GT_FILL_FULL;
+    double seconds = seconds_of(l, triangle);
+    return seconds > 0.75 * seconds_of(l, &square) && seconds > seconds_of(l, &blocks[0]) +
+                                                                    seconds_of(l, &blocks[1]) +
+                                                                    seconds_of(l, &blocks[2]);
+}
+
 static bool multiply_triangle(const lowering *l, const gt_call *product) {
     if (product->n <= LEAF || !product->a.used) return multiply(l, product);
     gt_range h[2];
     halve(product->n, h);
     bool is_lower = product->fill == GT_FILL_LOWER;
-    gt_call first = gt_product_part(product, h[0], h[0]),
-            last = gt_product_part(product, h[1], h[1]);
-    gt_call between = gt_product_part(product, h[is_lower], h[!is_lower]);
-    const gt_image *image = l->walk->image;
-    if (image && image->rates.fp32 &&
-        seconds_of(l, &first) + seconds_of(l, &between) + seconds_of(l, &last) >=
-            seconds_of(l, product))
-        return multiply(l, product);
-    return multiply(l, &between) && multiply_triangle(l, &first) && multiply_triangle(l, &last);
+    gt_call blocks[] = {gt_product_part(product, h[is_lower], h[!is_lower]),
+                        gt_product_part(product, h[0], h[0]), gt_product_part(product, h[1], h[1])};
+    if (!is_worth_halving(l, product, blocks)) return multiply(l, product);
+    return multiply(l, &blocks[0]) && multiply_triangle(l, &blocks[1]) &&
+           multiply_triangle(l, &blocks[2]);
 }
 
 static gt_square square_of(const gt_call *call, const gt_operand *x, gt_fill fill) {
@@ -111,44 +120,54 @@ static bool multiply_symmetric(const lowering *l, const gt_call *call) {
            visit(l, (gt_step){.kind = GT_STEP_JOB, .call = &product, .job = &job});
 }
 
-// The lines `to` of D become alpha times the lines `from` of B, by way of A, plus beta times
-// themselves.
-static bool carry(const lowering *l, const gt_call *call, gt_range from, gt_range to,
-                  double complex alpha, double complex beta) {
+// The product that carries the lines `from` of B, by way of A, to the lines `to` of D. trmm adds it
+// to what it has made of those. trsm takes it from their right-hand sides, which it scales by
+// alpha.
+static gt_call carrying_product(const lowering *l, const gt_call *call, gt_range from,
+                                gt_range to) {
     gt_operand between = call->side == GT_SIDE_LEFT ? gt_block(call, call->a, to, from)
                                                     : gt_block(call, call->a, from, to);
     gt_call product = gt_side_product(call, &l->gemm, between, gt_lines(call, call->b, from),
                                       gt_lines(call, call->d, to));
-    gt_set_scalars(&product, alpha, beta);
-    gt_job job = gt_job_of(l->recipe, &product);
-    bool pays = gt_profit(l->walk->image, &job) == GT_REASON_REWRITTEN;
-    return visit(
-        l, (gt_step){.kind = pays ? GT_STEP_JOB : GT_STEP_NATIVE, .call = &product, .job = &job});
+    bool solves = call->entry->operation == GT_OPERATION_TRSM;
+    gt_set_scalars(&product, solves ? -1 : call->alpha, solves ? call->alpha : 1);
+    return product;
+}
+
+static bool run_natively(const lowering *l, const gt_call *call) {
+    return visit(l, (gt_step){.kind = GT_STEP_NATIVE, .call = call});
 }
 
 // trsm and trmm, by halves. The library takes the diagonal blocks, so nothing is inverted that it
-// would not invert, and no Inf meets a zero that stands for the other triangle.
+// would not invert, and no Inf meets a zero that stands for the other triangle. Under `profitable`
+// it takes a block whole as soon as the product between its halves would not pay.
 static bool apply_triangle(const lowering *l, const gt_call *call) {
-    if (call->k <= l->leaf) return visit(l, (gt_step){.kind = GT_STEP_NATIVE, .call = call});
+    if (call->k <= l->leaf) return run_natively(l, call);
     gt_range h[2];
     halve(call->k, h);
     bool is_lower = (call->a_fill == GT_FILL_LOWER) == (call->trans_a == GT_OP_N);
     bool is_forward = is_lower == (call->side == GT_SIDE_LEFT);
     gt_range from = h[!is_forward], to = h[is_forward];  // the first half's result needs no other
+    gt_call product = carrying_product(l, call, from, to);
+    gt_job job = gt_job_of(l->recipe, &product);
+    if (gt_profit(l->walk->image, &job) != GT_REASON_REWRITTEN) return run_natively(l, call);
     gt_call source = gt_diagonal_part(call, from), target = gt_diagonal_part(call, to);
-    if (call->entry->operation == GT_OPERATION_TRMM) {
-        return apply_triangle(l, &target) && carry(l, call, from, to, call->alpha, 1) &&
-               apply_triangle(l, &source);
-    }
+    if (call->entry->operation == GT_OPERATION_TRMM)
+        return apply_triangle(l, &target) && multiply(l, &product) && apply_triangle(l, &source);
     target.alpha = 1;
-    return apply_triangle(l, &source) && carry(l, call, from, to, -1, call->alpha) &&
-           apply_triangle(l, &target);
+    return apply_triangle(l, &source) && multiply(l, &product) && apply_triangle(l, &target);
+}
+
+// GEMMTRACE_LEAF is for `python -m benchmarks.level3 --leaves`, which shows the best LEAF.
+static int64_t leaf_of(const gt_call *call) {
+    const char *text = call->side ? getenv("GEMMTRACE_LEAF") : NULL;
+    int64_t chosen = text ? atoll(text) : 0;
+    return chosen > 0 ? chosen : gt_at_most(gt_tiles(call->k, LEAST_BLOCKS), LEAF);
 }
 
 bool gt_lower(const gt_job *whole, const gt_walk *walk) {
     gt_call call = gt_column_major(whole->call);
-    lowering l = {walk, &whole->recipe, *call.entry,
-                  gt_at_most(gt_tiles(call.k, LEAST_BLOCKS), LEAF)};
+    lowering l = {walk, &whole->recipe, *call.entry, leaf_of(&call)};
     l.gemm.operation = GT_OPERATION_GEMM, l.gemm.symmetric = false;
     if (!call.side) return update(&l, &call);
     if (!call.a.used) {  // D is beta·C

@@ -121,7 +121,7 @@ static bool run_member(routine *function, const gt_call *call, int64_t member) {
     const word *w = x.words;
     int status = function(w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], w[9], w[10], w[11],
                           w[12], w[13], w[14], w[15], w[16], w[17]);
-    return !on_gpu || !status;
+    return !on_gpu || !status || status == codes->done_slowly;
 }
 
 static bool run_by_columns(const gt_call *product) {

@@ -6,7 +6,6 @@
 #include "gpu/device.h"
 #include "gpu/paths.h"
 #include "gpu/profit.h"
-#include "gpu/scratch.h"
 #include "lower.h"
 #include "members.h"
 #include "price.h"
@@ -17,8 +16,8 @@ typedef struct {
     gt_context *context;  // locked; null on the CPU
     gt_walk walk;
     size_t job_bytes;  // the most of a GPU's scratch that any job takes
-    char *job_scratch;
-    int64_t *guarded;
+    gt_task task;      // what the jobs on a GPU share
+    int64_t *guarded;  // on the CPU
     bool has_written;
     const gt_path *path;  // of the last job that multiplied slices on a GPU
     gt_reason reason;
@@ -62,11 +61,9 @@ static gt_reason run_job(runner *r, const gt_job *job) {
     if (!context) return gt_cpu_run(r->plan, job, r->guarded);
     int index = gt_choose_path(context->image, job);
     if (!gt_needs_no_slices(job)) r->path = gt_paths[index];
-    return gt_paths[index]->run(&(gt_task){.job = job,
-                                           .context = context,
-                                           .kernels = context->kernels[index],
-                                           .scratch = r->job_scratch,
-                                           .guarded = context->counters + gt_counter_index()});
+    gt_task task = r->task;
+    task.job = job, task.kernels = context->kernels[index];
+    return gt_paths[index]->run(&task);
 }
 
 static bool run_on_square(const runner *r, const gt_step *step) {
@@ -93,8 +90,8 @@ static bool run_on_square(const runner *r, const gt_step *step) {
 static gt_reason attempt(runner *r, const gt_step *step) {
     if (step->kind == GT_STEP_JOB) return run_job(r, step->job);
     if (step->kind != GT_STEP_NATIVE) return gt_outcome(run_on_square(r, step));
-    if (gt_run_routine(step->call)) return GT_REASON_REWRITTEN;
-    return step->call->batch > 1 ? GT_REASON_SPOILED : GT_REASON_DEVICE_ERROR;
+    // A routine that fails may have overwritten some of B.
+    return gt_run_routine(step->call) ? GT_REASON_REWRITTEN : GT_REASON_SPOILED;
 }
 
 // A job may yet be refused, by a library or for want of memory. If it is too late then to run the
@@ -114,8 +111,31 @@ static bool run(void *state, const gt_step *step) {
     return (r->reason = reason) == GT_REASON_PARTLY;
 }
 
-static char *take_scratch(const runner *r, const gt_call *call, size_t bytes) {
-    return r->context ? gt_scratch_borrow(r->context, call->queue.stream, bytes) : malloc(bytes);
+static void run_steps(runner *r, gt_job whole, gt_members *members) {
+    r->walk.visit = run;
+    for (int64_t next = 1; gt_lower(&whole, &r->walk) && members && next < members->count; next++)
+        whole.call = gt_members_call(members, next);
+}
+
+static gt_reason run_on_cpu(runner *r, const gt_job *whole, gt_members *members) {
+    size_t bytes = gt_lowering_bytes(whole->call);
+    if (bytes && !(r->walk.scratch = malloc(bytes))) return GT_REASON_NO_MEMORY;
+    run_steps(r, *whole, members);
+    free(r->walk.scratch);
+    return r->reason;
+}
+
+static gt_reason run_on_gpu(runner *r, const gt_job *whole, gt_members *members) {
+    size_t own = gt_lowering_bytes(whole->call);
+    gt_task lent = {.job = whole, .context = r->context};
+    gt_reason reason = gt_device_borrow(&lent, own + r->job_bytes);
+    if (reason != GT_REASON_REWRITTEN) return reason;
+    r->walk.scratch = lent.scratch, r->task = lent;
+    if (own) r->task.scratch += own;
+    run_steps(r, *whole, members);
+    gt_device_return(&lent);
+    if (r->path && r->reason == GT_REASON_REWRITTEN) gt_context_count_path(r->path->name);
+    return r->reason;
 }
 
 // Runs `whole`, or if there are `members`, those in its place.
@@ -123,17 +143,7 @@ static gt_reason run_calls(runner *r, gt_job whole, gt_members *members) {
     if (members) whole.call = gt_members_call(members, 0);
     r->walk.visit = admit;
     if (!gt_lower(&whole, &r->walk)) return r->reason;
-    size_t own = gt_lowering_bytes(whole.call), bytes = own + r->job_bytes;
-    char *scratch = bytes ? take_scratch(r, whole.call, bytes) : NULL;
-    if (bytes && !scratch) return GT_REASON_NO_MEMORY;
-    r->walk.scratch = scratch, r->job_scratch = scratch ? scratch + own : NULL;
-    r->walk.visit = run;
-    for (int64_t next = 1; gt_lower(&whole, &r->walk) && members && next < members->count; next++)
-        whole.call = gt_members_call(members, next);
-    if (!r->context) free(scratch);
-    if (r->context && scratch) gt_scratch_return(r->context);
-    if (r->path && r->reason == GT_REASON_REWRITTEN) gt_context_count_path(r->path->name);
-    return r->reason;
+    return (r->context ? run_on_gpu : run_on_cpu)(r, &whole, members);
 }
 
 static gt_reason run_if_profitable(runner *r, const gt_job *whole) {
@@ -142,6 +152,7 @@ static gt_reason run_if_profitable(runner *r, const gt_job *whole) {
     if (reason != GT_REASON_REWRITTEN) return reason;
     // A rank update on a GPU has only kernels of ours, which follow the pointers themselves.
     if (!call->entry->indirect || (r->context && !call->side)) return run_calls(r, *whole, NULL);
+    if (call->queue.capturing) return GT_REASON_CAPTURING;  // the pointers may not be there yet
     gt_members members;
     reason = GT_REASON_NO_MEMORY;
     if (gt_members_open(&members, call)) {

@@ -9,6 +9,7 @@ import pytest
 from tests.replay.accuracy.test_sketches import assert_agree, both_ways
 from tests.support import EVERY_OPERATION, need, skip_without_gpu, standin, system_blas
 from tests.support.programs import every_entry_point
+from tracer.specs.entry_points import ENTRY_POINTS, Api
 
 REFINE = f"refine: {{where: {{{EVERY_OPERATION}}}}}"
 EVERY_TYPE = "dtype: [fp32, complex64, fp64, complex128]"
@@ -86,19 +87,85 @@ def test_a_sweep_without_values_draws_operands_for_each_operation(work):
         assert errors["native"] < 1e-6 < 1e-5 < errors["demote(fp16)"] < 1e-3
 
 
+ON_ROCM = [f"rocblas_s{name}" for name in ("syr2k", "symm", "trmm", "trsm_batched")]
+
+
+def checking_program(library, *symbols):
+    return sys.executable, every_entry_point.__file__, library, *symbols
+
+
 @pytest.mark.parametrize(
     ("variables", "said"),
     [
         ({"GEMMTRACE_MAX_SCRATCH": "100"}, "4 calls: no memory"),
         ({"STANDIN_FP16_GEMMS": "3"}, "3 calls: rewritten only in part"),
+        ({"STANDIN_TRSM_STATUS": "7"}, "4 of 4 GEMM calls rewritten"),  # done, but slowly
     ],
 )
-def test_a_refusal_leaves_the_result_right(work, host, variables, said):
-    """The program checks its results. trsm and trmm start on a diagonal block, in place."""
+def test_a_refusal_leaves_the_result_right_and_the_scalars_on_the_device(
+    work, host, variables, said
+):
+    """The program checks its results. trsm and trmm start on a diagonal block, in place.
+
+    The stand-in faults if a scalar is not where the handle's mode says.
+    """
     work.variables = standin.environment(host) | variables
-    symbols = [f"rocblas_s{name}" for name in ("syr2k", "symm", "trmm", "trsm_batched")]
-    command = sys.executable, every_entry_point.__file__, "ROCM", *symbols
+    command = checking_program("ROCM", *ON_ROCM, "--device-scalars")
     assert said in work.apply(work.pipeline(REFINE), *command).stderr
+
+
+def test_a_solve_that_fails_half_way_is_not_run_again(work, host):
+    """The program gets the vendor's internal error, and not the 5 of a second, native solve."""
+    work.variables = standin.environment(host) | {"STANDIN_TRSM_STATUS": "5"}
+    done = work.apply(work.pipeline(REFINE), *checking_program("ROCM", "rocblas_strsm"), status=1)
+    assert "AssertionError: ('rocblas_strsm', 6)" in done.stderr
+
+
+@pytest.mark.gpu
+def test_cublas_with_scalars_on_the_device(work):
+    skip_without_gpu()
+    lowered = [x for x in ENTRY_POINTS if x.api is Api.CUBLAS and x.opt_in and x.bits == 32]
+    command = checking_program("CUDA", *(x.symbol for x in lowered), "--device-scalars")
+    done = work.apply(work.pipeline(FULL), *command)
+    assert f"{len(lowered)} of {len(lowered)} GEMM calls rewritten" in done.stderr
+
+
+@pytest.mark.gpu
+def test_a_captured_graph_runs_the_steps_on_its_later_inputs(work):
+    skip_without_gpu()
+    need("torch")
+    program = work.script("""
+        import ctypes, torch
+        n, lower, left, plain, stored = 1100, 0, 0, 0, 0
+        a, b, *outputs = torch.zeros(7, n, n, device="cuda")  # cuBLAS sees their transposes
+        one, zero = (ctypes.byref(ctypes.c_float(x)) for x in (1, 0))
+        def call(name, *arguments):
+            given = [torch.cuda.current_blas_handle(), *arguments]
+            given[0] = ctypes.c_void_p(given[0])
+            given = [y for x in given for y in (
+                (ctypes.c_void_p(x.data_ptr()), n) if torch.is_tensor(x) else (x,))]
+            assert ctypes.CDLL(None)[f"cublasS{name}_v2"](*given) == 0
+        def step():
+            call("symm", left, lower, n, n, one, a, b, zero, outputs[0])
+            call("syr2k", lower, plain, n, n, one, a, b, zero, outputs[1])
+            call("trmm", left, lower, plain, stored, n, n, one, a, b, outputs[2])
+            x, y = (each.copy_(b) for each in outputs[3:])
+            call("trmm", left, lower, plain, stored, n, n, one, a, x, x)
+            call("trsm", left, lower, plain, stored, n, n, one, a, y)
+        step()
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+            step()
+        a.normal_(0, 0.5 / n**0.5).diagonal().fill_(1), b.normal_()
+        graph.replay()
+        a, b = (x.T.cpu().numpy().astype(float) for x in (a, b))
+        t, p = np.tril(a), a @ b.T
+        exact = (t + np.tril(a, -1).T) @ b, np.tril(p + p.T), t @ b, t @ b, np.linalg.solve(t, b)
+        for x, y in zip(outputs, exact):
+            print(np.linalg.norm(x.T.cpu().numpy() - y) / np.linalg.norm(y))
+    """)
+    done = work.apply(work.pipeline(f"demote: {{where: {{{EVERY_OPERATION}}}}}"), *program)
+    assert "10 of " in done.stderr
+    assert [1e-5 < float(x) < 1e-3 for x in done.stdout.split()] == [True] * 5
 
 
 @pytest.mark.gpu

@@ -2,7 +2,7 @@
 
 Usage: every_entry_point.py LIBRARY SYMBOL..., where a GPU's library is ROCM or CUDA. It runs under
 the interposer, whose symbols it calls. The real library then judges each row: a wrong role or
-width gives a wrong product.
+width gives a wrong product. With --device-scalars among the symbols, alpha and beta lie on the GPU.
 """
 
 import ctypes
@@ -103,7 +103,7 @@ def matrices(entry):
     return a, b, *(completed(entry, x) if "fill" in entry.roles else x for x in (c, d))
 
 
-def arguments(entry, addresses, place, handle):
+def arguments(entry, addresses, place, handle, device_scalars=False):
     dtype, vendor = entry.dtype or DType.FP32, VENDORS.get(entry.api.backend)
     arrays, listed = operands(entry), "groups" in entry.roles
     numbers = dict(zip("mnk", sizes(entry), strict=True)) | {"batch": BATCH, "groups": 1}
@@ -122,6 +122,8 @@ def arguments(entry, addresses, place, handle):
         scalar = np.array(value, element_type(entry.scalar_type(name) or dtype))
         by_value = entry.api is Api.CBLAS and scalar.dtype.kind == "f" and not listed
         found[name] = np.ctypeslib.as_ctypes(scalar) if by_value else scalar.ctypes
+        if device_scalars:
+            found[name] = ctypes.c_void_p(place(scalar))
     for name, value in numbers.items():
         is_wide = entry.bits == 64 or (vendor and name.endswith(("stride", "offset")))
         number = (ctypes.c_int64 if is_wide else ctypes.c_int32)(value)
@@ -150,11 +152,15 @@ def arguments(entry, addresses, place, handle):
 
 def main(library, *symbols):
     handle, gpu, kept, allocated = ctypes.c_void_p(), None, [], []
+    device_scalars = "--device-scalars" in symbols
     if library in Backend.__members__:
         devices(Backend[library])
         gpu = bindings(Backend[library])
         assert open_blas(Backend[library])[1](ctypes.byref(handle)) == 0
-        library = blas_library(Backend[library])._name
+        blas, names = blas_library(Backend[library]), VENDORS[Backend[library]].blas
+        if device_scalars:
+            assert blas[names["set_pointer_mode"]](handle, 1) == 0
+        library = blas._name
     ctypes.CDLL(library, ctypes.RTLD_GLOBAL)
 
     def place(array):
@@ -170,7 +176,8 @@ def main(library, *symbols):
         addresses = {name: place(array) for name, array in arrays.items()}
         written = arrays[output(entry)]
         before = logical(entry, written).copy()
-        status = ctypes.CDLL(None)[entry.symbol](*arguments(entry, addresses, place, handle))
+        given = arguments(entry, addresses, place, handle, device_scalars)
+        status = ctypes.CDLL(None)[entry.symbol](*given)
         if gpu:
             assert status == 0, (entry.symbol, status)
             gpu("download", written.ctypes.data, addresses[output(entry)], written.nbytes)

@@ -7,6 +7,7 @@ that starts with "stand-in:". It reads these variables:
     STANDIN_ARCH            the gcnArchName; with gfx90a, fp16 GEMMs flush subnormal inputs
     STANDIN_MEMORY_LIMIT    the bytes that hipMalloc may have outstanding
     STANDIN_FP16_GEMMS      how many fp16 GEMMs rocBLAS takes, before it refuses the rest
+    STANDIN_TRSM_STATUS     what trsm returns, having done its work
     STANDIN_FAULT           KIND:PREFIX, for the kernels whose names start with PREFIX. They `skip`
                             their work, `crash`, `hang`, are `slow` or go `astray` to the null
                             stream; or their MFMAs `flush` subnormals, are `coarse` (to bfloat16)

@@ -95,9 +95,6 @@ int gt_fortran_diagonal(char letter);
 int gt_cblas_diagonal(int code);
 size_t gt_dtype_size(gt_dtype dtype);
 
-// Whether it is gemm, gemmt or syrk.
-static inline bool gt_is_one_product(gt_operation x) { return x <= GT_OPERATION_SYRK; }
-
 static inline bool gt_is_rank_2k(gt_operation x) {
     return x == GT_OPERATION_SYR2K || x == GT_OPERATION_HER2K;
 }

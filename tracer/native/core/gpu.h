@@ -45,7 +45,7 @@ typedef struct {
     unsigned reduced_math_modes;  // one bit a mode
     gt_emulation emulation[GT_DTYPE_COUNT];
     int computes[GT_DTYPE_COUNT], tf32_compute, tf32_math_mode;
-    int default_algorithm, solution_algorithm, query_flags, min_ld, internal_error;
+    int default_algorithm, solution_algorithm, query_flags, min_ld, internal_error, done_slowly;
     bool separate_d, rounds_to_tf32;
     gt_lt lt;
 } gt_vendor;

@@ -127,5 +127,7 @@ int submit_routine(Handle *handle, const Routine *routine, const Scalar *alpha,
                    const Scalar *beta) {
     Call call = {*routine, *alpha, *beta};
     int status = standin_submit(handle->stream, run, &call, sizeof call);
-    return status == HIP_SUCCESS ? BLAS_SUCCESS : BLAS_INTERNAL_ERROR;
+    if (status != HIP_SUCCESS) return BLAS_INTERNAL_ERROR;
+    const char *forced = is_named(routine, "trsm") ? getenv("STANDIN_TRSM_STATUS") : NULL;
+    return forced ? atoi(forced) : BLAS_SUCCESS;
 }
