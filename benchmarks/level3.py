@@ -4,13 +4,12 @@ python -m benchmarks.level3                       # sizes on both sides of where
 python -m benchmarks.level3 'dtrsm 8192 4096'     # the order of the square, and the other size
 python -m benchmarks.level3 --leaves 128 256 512 1024 -- 'strsm 8192 8192'
 
-"always" is the type's recipe, and "stock" the same under `profitable`, as in fast64.yaml. With
---leaves, "always" is timed for each order of the blocks that trsm and trmm leave to the library.
+fp32 and complex64 take `refine`, and the others `residues`. With --leaves, the speed-up is also
+timed for each order of the blocks that trsm and trmm leave to the library.
 """
 
 import argparse
 import os
-from dataclasses import replace
 from functools import partial
 
 from passes.names import parse_recipe
@@ -39,10 +38,6 @@ CALLS = [
 ]
 
 
-def stock(recipe):
-    return replace(recipe, only_if_faster=True)
-
-
 def row_of(executor, model, call, leaves):
     routine, *sizes = call.split()
     (dtype, recipe), operation = TYPES[routine[0]], Operation[routine[1:].upper()]
@@ -62,8 +57,8 @@ def row_of(executor, model, call, leaves):
         native = seconds(None)
         row = [call, f"{1e3 * native:.3f}", f"{1e3 * guesses[0]:.3f}"]
         row += [f"{native / seconds(recipe):.2f}", f"{guesses[0] / guesses[1]:.2f}"]
-        pays = resident.product(stock(recipe)).reason == Reason.REWRITTEN
-        row.append(f"{native / seconds(stock(recipe)):.2f}" if pays else "native")
+        pays = executor.plan.profit(recipe, shapes.records()) == Reason.REWRITTEN
+        row.append("rewrites" if pays else "leaves")
         for leaf in leaves:
             os.environ["GEMMTRACE_LEAF"] = leaf
             row.append(f"{native / seconds(recipe):.2f}")
@@ -82,10 +77,9 @@ def main():
     backend = Backend[options.backend.upper()]
     device = devices(backend)[0]
     image = image_for(device, "auto")
-    recipes = [REFINE, RESIDUES, stock(REFINE), stock(RESIDUES)]
-    with Executor(recipes, backend, image=image) as executor:
+    with Executor([REFINE, RESIDUES], backend, image=image) as executor:
         rows = [row_of(executor, Model(image), call, options.leaves) for call in options.calls]
-    head = ("call", ">native ms", ">estimate", ">speed-up always", ">estimate", ">stock")
+    head = ("call", ">native ms", ">estimate", ">speed-up", ">estimate", "profitable")
     print(device.name, *table((*head, *(f">leaf {x}" for x in options.leaves)), rows), sep="\n")
 
 

@@ -134,23 +134,16 @@ static gt_call carrying_product(const lowering *l, const gt_call *call, gt_range
     return product;
 }
 
-static bool run_natively(const lowering *l, const gt_call *call) {
-    return visit(l, (gt_step){.kind = GT_STEP_NATIVE, .call = call});
-}
-
 // trsm and trmm, by halves. The library takes the diagonal blocks, so nothing is inverted that it
-// would not invert, and no Inf meets a zero that stands for the other triangle. Under `profitable`
-// it takes a block whole as soon as the product between its halves would not pay.
+// would not invert, and no Inf meets a zero that stands for the other triangle.
 static bool apply_triangle(const lowering *l, const gt_call *call) {
-    if (call->k <= l->leaf) return run_natively(l, call);
+    if (call->k <= l->leaf) return visit(l, (gt_step){.kind = GT_STEP_NATIVE, .call = call});
     gt_range h[2];
     halve(call->k, h);
     bool is_lower = (call->a_fill == GT_FILL_LOWER) == (call->trans_a == GT_OP_N);
     bool is_forward = is_lower == (call->side == GT_SIDE_LEFT);
     gt_range from = h[!is_forward], to = h[is_forward];  // the first half's result needs no other
     gt_call product = carrying_product(l, call, from, to);
-    gt_job job = gt_job_of(l->recipe, &product);
-    if (gt_profit(l->walk->image, &job) != GT_REASON_REWRITTEN) return run_natively(l, call);
     gt_call source = gt_diagonal_part(call, from), target = gt_diagonal_part(call, to);
     if (call->entry->operation == GT_OPERATION_TRMM)
         return apply_triangle(l, &target) && multiply(l, &product) && apply_triangle(l, &source);
