@@ -30,6 +30,8 @@ from tracer.support.text import counted
 from tracer.trace import schema, tuning
 from tracer.trace.caveats import no_gemm_note
 
+_DECIDED_BY_A_TRIAL = (Reason.SLOWER, Reason.NO_GAIN, Reason.UNTIMED, Reason.FAILED_TRIAL)
+
 
 @dataclass(frozen=True)
 class ApplyOptions:
@@ -144,7 +146,8 @@ def _summary(
     fused, unfused = int(totals["fused"]), int(totals["unfused"])
     if (notes := image_notes(images)) and fused + unfused:  # a trial chose among the paths
         share = f"{fused:,} of {counted(fused + unfused, 'call')}"
-        yield f"The fused kernel multiplied {share}, and rocBLAS the rest."
+        yield f"The fused kernel multiplied {share}, and the vendor's GEMM the rest."
+    if fused + unfused or any(reasons[each] for each in _DECIDED_BY_A_TRIAL):
         yield from notes
     if totals["unread"]:
         yield (

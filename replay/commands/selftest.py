@@ -33,7 +33,7 @@ from tracer.support import files, terminal
     metavar="SECONDS",
     help="When a check counts as hung.",
 )
-@click.option("--retry", is_flag=True, help="Give AMD's fused kernel a new trial, and keep that.")
+@click.option("--retry", is_flag=True, help="Check and time the GPU's paths anew, and keep that.")
 @json_option
 def command(json_path: Path | None, **options: Any) -> None:
     """Verify tracing and rewriting on this machine's CPU and GPUs.

@@ -24,7 +24,7 @@ from tracer.trace.schema import Array, element_type
 _POOL = 1_000_003  # a prime, so that no two rows of a matrix are alike
 _RUNNABLE = SINGLE + DOUBLE
 # A run counts as hung once it has taken far longer than the slowest GPU would.
-_START_SECONDS = 600  # to compile the kernels, and on AMD's GPUs to try the fused one
+_START_SECONDS = 600  # to compile the kernels, and for the GPU's trial
 _SLOWEST_FLOP_RATE, _SLOWEST_BYTE_RATE = 1e10, 1e8
 
 
@@ -82,7 +82,11 @@ def time_shapes(
         # With the program's environment, since a cap on scratch changes the times.
         settings = os.environ | other_toolkit(backend)
         found = child.call(
-            f"{__name__}:_time_here", *arguments, seconds=limit, environment=settings
+            f"{__name__}:_time_here",
+            *arguments,
+            seconds=limit,
+            environment=settings,
+            relay=terminal.say,
         )
     except GemmtraceError as error:
         raise GemmtraceError(

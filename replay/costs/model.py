@@ -1,6 +1,6 @@
 """Estimates of a GPU's times. The executor makes them, by the path that would run each call."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 import numpy as np
@@ -25,6 +25,8 @@ class Model:
     @property
     def label(self) -> str:
         gpu = self.image.gpu
+        if self.image.timings:
+            return f"estimated for {self.image.device.name} from the times of its trial"
         return f"estimated for {gpu.title} {'by a model' if gpu.fit else 'from its data sheet'}"
 
     def seconds(self, shapes: Shapes, recipe: Recipe | None) -> Array:
@@ -63,8 +65,9 @@ class Model:
                 f"{gpu.fit.median_error:.0%} of the measured ones, and nine in ten within "
                 f"{gpu.fit.error_of_most:.0%}"
             )
-        elif gpu.rates:
-            path = "a fused kernel that wins its trial" if self.image.shapes else "the library path"
+        elif gpu.rates and not self.image.timings:
+            is_fused = bool(self.image.fused_path)
+            path = "a fused kernel that wins its trial" if is_fused else "the library path"
             notes.append(
                 f"nothing was measured on {gpu.title}. The estimates are for {path} at "
                 "the data sheet's peak rates, by which three fp16 products gain at most "
@@ -88,7 +91,11 @@ class Model:
         firsts, kinds = shapes.distinct(shapes.triangle, shapes.reads_c, rejected)
         records = shapes[firsts].records()
         records["reduced_math"] = reduced_math
-        seconds = _plan(self.image, recipe).seconds(recipe, records, rejected[firsts])
+        ask = partial(LoadedPlan.seconds, recipe=recipe, calls=records, rejected=rejected[firsts])
+        seconds = ask(_plan(self.image, recipe))
+        if (untimed := np.isnan(seconds)).any():  # no recipe is chosen there, but totals need these
+            guess = np.inf if recipe else ask(_plan(replace(self.image, timings=()), None))
+            seconds = np.where(untimed, guess, seconds)
         return np.asarray(seconds[kinds])
 
 

@@ -34,6 +34,8 @@ class Reason(IntEnum):
     NOT_NAMED = 22
     PARTLY = 23
     NO_MODULE = 24
+    FAILED_TRIAL = 25
+    UNTIMED = 26
 
     @property
     def text(self) -> str:
@@ -71,6 +73,9 @@ _REASONS = {
     Reason.SLOWER: "faster natively, by the estimate of `profitable`",
     Reason.NO_GAIN: "`profitable` knows of no gain on this device, and a CPU never has one "
     "(with --arithmetic it decides as for that GPU)",
+    Reason.FAILED_TRIAL: "their execution path failed its trial on this GPU",
+    Reason.UNTIMED: "left by `profitable`, as nothing like them was timed on this GPU "
+    "(`replay sweep --keep-times` can time them)",
     Reason.NO_FORMAT: "this GPU or its library lacks the recipe's format",
 }
 
@@ -113,6 +118,15 @@ class Rounding(IntEnum):
     MI300 = 4
 
 
+class Way(IntEnum):
+    """What multiplies a product that a trial times."""
+
+    NATIVE = 0
+    VENDOR_TF32 = 1
+    LIBRARY = 2  # the vendor's GEMM, on our slices
+    FUSED = 3
+
+
 class Request(IntEnum):
     """What an executor sends to the supplier of kernels, before a back end and a text."""
 
@@ -123,6 +137,8 @@ class Request(IntEnum):
 class Limit(IntEnum):
     LEAST_FLOP = 400_000_000
     """Any GPU does less work than this before a recipe's kernels could be launched."""
+    RATIO_UNIT = 2**24
+    """What stands for 1, in a plan's ratios of measured to estimated times."""
 
 
 TALLY: Fields = (
@@ -134,5 +150,14 @@ TALLY: Fields = (
 )
 """Counters that a run's processes share. One for each reason follows, then one for each rule."""
 
-ENUMS: tuple[type[IntEnum], ...] = (Reason, Accumulate, Format, Integers, Rounding, Request, Limit)
+ENUMS: tuple[type[IntEnum], ...] = (
+    Reason,
+    Accumulate,
+    Format,
+    Integers,
+    Rounding,
+    Way,
+    Request,
+    Limit,
+)
 RECORDS = {"tally": TALLY, "rates": tuple((name, "f8") for name in Rates._fields)}

@@ -9,10 +9,10 @@ from replay.executor.image import Image
 from replay.executor.supplier import Kernels
 from tracer.errors import GemmtraceError
 from tracer.specs.abi import Backend
-from tracer.support import child, toolkits
+from tracer.support import child, terminal, toolkits
 
 _GPUS = (Backend.ROCM, Backend.CUDA)
-_SECONDS = 1800  # to compile for both vendors, and to try AMD's fused kernel
+_SECONDS = 1800  # to compile for both vendors, and for a GPU's trial
 
 _Found = tuple[list[Image], dict[Backend, str]]
 
@@ -34,7 +34,9 @@ def kernels_for_any_gpu(arithmetic: str, kernel: str) -> Kernels:
 
 @cache
 def _in_child(kernel: str, anchors: tuple[Path, ...]) -> _Found:
-    found: _Found = child.call(f"{__name__}:_compile", kernel, anchors, seconds=_SECONDS)
+    found: _Found = child.call(
+        f"{__name__}:_compile", kernel, anchors, seconds=_SECONDS, relay=terminal.say
+    )
     return found
 
 

@@ -9,17 +9,17 @@ from pathlib import Path
 
 import xxhash
 
-from replay.executor.cdna.choice import Choice, choose
-from replay.executor.cdna.shapes import ShapeClass
 from replay.executor.image import Image
+from replay.executor.trial import verdict
+from replay.executor.trial.mode import Mode, mode_of, needs_trial
 from replay.gpus.devices import Bindings, Device, bindings, devices, runtime_version, toolkit
 from tracer.errors import GemmtraceError
 from tracer.specs.abi import Backend
-from tracer.support import child, files, toolkits
+from tracer.support import child, files, terminal, toolkits
 from tracer.support.paths import cache_folder
 
 KERNELS = Path(__file__).parents[1] / "kernels"
-_CHILD_SECONDS = 900  # to compile, and to try AMD's fused kernel. native/gpu/supply.c waits longer
+_CHILD_SECONDS = 900  # to compile, and for the GPU's trial. native/gpu/supply.c waits longer
 
 
 def kernel_source(fused_path: str) -> str:
@@ -74,34 +74,53 @@ def _images(backend: Backend, kernel: str) -> list[Image]:
 def _images_in_child(backend: Backend, kernel: str, name: str, anchor: str) -> list[Image]:
     """A process can hold only one runtime and one compiler of a vendor."""
     function, arguments = f"{__name__}:_images_here", (backend, kernel, {name: anchor})
-    return list(child.call(function, *arguments, seconds=_CHILD_SECONDS))
+    return list(child.call(function, *arguments, seconds=_CHILD_SECONDS, relay=terminal.say))
 
 
 def _images_here(backend: Backend, kernel: str, settings: dict[str, str]) -> list[Image]:
-    os.environ.update(settings)  # for the process that tries the fused kernel, too
+    os.environ.update(settings)  # for the process of the GPU's trial, too
     kinds = {device.architecture: device for device in devices(backend)}
     return [image_for(device, kernel) for device in kinds.values()]
 
 
 def image_notes(images: Iterable[Image]) -> list[str]:
-    return [image.note for image in images if image.note]
+    return [line for image in images for line in image.note.splitlines()]
 
 
 def image_for(device: Device, kernel: str) -> Image:
-    """With `kernel` "auto" it has the GPU's fused path, if there is one and it should be used."""
-    if device.backend == Backend.CUDA:
-        return compiled_image(device, device.gpu.fused_path if kernel == "auto" else "")
+    """With `kernel` "auto" it has the GPU's fused path, and what its trial found if it needs one.
+
+    The first use of a kind of GPU holds that trial.
+    """
     # AMD's other fp16 products go through bf16, which would undo the refinement.
-    if os.environ.get("ROCBLAS_INTERNAL_FP16_ALT_IMPL", "0") != "0":
+    is_inexact = os.environ.get("ROCBLAS_INTERNAL_FP16_ALT_IMPL", "0") != "0"
+    if device.backend == Backend.ROCM and is_inexact:
         raise GemmtraceError("ROCBLAS_INTERNAL_FP16_ALT_IMPL makes fp16 inexact: unset it")
-    choice = Choice((), "--kernel is library")
-    if kernel == "auto":
-        choice = choose(device, sources_digest())
-    image = compiled_image(device, device.gpu.fused_path if choice.shapes else "", choice.shapes)
-    return replace(image, note=f"on {device.name} {choice.verdict}")
+    if not needs_trial(device.gpu):
+        is_fused = kernel == "auto" and device.gpu.vendor == device.backend
+        return compiled_image(device, device.gpu.fused_path if is_fused else "")
+    mode, cause = mode_of(device.backend, kernel)
+    if mode == Mode.OFF:
+        return verdict.untried(compiled_image(device, ""), cause)
+    image = image_to_try(device)
+    try:
+        found = verdict.findings_of(image, sources_digest(), mode)
+    except GemmtraceError as error:
+        return verdict.untried(image, str(error))
+    return verdict.tried(image, found, cause)
 
 
-def compiled_image(device: Device, fused_path: str, shapes: tuple[ShapeClass, ...] = ()) -> Image:
+def image_to_try(device: Device) -> Image:
+    """With every path that the GPU has, or else with a note on why its fused one is missing."""
+    try:
+        return compiled_image(device, device.gpu.fused_path)
+    except GemmtraceError as error:
+        why = str(error).splitlines()[0]
+        note = f"on {device.name} the fused kernel is not used: it cannot be compiled ({why})"
+        return replace(compiled_image(device, ""), note=note)
+
+
+def compiled_image(device: Device, fused_path: str) -> Image:
     """With this fused path, be it right on the device or not."""
     # Without features such as xnack, the code runs whichever way a job's script sets them.
     target = device.architecture.partition(":")[0] + (device.gpu.fused_suffix if fused_path else "")
@@ -112,7 +131,7 @@ def compiled_image(device: Device, fused_path: str, shapes: tuple[ShapeClass, ..
         options = [f"--offload-arch={target}", "-std=c++17", "-O3", f"-DDIES={_dies(device)}"]
         options.append("-mcode-object-version=5")  # the newest that ROCm 6.0 loads
     code = _cached(device.backend, kernel_source(fused_path), options)
-    return Image(device, device.gpu, code, fused_path, shapes, toolkit=toolkit(device.backend))
+    return Image(device, device.gpu, code, fused_path, toolkit=toolkit(device.backend))
 
 
 def _check_nvrtc(device: Device) -> None:

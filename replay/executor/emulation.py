@@ -5,10 +5,10 @@ The executor learns of it as it learns of a real GPU: from an image, here one fo
 
 from collections.abc import Iterable
 
-from replay.executor.cdna import choice
 from replay.executor.compile import images_for
 from replay.executor.image import Image, absent_image
 from replay.executor.supplier import Kernels
+from replay.executor.trial.mode import SETTING, needs_trial
 from replay.gpus.table import BY_NAME, DEFAULT_TARGET
 from tracer.errors import GemmtraceError
 from tracer.specs.abi import Backend
@@ -96,9 +96,9 @@ def emulation_lines(arithmetic: str) -> list[str]:
     sentences = [f"Emulation: rewritten calls are summed {how}."]
     if unit.borrowed:
         sentences.append(f"We know of no model of {gpu.title}, which may round differently.")
-    if gpu.fused_path == choice.PATH:
+    if gpu.fused_path and needs_trial(gpu):
         sentences.append(
-            f"The fused kernel is presumed to win its trial, unless --kernel or {choice.SETTING} "
+            f"The fused kernel is presumed to win its trial, unless --kernel or {SETTING} "
             "rules it out; the library path can err two or three times as much."
         )
     return [" ".join([*sentences, "Native calls and any measured times are this CPU's."])]

@@ -1,14 +1,39 @@
 """What the native executor is told of one kind of GPU: its row of the table, and its kernels."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from replay.executor.cdna import choice
-from replay.executor.cdna.shapes import ShapeClass
+from passes.recipe import Format
+from replay.executor.abi import Way
+from replay.executor.trial.mode import Mode, mode_of, needs_trial
 from replay.gpus.devices import Device
 from replay.gpus.table import Gpu, Rates
-from tracer.specs.abi import Backend
+from tracer.specs.abi import Backend, DType
 
 _GROW_WITH_SIZE = ("fp64", "fp32", "tf32", "fp16", "bf16", "int8", "bytes")
+
+
+class Series(NamedTuple):
+    """`gt_series_key` in native/common/timings.h."""
+
+    way: Way
+    dtype: DType
+    format: Format | None
+    is_residues: bool
+
+
+class Timing(NamedTuple):
+    """What `read_timing` in native/common/timings.c reads."""
+
+    m: int
+    n: int
+    k: int
+    batch: int
+    products: int
+    ratio: float
+    """Of the measured time to the estimate, or 0 if the class could not be timed."""
+    loses: bool
+    """Whether the library's way was faster."""
 
 
 @dataclass(frozen=True)
@@ -21,10 +46,12 @@ class Image:
     code: bytes = b""
     fused_path: str = ""
     """The GPU's own execution path, if it is to be used."""
-    shapes: tuple[ShapeClass, ...] = ()
-    """The calls that this path takes, where a trial decides that."""
+    failed_paths: tuple[str, ...] = ()
+    """The titles of the paths that failed its trial."""
+    timings: tuple[tuple[Series, tuple[Timing, ...]], ...] = ()
+    """What that trial measured."""
     note: str = ""
-    """What that trial decided, and why."""
+    """What it decided, and why."""
     toolkit: str = ""
     """Part of the path of the anchor (support/toolkits.py) of a program that this code is for."""
 
@@ -43,9 +70,8 @@ class Image:
 
 
 def absent_image(gpu: Gpu, name: str, kernel: str) -> Image:
-    """For a GPU that is not at hand. No trial can be held on it, so its result is presumed."""
+    """For a GPU that is not at hand. With no trial, its fused kernel is presumed to win."""
     multiprocessors = gpu.fit.multiprocessors if gpu.fit else 1
     device = Device(Backend.CPU, name, gpu.architectures[0], multiprocessors)
-    path = gpu.fused_path if kernel == "auto" else ""
-    shapes = choice.presumed_shapes() if path == choice.PATH else ()
-    return Image(device, gpu, fused_path=path, shapes=shapes)
+    is_off = kernel != "auto" or (needs_trial(gpu) and mode_of(gpu.vendor)[0] == Mode.OFF)
+    return Image(device, gpu, fused_path="" if is_off else gpu.fused_path)

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from passes.plan import DOUBLE, SINGLE, Plan, Rule
 from passes.recipe import Recipe
-from replay.executor.abi import Reason
+from replay.executor.abi import Reason, Way
 from replay.executor.image import Image
 from replay.executor.planfile import executor_library, write_plan
 from tracer.errors import GemmtraceError
@@ -31,6 +31,7 @@ class LoadedPlan:
         self._native = ctypes.CDLL(str(executor_library()))
         self._native.gemmtrace_open.restype = ctypes.c_void_p
         self._native.gemmtrace_guarded.restype = ctypes.c_int64
+        self._native.gemmtrace_path.restype = ctypes.c_char_p
         with tempfile.TemporaryDirectory(prefix="gemmtrace-") as folder:
             write_plan(path := Path(folder, "plan"), Plan(rules), images)
             self._plan = ctypes.c_void_p(self._native.gemmtrace_open(bytes(path)))
@@ -59,10 +60,17 @@ class LoadedPlan:
             self._native.gemmtrace_profit(self._plan, self._rules[recipe], _address(call))
         )
 
+    def path(self, recipe: Recipe, call: Array) -> tuple[str, Way]:
+        """The title of the path that would run the call on the plan's one GPU, and its kind."""
+        way, rule = ctypes.c_int(), self._rules[recipe]
+        title = self._native.gemmtrace_path(self._plan, rule, _address(call), ctypes.byref(way))
+        return title.decode(), Way(way.value)
+
     def seconds(self, recipe: Recipe | None, calls: Array, rejected: ArrayLike = 0) -> Array:
         """Each call's estimated time on the plan's one GPU, by the path that would run it.
 
-        `rejected` is the share of its outputs that the recipe's guard sends to the safe path.
+        `rejected` is the share of its outputs that the recipe's guard sends to the safe path. On a
+        GPU that a trial has timed, it is NaN for a class that the trial left out.
         """
         shares = np.full(len(calls), rejected, float)
         seconds, count = np.empty(len(calls)), ctypes.c_int64(len(calls))

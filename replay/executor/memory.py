@@ -86,13 +86,18 @@ class DeviceMemory:
         self._events = [self._vendor("event_create", 0) for _ in range(2)]
 
     @contextmanager
-    def placed(self, array: Array) -> Iterator[int]:
-        address = int(self._vendor("allocate", max(1, array.nbytes)))
+    def allocated(self, size: int) -> Iterator[int]:
+        address = int(self._vendor("allocate", max(1, size)))
         try:
-            self.upload(address, array)
             yield address
         finally:
             self._vendor("release", address)
+
+    @contextmanager
+    def placed(self, array: Array) -> Iterator[int]:
+        with self.allocated(array.nbytes) as address:
+            self.upload(address, array)
+            yield address
 
     def upload(self, address: int, array: Array) -> None:
         self._vendor("upload", address, array.ctypes.data, array.nbytes)

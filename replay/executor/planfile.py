@@ -1,5 +1,6 @@
 """A plan in the form that the native executor reads (native/common/plan.c), and its library."""
 
+import math
 import os
 import struct
 from collections.abc import Iterator, Sequence
@@ -8,7 +9,7 @@ from pathlib import Path
 import replay
 from passes.plan import DOUBLE, Plan
 from passes.recipe import Recipe, Scaling
-from replay.executor.abi import Accumulate, Format, Integers, Rounding
+from replay.executor.abi import Accumulate, Format, Integers, Limit, Rounding
 from replay.executor.image import Image
 from replay.gpus.table import Rates
 from tracer.selector import Selector
@@ -64,8 +65,12 @@ def _recipe(recipe: Recipe | None, takes_fp64: bool) -> Iterator[int]:
 def _image(image: Image) -> Iterator[Item]:
     device, gpu, emulation = image.device, image.gpu, image.gpu.emulation
     yield from (device.backend, image.vendor, gpu.arithmetic.encode(), os.fsencode(image.toolkit))
-    yield from (image.code, image.fused_path.encode(), len(image.shapes))
-    yield from (end for each in image.shapes for span in each for end in (span.start, span.stop))
+    yield from (image.code, image.fused_path.encode())
+    yield from (len(image.failed_paths), *map(str.encode, image.failed_paths), len(image.timings))
+    for (way, dtype, format, is_residues), timings in image.timings:
+        yield from (way, dtype, Format[format.name] if format else 0, is_residues, len(timings))
+        for *sizes, ratio, loses in timings:
+            yield from (*map(int, sizes), math.ceil(ratio * Limit.RATIO_UNIT), loses)
     yield device.multiprocessors
     yield struct.pack(f"={len(Rates._fields)}d", *(image.rates or [0] * len(Rates._fields)))
     yield from (sum(1 << Format[name.upper()] for name in gpu.formats), gpu.chunk, gpu.flushes)

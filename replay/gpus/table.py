@@ -92,9 +92,9 @@ class Gpu:
     """The first is for `--target`. Any of them does for `--target` and `--arithmetic`."""
     title: str = ""
     rates: Rates | None = None
-    """Without them there are no estimates, and `profitable` rewrites nothing."""
+    """For estimates without the GPU. On one, a trial's times replace those of a data sheet."""
     fit: Fit | None = None
-    """None for rates from a data sheet."""
+    """Set if the rates were measured. Without it, a GPU gets a trial (executor/trial)."""
     emulation: Emulation | None = field(default=None, compare=False)
 
     @property

@@ -30,6 +30,7 @@ _OBSTACLES = (
     Reason.NO_DGEMM,
     Reason.NO_BLAS,
     Reason.NO_FORMAT,
+    Reason.FAILED_TRIAL,
 )
 
 

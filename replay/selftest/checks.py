@@ -5,7 +5,7 @@ import time
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-from replay.executor.cdna.choice import TRIAL_SECONDS
+from replay.executor.trial.hold import LIMITS
 from replay.selftest.finding import Finding, Status
 from replay.selftest.privacy import anonymous
 from replay.selftest.system import DRIVERS
@@ -42,7 +42,7 @@ CHECKS = (
     Check("subnormals", "numerics"),
     Check("arithmetic", "numerics", _GPUS),
     Check("fused", "paths", _GPUS),
-    Check("choice", "paths", (Backend.ROCM,)),
+    Check("choice", "paths", _GPUS),
     Check("speed", "paths"),
 )
 
@@ -61,7 +61,7 @@ class SelftestOptions:
     """The checks to run; all of them if it is empty."""
     seconds: float
     retry: bool = False
-    """Whether AMD's fused kernel is to have a new trial."""
+    """Whether the GPU is to have a new trial."""
 
 
 def run(backend: Backend, options: SelftestOptions, required: bool) -> Iterator[CheckResult]:
@@ -94,8 +94,8 @@ def perform(name: str, backend: Backend, retry: bool = False) -> Finding:
 
 def _run(check: Check, backend: Backend, options: SelftestOptions) -> CheckResult:
     seconds, started = options.seconds, time.monotonic()
-    if backend == Backend.ROCM and check.name in ("choice", "speed"):
-        seconds += TRIAL_SECONDS  # the fused kernel's trial must end for its verdict to be kept
+    if backend != Backend.CPU and check.name in ("choice", "speed"):
+        seconds += 2 * LIMITS.seconds  # it may wait for another process's trial, and then hold one
     try:
         summary, status, details = child.call(
             f"{__name__}:perform", check.name, backend, options.retry, seconds=seconds

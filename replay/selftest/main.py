@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from replay.executor.cdna.choice import setting
+from replay.executor.trial.mode import mode_of
 from replay.selftest import checks, privacy, report, system
 from tracer.errors import GemmtraceError, unknown
 from tracer.specs.abi import Backend
@@ -29,7 +29,7 @@ def selftest(
     for name in options.names:
         if name not in valid:
             raise GemmtraceError(unknown("check", name, valid))
-    setting()  # a bad value is refused here, and not found by check after check
+    mode_of(Backend.ROCM)  # a bad value is refused here, and not found by check after check
     files.check_outputs(outputs)
     about = {key: privacy.anonymous(value) for key, value in system.about().items()}
     show(report.heading(about))

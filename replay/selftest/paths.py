@@ -6,33 +6,50 @@ from functools import partial
 
 import numpy as np
 
-from replay.executor.abi import Reason
-from replay.executor.cdna import choice as choosing
-from replay.executor.cdna.shapes import EVERY_SHAPE
-from replay.executor.cdna.trial import Paths
-from replay.executor.compile import compiled_image, image_for, sources_digest
+from passes.refine import Refine
+from replay.executor.abi import Reason, Way
+from replay.executor.compile import (
+    compiled_image,
+    image_for,
+    image_notes,
+    image_to_try,
+    sources_digest,
+)
 from replay.executor.executor import Executor
 from replay.executor.image import Image
+from replay.executor.library import LoadedPlan
 from replay.executor.timing import warm_seconds
+from replay.executor.trial import verdict as trial
+from replay.executor.trial.mode import Mode, mode_of, needs_trial
+from replay.executor.trial.times import RESIDUES, Shape, Times
+from replay.executor.trial.worker import check_fused
 from replay.gpus.devices import Device, devices
 from replay.selftest import calls
 from replay.selftest.finding import Finding, Status, verdict
 from replay.selftest.numerics import REFINE, error, guard_faults, multiply, normal
 from tracer.errors import GemmtraceError
-from tracer.specs.abi import Backend
+from tracer.specs.abi import Backend, DType
 from tracer.support import terminal
 
 _SIZES = (128, 256, 512, 1024, 2048, 4096, 8192)
 _LONG_NS = 25e6  # after a product that takes this long, the next size is not tried
+_COLUMNS = {
+    (DType.FP32, REFINE): "refine",
+    (DType.FP32, Refine(0, 0, 0).recipe): "(0,0,0)",
+    (DType.COMPLEX64, REFINE): "c64 refine",
+    (DType.FP64, REFINE): "fp64 refine",
+    (DType.FP64, RESIDUES): "residues",
+    (DType.COMPLEX128, REFINE): "c128 refine",
+    (DType.COMPLEX128, RESIDUES): "c128 residues",
+}
 
 
 def fused(backend: Backend) -> Finding:
-    """On AMD's GPUs it is tried on every shape, whatever its trial decided."""
+    """It is tried on every shape, whatever the GPU's trial decided."""
     device = devices(backend)[0]
     if not (image := _fused_image(device)):
         return Finding(f"there is no fused kernel for {device.architecture}", Status.SKIPPED)
-    if backend == Backend.ROCM:
-        Paths(0).check()
+    check_fused(image)
     a, b = normal(150, 140, 600)
     with (
         Executor([REFINE], backend, image=image) as ours,
@@ -49,26 +66,53 @@ def fused(backend: Backend) -> Finding:
 
 
 def choice(backend: Backend, again: bool = False) -> Finding:
+    """What the GPU's trial found."""
     device = devices(backend)[0]
-    chosen = choosing.choose(device, sources_digest(), again=again)
-    status = Status.FAILED if chosen.failed else Status.OK
+    if not needs_trial(device.gpu):
+        return Finding("a GPU of this kind has been measured, and needs no trial", Status.SKIPPED)
+    mode, cause = mode_of(backend)
+    if mode == Mode.OFF:
+        summary, *details = image_notes([image_for(device, "auto")])
+        return Finding(summary, details=details)
+    image = image_to_try(device)
+    found = trial.findings_of(image, sources_digest(), mode, again)
+    status = Status.FAILED if found.failed or image.note else Status.OK
+    image = trial.tried(image, found, cause)
+    summary, *details = image_notes([image])
+    details.append(
+        f"In {found.seconds:.0f} s it found these paths right: {', '.join(found.passed)}"
+    )
+    return Finding(summary, status, [*details, *_gains(image, found.times)])
+
+
+def _gains(image: Image, times: Times) -> list[str]:
+    """A table of the measured speed-ups, with a row for each shape."""
+    recipes = (case.recipe for case in times if case.recipe)
+    plan = LoadedPlan(recipes, [image])
+    cells: dict[Shape, dict[str, str]] = {case.shape: {} for case in times}
+    for case, seconds in times.items():
+        native = times.get(case._replace(way=Way.NATIVE, recipe=None))
+        if case.recipe and seconds and native:
+            way = plan.path(case.recipe, case.record())[1]
+            pays = plan.profit(case.recipe, case.record()) == Reason.REWRITTEN
+            if way == case.way and (head := _COLUMNS.get((case.dtype, case.recipe))):
+                marks = ("f" if way == Way.FUSED else " ") + ("*" if pays else " ")
+                cells[case.shape][head] = f"{native / seconds:.2f}{marks}"
+    if not cells:
+        return []
+    heads = [f">{head}" for head in ("m", "n", "k", "batch", *_COLUMNS.values())]
     rows = [
-        (
-            str(point.products),
-            *map(str, (*point.sizes, point.k)),
-            *map(terminal.duration, (fused_ns, library_ns)),
-            "fused" if any(each.holds(point) for each in chosen.shapes) else "library",
-        )
-        for point, fused_ns, library_ns in sorted(chosen.timings)
+        (*map(str, shape), *(found.get(head, "-  ") for head in _COLUMNS.values()))
+        for shape, found in sorted(cells.items())
     ]
-    heads = (">products", ">batch", ">m", ">n", ">k", ">fused", ">library", "taken")
-    return Finding(chosen.verdict, status, terminal.table(heads, rows) if rows else ())
+    key = "Measured speed-ups; f is the fused kernel, * what `profitable` rewrites, - not timed:"
+    return [key, *terminal.table(heads, rows)]
 
 
 def speed(backend: Backend) -> Finding:
     """Square products, of operands that are on the device already."""
     image = None if backend == Backend.CPU else _fused_image(devices(backend)[0])
-    if backend == Backend.ROCM and not image_for(devices(backend)[0], kernel="auto").shapes:
+    if image and not image_for(image.device, kernel="auto").fused_path:
         image = None  # it may be wrong, or crash
     rows = []
     with ExitStack() as stack:
@@ -113,4 +157,4 @@ def _fused_image(device: Device) -> Image | None:
     gpu = device.gpu
     if not gpu.fused_path or gpu.vendor != device.backend:
         return None
-    return compiled_image(device, gpu.fused_path, EVERY_SHAPE)
+    return compiled_image(device, gpu.fused_path)

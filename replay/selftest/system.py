@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from replay.executor.cdna.choice import SETTING
 from replay.executor.compile import image_for
+from replay.executor.trial.mode import AMD_SETTING, SETTING
 from replay.gpus import devices as vendors
 from replay.selftest.finding import Finding, Status
 from tracer.errors import GemmtraceError
@@ -22,7 +22,7 @@ from tracer.support.text import counted
 DRIVERS = {Backend.ROCM: Path("/dev/kfd"), Backend.CUDA: Path("/dev/nvidiactl")}
 _PACKAGES = {Backend.CPU: "numpy", Backend.ROCM: "hip-python", Backend.CUDA: "cuda-bindings"}
 _LIBRARIES = ("blas", "mkl_rt", "amdhip", "hiprtc", "libcuda.", "nvrtc")
-_SETTINGS = (*BLAS_SETTINGS, SETTING, "HSA_OVERRIDE_GFX_VERSION", "HSA_XNACK")
+_SETTINGS = (*BLAS_SETTINGS, SETTING, AMD_SETTING, "HSA_OVERRIDE_GFX_VERSION", "HSA_XNACK")
 
 
 def about() -> dict[str, str]:

@@ -15,11 +15,11 @@ from pathlib import Path
 import pytest
 import yaml
 
-from replay.executor.cdna.choice import ARCHITECTURES as CDNA
 from replay.executor.compile import KERNELS, kernel_source
-from replay.gpus.table import gpu_of
+from replay.gpus.table import GPUS, gpu_of
 from tests.support import packages, tool
 
+CDNA = sorted({x for gpu in GPUS if gpu.fused_path == "cdna" for x in gpu.architectures})
 ARCHITECTURES = (*CDNA, "gfx1100", "gfx1201")
 FUSED = {"gt_cdna_11": 1, "gt_cdna_12": 2, "gt_cdna_21": 2, "gt_cdna_22": 3}  # and their products
 

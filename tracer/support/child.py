@@ -13,8 +13,9 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -23,8 +24,17 @@ from tracer.errors import GemmtraceError
 
 _LAST_LINE_LIMIT = 400
 _DYING_SECONDS = 5
+_RELAY_SECONDS = 0.2
+_MESSAGE = b"gemmtrace: "  # how `terminal.say` starts a line
 _FOR_THE_PROGRAM = ("GEMMTRACE_", "ROCBLAS_LAYER")  # a plan, a cap on scratch, a log to overwrite
-_FOR_THE_MACHINE = ("GEMMTRACE_AMD_FUSED", "GEMMTRACE_ROCM", "GEMMTRACE_CUDA", "GEMMTRACE_NO_F16C")
+_FOR_THE_MACHINE = (
+    "GEMMTRACE_TRIAL",
+    "GEMMTRACE_AMD_FUSED",
+    "GEMMTRACE_AS_GPU",
+    "GEMMTRACE_ROCM",
+    "GEMMTRACE_CUDA",
+    "GEMMTRACE_NO_F16C",
+)
 _FOR_A_TRACER = "GEMMTRACE_NOTICES"  # or one that traces us would warn that it had lost the child
 _SET_ASIDE = re.compile(r"gemmtrace\._own\.\w+")  # a package whose name the user's module has
 
@@ -35,6 +45,7 @@ def call(
     seconds: float | None,
     environment: Mapping[str, str] | None = None,
     show_output: bool = False,
+    relay: Callable[[str], None] | None = None,
 ) -> Any:
     """What the function `module:name` returns.
 
@@ -43,7 +54,7 @@ def call(
 
     By default the child has our environment without the settings that are meant for the user's
     program, and a TMPDIR that is removed afterwards. What it prints is dropped, or with
-    `show_output` goes to our stderr when it has ended.
+    `show_output` goes to our stderr when it has ended. `relay` is given its messages as they come.
     """
     with tempfile.TemporaryDirectory(prefix="gemmtrace-") as folder:
         exchange, log = Path(folder, "call"), Path(folder, "log")
@@ -58,7 +69,7 @@ def call(
                 process_group=group,
             )
             try:
-                status = process.wait(seconds)
+                status = _relaying(process, seconds, log, relay) if relay else process.wait(seconds)
             except subprocess.TimeoutExpired:
                 raise GemmtraceError(f"it did not end within {seconds:g} s") from None
             finally:
@@ -73,6 +84,23 @@ def call(
     if error is not None:
         raise GemmtraceError(error)
     return result
+
+
+def _relaying(
+    process: subprocess.Popen[bytes], seconds: float | None, log: Path, relay: Callable[[str], None]
+) -> int:
+    """As `process.wait`."""
+    started, unfinished = time.monotonic(), b""
+    with log.open("rb") as output:
+        while True:
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(_RELAY_SECONDS)
+            *lines, unfinished = (unfinished + output.read()).split(b"\n")
+            for line in lines:
+                if line.startswith(_MESSAGE):
+                    relay(line.removeprefix(_MESSAGE).decode(errors="replace"))
+            if process.returncode is not None or (seconds and time.monotonic() - started > seconds):
+                return process.wait(0)
 
 
 def _start() -> str:

@@ -31,9 +31,9 @@ static void read_image(gt_reader *in, gt_image *image) {
     image->toolkit = gt_read_string(in);
     image->code = gt_read_string(in);
     image->fused_path = gt_read_string(in);
-    image->shapes = gt_read_list(in, &image->shape_count, sizeof(gt_shape_class));
-    size_t count = image->shape_count;
-    in->ok = in->ok && fread(image->shapes, sizeof(gt_shape_class), count, in->file) == count;
+    image->failed_paths = gt_read_list(in, &image->failed_count, sizeof(char *));
+    for (int64_t i = 0; i < image->failed_count; i++) image->failed_paths[i] = gt_read_string(in);
+    gt_timings_read(in, &image->timings);
     image->multiprocessors = gt_read_number(in);
     in->ok = in->ok && gt_read_number(in) == sizeof image->rates &&
              fread(&image->rates, sizeof image->rates, 1, in->file);

@@ -3,6 +3,7 @@
 #pragma once
 #include "core/selector.h"
 #include "replay_abi.h"
+#include "timings.h"
 
 enum { GT_MAX_SLICES = 9, GT_MAX_PAIRS = GT_MAX_SLICES * (GT_MAX_SLICES + 1) / 2 };
 
@@ -38,11 +39,6 @@ typedef struct {
     double share;  // of the recorded GEMM time
 } gt_sought_site;
 
-// A class of calls (replay/executor/cdna/shapes.py). Each range leaves out its end.
-typedef struct {
-    int64_t products[2], edge[2], tiles[2], k[2];
-} gt_shape_class;
-
 // What the executor knows of one kind of GPU: its row of replay/gpus/table.py, and its kernels.
 typedef struct {
     gt_backend backend;  // the CPU, where this GPU is only emulated or priced
@@ -51,8 +47,9 @@ typedef struct {
     char *toolkit;  // part of the path by which the installation that it is for is known
     char *code;
     char *fused_path;  // the name of its own execution path, or ""
-    int64_t shape_count;
-    gt_shape_class *shapes;  // those that the fused path takes, where a trial decides that
+    int64_t failed_count;
+    char **failed_paths;  // the titles of those that failed its trial
+    gt_timings timings;
     int multiprocessors;
     gt_rates_record rates;        // zeros where they are not known
     unsigned formats;             // a bit for each gt_format that its matrix unit takes

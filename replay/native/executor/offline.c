@@ -4,6 +4,8 @@
 #include "gpu/blas.h"
 #include "gpu/cost.h"
 #include "gpu/device.h"
+#include "gpu/paths.h"
+#include "gpu/profit.h"
 #include "level3/blocks.h"
 #include "level3/lower.h"
 #include "level3/price.h"
@@ -171,6 +173,17 @@ GT_EXPORT int gemmtrace_profit(const gt_plan *plan, int rule, const gt_call_reco
     gt_job job = gt_rewritten_job(&plan->rules[rule].recipe, &call);
     job.recipe.only_if_faster = true;
     return gt_call_profit(plan->image_count ? plan->images : NULL, &job);
+}
+
+// The title of the path that would run it there, and in `way` whether that is a fused one.
+GT_EXPORT const char *gemmtrace_path(const gt_plan *plan, int rule, const gt_call_record *r,
+                                     int *way) {
+    gt_entry entry;
+    gt_call call = outline_of(r, &entry);
+    gt_job job = gt_rewritten_job(&plan->rules[rule].recipe, &call);
+    const gt_path *path = gt_paths[gt_choose_path(plan->images, &job)];
+    *way = gt_is_fused(path) ? GT_WAY_FUSED : GT_WAY_LIBRARY;
+    return path->title;
 }
 
 // Estimates the time of each call by a rule of the plan or, for rule -1, natively, on that GPU.

@@ -84,6 +84,13 @@ static double native_rate(const gt_rates_record *rates, const gt_call *call) {
     return call->reduced_math && rates->tf32 ? rates->tf32 : rates->fp32;
 }
 
+static double measured_ratio(const gt_image *image, const gt_call *call) {
+    bool is_tf32 = call->reduced_math && image->formats >> GT_FORMAT_TF32 & 1 &&
+                   !gt_element_of(call->a.type).wide;
+    gt_series_key key = {.way = is_tf32 ? GT_WAY_VENDOR_TF32 : GT_WAY_NATIVE, .type = call->a.type};
+    return gt_nearest_timing(&image->timings, key, call, 1).ratio;
+}
+
 // A guess at the vendors' trsm. It solves blocks of so many lines one after another, which costs a
 // kernel's latency each, and as much as a longer k would.
 enum { SOLVED_AT_ONCE = 16, SOLVING_K = 256 };
@@ -100,5 +107,5 @@ double gt_native_seconds(const gt_image *image, const gt_call *call) {
                 (gt_gemm_size){call->m, call->n, k, call->batch, call->a.members, call->b.members,
                                native_rate(&image->rates, call) / (products * share), bytes * share,
                                bytes * share * (call->beta != 0 ? 2 : 1), false});
-    return gt_seconds_of(cost);
+    return measured_ratio(image, call) * gt_seconds_of(cost);
 }

@@ -40,5 +40,5 @@ double gt_fp64_safe_seconds(const gt_image *image, const gt_job *job);
 // A kernel of ours that multiplies the operands themselves, in fp64.
 double gt_direct_seconds(const gt_image *image, const gt_job *job);
 
-// The call as the program made it.
+// The call as the program made it. A trial's times count as for `gt_job_seconds`.
 double gt_native_seconds(const gt_image *image, const gt_call *call);

@@ -37,6 +37,7 @@ gt_reason gt_device_admit(const gt_image *image, const gt_job *job, size_t *byte
     if (!(image->formats >> job->recipe.format & 1)) return GT_REASON_NO_FORMAT;
     if (gt_output_tiles(&job->problem, GT_TILE) > GT_MAX_BLOCKS) return GT_REASON_TOO_LARGE;
     const gt_path *path = gt_paths[gt_choose_path(image, job)];
+    if (gt_has_failed(image, path)) return GT_REASON_FAILED_TRIAL;
     if (job->call->queue.capturing && !path->may_capture) return GT_REASON_CAPTURING;
     *bytes = path->scratch_bytes ? path->scratch_bytes(image, job) : 0;
     return *bytes == GT_TOO_LARGE ? GT_REASON_TOO_LARGE : GT_REASON_REWRITTEN;
@@ -56,7 +57,7 @@ static gt_reason run(const gt_job *job, gt_context *context) {
     reason = path->run(&task);
     gt_device_return(&task);
     if (reason == GT_REASON_REWRITTEN && !gt_needs_no_slices(job))
-        gt_context_count_path(path->name);
+        gt_context_count_path(gt_is_fused(path));
     return reason;
 }
 

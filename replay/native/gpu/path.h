@@ -14,6 +14,7 @@ typedef struct {
 } gt_task;
 
 typedef struct {
+    const char *title;  // by which a trial knows it
     // Set for a path that only some GPUs have: those whose row names it as their `fused_path`. Its
     // kernels are in the folder of this name.
     const char *name;

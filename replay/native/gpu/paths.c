@@ -24,13 +24,36 @@ const gt_path *const gt_paths[] = {
 enum { PATH_COUNT = sizeof gt_paths / sizeof *gt_paths };
 _Static_assert((int)PATH_COUNT <= GT_MAX_PATHS, "a context has room for every path's kernels");
 
+bool gt_is_fused(const gt_path *path) { return path->name || path == &gt_parts_path; }
+
+bool gt_has_failed(const gt_image *image, const gt_path *path) {
+    for (int64_t i = 0; i < image->failed_count; i++) {
+        if (!strcmp(image->failed_paths[i], path->title)) return true;
+    }
+    return false;
+}
+
+gt_nearest gt_timing_of(const gt_image *image, const gt_job *job, const gt_path *path) {
+    const gt_recipe *recipe = &job->recipe;
+    gt_series_key key = {gt_is_fused(path) ? GT_WAY_FUSED : GT_WAY_LIBRARY, job->call->d.type,
+                         recipe->format, recipe->moduli != 0};
+    return gt_nearest_timing(&image->timings, key, job->call, recipe->count);
+}
+
 static bool has_path(const gt_image *image, const gt_path *path) {
     return !path->name || !strcmp(path->name, image->fused_path);
 }
 
+// Only a fused path can be passed over, as the rows below it take the same jobs.
+static bool is_chosen(const gt_image *image, const gt_job *job, const gt_path *path) {
+    if (!has_path(image, path) || !path->takes(image, job)) return false;
+    return !gt_is_fused(path) ||
+           !(gt_has_failed(image, path) || gt_timing_of(image, job, path).loses);
+}
+
 int gt_choose_path(const gt_image *image, const gt_job *job) {
     int index = 0;
-    while (!has_path(image, gt_paths[index]) || !gt_paths[index]->takes(image, job)) index++;
+    while (!is_chosen(image, job, gt_paths[index])) index++;
     return index;
 }
 

@@ -6,8 +6,18 @@ extern const gt_path gt_parts_path, gt_sm90_path, gt_sm90_general_path,
     gt_cdna_path;  // the emulation follows their order of sums
 extern const gt_path *const gt_paths[];
 
-// The index of the first path that the GPU has and that takes the job. There is always one.
+// The index of the first path that the GPU has and that takes the job, but for a fused one that
+// failed its trial or was slower there on such a shape. There is always one.
 int gt_choose_path(const gt_image *image, const gt_job *job);
+
+// Whether a kernel of ours multiplies the slices, in place of the vendor's GEMM.
+bool gt_is_fused(const gt_path *path);
+
+// Whether the path was wrong, crashed or hung in this GPU's trial.
+bool gt_has_failed(const gt_image *image, const gt_path *path);
+
+// What that trial measured of the path, on the shape that is nearest to the job's.
+gt_nearest gt_timing_of(const gt_image *image, const gt_job *job, const gt_path *path);
 
 // Loads the kernels of every path that the GPU has. Returns the runtime's status, which is not 0
 // if the image is for another device.

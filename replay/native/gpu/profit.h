@@ -3,7 +3,8 @@
 #pragma once
 #include "common/job.h"
 
-// By the path that would run it, on a GPU whose rates are known. Infinite if it lacks the format.
+// By the path that would run it, on a GPU whose rates are known. Infinite if it cannot run there.
+// Where a trial has timed the GPU it goes by those times, and is NaN if none stands for the job.
 double gt_job_seconds(const gt_image *image, const gt_job *job);
 
 // Whether no GPU could gain on so little work. An outlined call will do.

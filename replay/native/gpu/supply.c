@@ -12,7 +12,7 @@
 #include "core/symbols.h"
 #include "paths.h"
 
-// Longer than the supplier lets compiling and the fused kernel's trial take.
+// Longer than the supplier lets compiling and the GPU's trial take.
 static const int64_t PATIENCE_NS = 1200 * INT64_C(1000000000);
 
 static const gt_plan no_images;

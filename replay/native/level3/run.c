@@ -134,7 +134,7 @@ static gt_reason run_on_gpu(runner *r, const gt_job *whole, gt_members *members)
     if (own) r->task.scratch += own;
     run_steps(r, *whole, members);
     gt_device_return(&lent);
-    if (r->path && r->reason == GT_REASON_REWRITTEN) gt_context_count_path(r->path->name);
+    if (r->path && r->reason == GT_REASON_REWRITTEN) gt_context_count_path(gt_is_fused(r->path));
     return r->reason;
 }
 

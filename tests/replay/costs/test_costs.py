@@ -88,7 +88,7 @@ def test_without_the_fused_kernel_refinement_gains_nothing_on_hopper():
 
 def test_an_amd_gpu_is_priced_by_the_path_that_its_trial_chose():
     fused, shapes = absent_image(BY_NAME["mi300x"], "a GPU", "auto"), square(2048)
-    library = replace(fused, shapes=())
+    library = replace(fused, fused_path="")
     assert "for a fused kernel that wins" in Model(fused).notes(shapes)[0]
     assert "for the library path" in Model(library).notes(shapes)[0]
     assert Model(fused).seconds(shapes, REFINE) < 0.8 * Model(library).seconds(shapes, REFINE)

@@ -62,7 +62,7 @@ def test_the_standin_passes(gpu, name):
         ("recipes", {"STANDIN_FAULT": "skip:gt_scan"}, "errs by"),
         ("guard", {"STANDIN_FAULT": "skip:gt_direct"}, "with opposed scales"),
         ("subnormals", {"STANDIN_ARCH": "gfx90a"}, "flushed, and we assume not"),
-        ("fused", {"STANDIN_FAULT": "transposed:gt_cdna"}, "differ from the library's"),
+        ("fused", {"STANDIN_FAULT": "transposed:gt_cdna"}, "differ from fp64's"),
         ("speed", {"STANDIN_FAULT": "skip:gt_finish"}, "results differ"),
         ("kernels", {"ROCBLAS_INTERNAL_FP16_ALT_IMPL": "1"}, "unset it"),
     ],

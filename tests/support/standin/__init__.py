@@ -139,7 +139,7 @@ def environment(libdir):
         "LD_LIBRARY_PATH": os.pathsep.join(map(str, [libdir, *_search_path("LD_LIBRARY_PATH")])),
         "GEMMTRACE_ROCM": str(libdir),
         "ROCM_PATH": str(Path(libdir).parent),  # for a test that uses hip-python by itself
-        # Its trial takes seconds on an emulated MFMA. test_cdna.py turns it on.
+        # Its trial takes seconds on an emulated MFMA. test_trial.py turns it on.
         "GEMMTRACE_AMD_FUSED": "never",
     }
 

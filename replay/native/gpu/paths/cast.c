@@ -28,4 +28,4 @@ static double seconds(const gt_image *image, const gt_job *job) {
     return gt_seconds_of(cost);
 }
 
-const gt_path gt_cast_path = {.takes = takes, .seconds = seconds, .run = run};
+const gt_path gt_cast_path = {.title = "cast", .takes = takes, .seconds = seconds, .run = run};

@@ -1,24 +1,13 @@
-// AMD's fused path: one kernel in place of the library's products and gt_finish. Python has already
-// tried it on this GPU (replay/executor/cdna), and the image lists the shapes that it is to take.
+// AMD's fused path: one kernel in place of the library's products and gt_finish.
 #include "gpu/split.h"
 #include "kernels/cdna/arguments.h"
 #include "kernels/common/triangle.h"
 
 enum { PRODUCTS = GT_SPLIT_KERNELS, TILE_BYTES = GT_CDNA_TILE * GT_CDNA_TILE * sizeof(float) };
 
-static bool within(const int64_t range[2], int64_t x) { return range[0] <= x && x < range[1]; }
-
 static bool takes(const gt_image *image, const gt_job *job) {
-    const gt_problem *p = &job->problem;
-    if (!gt_fits_two_accumulators(&job->recipe)) return false;
-    int64_t edge = gt_at_most(p->a.lines, p->b.lines), tiles = gt_output_tiles(p, GT_CDNA_TILE);
-    for (const gt_shape_class *s = image->shapes; s < image->shapes + image->shape_count; s++) {
-        if (within(s->products, job->recipe.count) && within(s->edge, edge) &&
-            within(s->tiles, tiles) && within(s->k, p->k)) {
-            return true;
-        }
-    }
-    return false;
+    (void)image;
+    return gt_fits_two_accumulators(&job->recipe);
 }
 
 typedef struct {
@@ -66,6 +55,7 @@ static double seconds(const gt_image *image, const gt_job *job) {
 }
 
 const gt_path gt_cdna_path = {
+    .title = "cdna",
     .name = "cdna",
     .kernel_names = {GT_SPLIT_KERNEL_NAMES, "gt_cdna_11", "gt_cdna_12", "gt_cdna_21", "gt_cdna_22"},
     .takes = takes,

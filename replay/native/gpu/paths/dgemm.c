@@ -123,6 +123,7 @@ static double seconds(const gt_image *image, const gt_job *job) {
 }
 
 const gt_path gt_dgemm_path = {
+    .title = "dgemm",
     .kernel_names = {"gt_widen", "gt_narrow"},
     .takes = takes,
     .scratch_bytes = scratch_bytes,

@@ -16,6 +16,7 @@ static gt_reason run(const gt_task *task) {
 }
 
 const gt_path gt_direct_path = {
+    .title = "direct",
     .kernel_names = {"gt_direct", "gt_direct_fp64"},
     .takes = takes,
     .seconds = gt_direct_seconds,

@@ -34,6 +34,7 @@ static double seconds(const gt_image *image, const gt_job *job) {
 }
 
 const gt_path gt_general_path = {
+    .title = "general",
     .kernel_names = {GT_GENERAL_KERNELS, "gt_general_join"},
     .takes = takes,
     .scratch_bytes = scratch_bytes,

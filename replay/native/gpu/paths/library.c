@@ -51,6 +51,7 @@ static double seconds(const gt_image *image, const gt_job *job) {
 }
 
 const gt_path gt_library_path = {
+    .title = "library",
     .kernel_names = {GT_SPLIT_KERNEL_NAMES, "gt_finish"},
     .takes = takes,
     .scratch_bytes = scratch_bytes,

@@ -69,6 +69,7 @@ static double seconds(const gt_image *image, const gt_job *job) {
 }
 
 const gt_path gt_parts_path = {
+    .title = "parts",
     .kernel_names = {"gt_join_parts"},
     .takes = takes,
     .scratch_bytes = scratch_bytes,

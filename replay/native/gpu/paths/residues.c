@@ -78,6 +78,7 @@ static double seconds(const gt_image *image, const gt_job *job) {
 }
 
 const gt_path gt_residues_path = {
+    .title = "residues",
     .kernel_names = {GT_RESIDUE_KERNELS, "gt_residues_check", "gt_residues_reduce"},
     .takes = takes,
     .scratch_bytes = scratch_bytes,

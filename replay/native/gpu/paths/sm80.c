@@ -42,6 +42,7 @@ static double seconds(const gt_image *image, const gt_job *job) {
 }
 
 const gt_path gt_sm80_path = {
+    .title = "sm80",
     .name = "sm80",
     .kernel_names = {GT_SPLIT_KERNEL_NAMES, "gt_sm80_11", "gt_sm80_12", "gt_sm80_21", "gt_sm80_22"},
     .prepare = prepare,

@@ -102,6 +102,7 @@ static double seconds(const gt_image *image, const gt_job *job) {
 }
 
 const gt_path gt_sm90_path = {
+    .title = "sm90",
     .name = "sm90",
     .kernel_names = {"gt_sm90_split", GT_SM90_PRODUCTS},
     .prepare = prepare,

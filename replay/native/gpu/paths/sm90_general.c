@@ -57,6 +57,7 @@ static double seconds(const gt_image *image, const gt_job *job) {
 }
 
 const gt_path gt_sm90_general_path = {
+    .title = "sm90 general",
     .name = "sm90",
     .kernel_names = {GT_GENERAL_KERNELS, GT_SM90_PRODUCTS},
     .prepare = prepare,

@@ -73,6 +73,7 @@ static double seconds(const gt_image *image, const gt_job *job) {
 }
 
 const gt_path gt_sm90_residues_path = {
+    .title = "sm90 residues",
     .name = "sm90",
     .kernel_names = {GT_RESIDUE_KERNELS, "gt_sm90_levels", "gt_sm90_residues"},
     .prepare = prepare,

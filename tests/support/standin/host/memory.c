@@ -59,10 +59,18 @@ void standin_require_device_range(const void *pointer, size_t bytes, const char 
 
 static size_t round_up(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * unit; }
 
-static bool fits(size_t bytes) {
+static size_t capacity(void) {
     const char *setting = getenv("STANDIN_MEMORY_LIMIT");
-    size_t limit = setting ? strtoull(setting, NULL, 10) : (size_t)16 << 30;
-    return bytes <= limit && bytes_in_use <= limit - bytes;
+    return setting ? strtoull(setting, NULL, 10) : (size_t)16 << 30;
+}
+
+static bool fits(size_t bytes) { return bytes <= capacity() && bytes_in_use <= capacity() - bytes; }
+
+EXPORT int hipMemGetInfo(size_t *free_bytes, size_t *total) {
+    enter();
+    *total = capacity();
+    *free_bytes = fits(0) ? *total - bytes_in_use : 0;
+    return leave(HIP_SUCCESS);
 }
 
 static int allocate_device(void **pointer, size_t bytes) {

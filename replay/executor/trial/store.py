@@ -1,0 +1,100 @@
+"""Keeps the findings of trials in the cache folder, which the ranks of a job share."""
+
+import json
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+
+from passes.names import parse_recipe, recipe_name
+from replay.executor.abi import Way
+from replay.executor.trial.hold import LIMITS, Findings
+from replay.executor.trial.times import Case, Shape, Times
+from tracer.errors import GemmtraceError
+from tracer.specs.abi import DType
+from tracer.support import files, terminal
+
+_POLL_SECONDS = 0.1
+_QUIET_SECONDS = 1  # of waiting, before we say so
+_ABANDONED_SECONDS = LIMITS.seconds + 30
+_MOST_TIMES = 20_000
+
+
+def kept(path: Path, hold: Callable[[], Findings], again: bool) -> Findings:
+    """What `path` holds. If it holds nothing, one process calls `hold`, and the others wait."""
+    if not again and (found := _read(path)):
+        return found
+    with _claimed(path) as has_waited:
+        if again or not _read(path):
+            if has_waited and not again:  # or each rank in turn would spend its minute
+                raise GemmtraceError("another process has just failed to hold it")
+            _write(path, hold())
+        if not (found := _read(path)):
+            raise GemmtraceError("the cache does not return what was written")
+        return found
+
+
+def add_times(path: Path, times: Times) -> None:
+    with _claimed(path):
+        if not (found := _read(path)):
+            raise GemmtraceError(f"the trial's findings are no longer in {path}")
+        found.times |= times
+        if len(found.times) > _MOST_TIMES:
+            raise GemmtraceError(
+                f"a trial keeps at most {_MOST_TIMES:,} times, and `replay selftest --retry` "
+                "starts anew"
+            )
+        _write(path, found)
+
+
+@contextmanager
+def _claimed(path: Path) -> Iterator[bool]:
+    """Yields whether another process had the claim first, and gave it up itself.
+
+    A folder is the lock, as on cluster file systems `flock` may fail, or hold for one host.
+    """
+    claim, waiting_since = path.with_suffix(".held"), time.monotonic()
+    has_waited = has_spoken = False
+    while True:
+        with suppress(FileExistsError):
+            claim.mkdir()
+            break
+        has_waited, waited = True, time.monotonic() - waiting_since
+        if waited > _QUIET_SECONDS and not has_spoken:
+            terminal.say("Waiting for the trial of this GPU, which another process is holding.")
+            has_spoken = True
+        with suppress(FileNotFoundError):
+            # Its holder was killed. Our own clock counts too, since the file server's may differ.
+            if max(waited, time.time() - claim.stat().st_mtime) > _ABANDONED_SECONDS:
+                has_waited, waiting_since = False, time.monotonic()
+                claim.rmdir()
+        time.sleep(_POLL_SECONDS)
+    try:
+        yield has_waited
+    finally:
+        with suppress(FileNotFoundError):
+            claim.rmdir()
+
+
+def _write(path: Path, found: Findings) -> None:
+    rows = [
+        [x.dtype.name, x.shape, x.way.name, recipe_name(x.recipe), x.reads_c, seconds]
+        for x, seconds in found.times.items()
+    ]
+    files.write_json(path, vars(found) | {"times": rows})
+
+
+def _read(path: Path) -> Findings | None:
+    recipe = cache(parse_recipe)
+    try:
+        stored = json.loads(path.read_bytes())
+        times: Times = {
+            Case(DType[dtype], Shape(*map(int, shape)), Way[way], recipe(name), bool(reads_c)): (
+                float(seconds) if seconds else None
+            )
+            for dtype, shape, way, name, reads_c, seconds in stored["times"]
+        }
+        return Findings([*stored["passed"]], {**stored["failed"]}, times, float(stored["seconds"]))
+    except (OSError, ValueError, TypeError, KeyError, GemmtraceError):
+        return None
