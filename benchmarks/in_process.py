@@ -20,7 +20,6 @@ from pathlib import Path
 
 import numpy as np
 
-import gemmtrace
 from benchmarks import minilm
 from benchmarks.speed import REPLAY
 from tracer.support.terminal import table
@@ -31,7 +30,7 @@ def clocks():
     return np.array([time.perf_counter(), time.process_time() + sum(os.times()[2:4])])
 
 
-def tune(model, batch, budget, plan):
+def time_tuning(model, batch, budget, plan):
     passes = []
 
     def step():
@@ -44,11 +43,15 @@ def tune(model, batch, budget, plan):
     native = passes.pop()
     passes.clear()
     started = clocks()
-    report = gemmtrace.tune(None, budget, command=step, output=plan)
+    from gemmtrace import tune
+
+    imported = clocks()
+    report = tune(None, budget, command=step, output=plan)
     rows = [
+        ("importing `tune`", imported - started),
         ("one forward pass without gemmtrace", native),
         (f"the {len(passes)} forward passes of `tune`", sum(passes)),
-        ("all of `tune`", clocks() - started),
+        ("all of `tune`", clocks() - imported),
         ("its target", 1.5 * sum(passes) + 2),
     ]
     heads = f"seconds, batch {len(batch)} on {minilm.DEVICE}", ">elapsed", ">processor"
@@ -81,7 +84,7 @@ def main():
     others = [max(1, int(options.batch * factor)) for factor in (0.5, 1.5, 0.7)]
     with tempfile.TemporaryDirectory() as folder:
         plan = Path(folder, "plan.yaml")
-        tune(model, minilm.passages(tokens, 0, options.batch), options.budget, plan)
+        time_tuning(model, minilm.passages(tokens, 0, options.batch), options.budget, plan)
         serve(model, tokens, others, options.random, plan)
 
 

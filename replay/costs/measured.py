@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 
 import numpy as np
@@ -10,7 +11,6 @@ import numpy as np
 from passes.plan import DOUBLE, SINGLE
 from passes.recipe import Format, Recipe
 from replay.costs.shapes import Shapes, without_false_gains
-from replay.executor.abi import Reason
 from replay.executor.compile import other_toolkit
 from replay.executor.executor import Executor
 from replay.executor.form import GEMM, Form
@@ -60,7 +60,12 @@ def _pool(dtype: DType) -> Array:
 
 
 def time_shapes(
-    backend: Backend, kernel: str, recipes: Sequence[Recipe], shapes: Shapes, tf32: bool = False
+    backend: Backend,
+    kernel: str,
+    recipes: Sequence[Recipe],
+    shapes: Shapes,
+    tf32: bool = False,
+    in_process: bool = False,
 ) -> Array:
     """Warm seconds by shape and option, or Inf where a recipe cannot be had. Option 0 is native.
 
@@ -68,6 +73,7 @@ def time_shapes(
 
     They are timed in a child process, as a process keeps its GPU context to its end. Ours would
     take memory from the trials, or lock them out of a GPU that admits one process at a time.
+    `in_process` says that the trials run in this process, which then does the timing too.
     """
     firsts, kinds = shapes.distinct(shapes.by_columns)
     distinct = shapes[firsts]
@@ -79,15 +85,19 @@ def time_shapes(
     layouts = list(zip(distinct.by_columns.tolist(), map(Form.of_record, records), strict=True))
     arguments = backend, kernel, recipes, rows, layouts, tf32
     try:
-        # With the program's environment, since a cap on scratch changes the times.
-        settings = os.environ | other_toolkit(backend)
-        found = child.call(
-            f"{__name__}:_time_here",
-            *arguments,
-            seconds=limit,
-            environment=settings,
-            relay=terminal.say,
-        )
+        if (toolkit := other_toolkit(backend)) or not in_process:
+            # With the program's environment, since a cap on scratch changes the times.
+            settings = os.environ | toolkit
+            found = child.call(
+                f"{__name__}:_time_here",
+                *arguments,
+                seconds=limit,
+                environment=settings,
+                relay=terminal.say,
+            )
+        else:
+            with ThreadPoolExecutor(1) as thread:  # so that the caller keeps its current device
+                found = thread.submit(_time_here, *arguments).result()
     except GemmtraceError as error:
         raise GemmtraceError(
             f"cannot time the recipes on the GPU: {error}. `replay tune` takes a table of times "
@@ -157,7 +167,7 @@ def _time_shape(
     with executor.resident(a, b, c, form=form) as resident:
         seconds = warm_seconds(partial(resident.time, None))
         for recipe in recipes:
-            taken = runnable and resident.product(recipe).reason == Reason.REWRITTEN
+            taken = runnable and resident.takes(recipe)
             seconds += warm_seconds(partial(resident.time, recipe)) if taken else [math.inf]
         if tf32 and form != GEMM:
             seconds.append(math.inf)

@@ -103,7 +103,9 @@ class Executor:
         record = np.zeros((), schema.CALL)
         record["d_type"], record["alpha"], record["beta"] = _DTYPES[c.dtype], alpha, beta
         arrays = form.lay_out(record, a, b, c)
-        initial, arrays["d"] = arrays["d"], arrays["d"].copy()
+        initial = arrays["d"]
+        if not self._on_gpu:  # the CPU writes the array itself
+            arrays["d"] = initial.copy()
         with ExitStack() as stack:
             for name, stored in arrays.items():
                 record[f"{name}_address"] = stack.enter_context(self._memory.placed(stored))
@@ -140,18 +142,16 @@ class Resident:
 
     def product(self, recipe: Recipe | None, repeats: int = 1) -> Product:
         """The result, from C as it was given. The duration is the shortest of `repeats`."""
-        runs = [self._run_afresh(recipe) for _ in range(repeats)]
-        reason, guarded, duration_ns = min(runs, key=lambda run: run[2])
-        if reason not in (Reason.REWRITTEN, Reason.KEPT):
-            native, guarded, duration_ns = self._run_afresh(None)
-            if native != Reason.KEPT or reason == Reason.SPOILED:
-                where = self._executor.description
-                raise GemmtraceError(f"cannot multiply on {where}: {reason.text}")
+        reason, guarded, duration_ns = self._multiply(recipe, repeats)
         output = np.empty_like(self._initial)
         self._executor._memory.download(output, int(self._record["d_address"]))
         return Product(
             output if self._record["row_major"] else output.mT, reason, guarded, duration_ns
         )
+
+    def takes(self, recipe: Recipe) -> bool:
+        """Whether the recipe rewrites the call. It is run once, and its result is not fetched."""
+        return self._multiply(recipe, 1)[0] == Reason.REWRITTEN
 
     def time(self, recipe: Recipe | None, calls: int) -> int:
         """The nanoseconds that so many calls take back to back, each on the last one's output.
@@ -162,6 +162,16 @@ class Resident:
             return sum(self._run_afresh(recipe)[2] for _ in range(calls))
         self._written = True
         return self._executor._run(recipe, self._record, calls)[2]
+
+    def _multiply(self, recipe: Recipe | None, repeats: int) -> tuple[Reason, int, int]:
+        runs = [self._run_afresh(recipe) for _ in range(repeats)]
+        reason, guarded, duration_ns = min(runs, key=lambda run: run[2])
+        if reason not in (Reason.REWRITTEN, Reason.KEPT):
+            native, guarded, duration_ns = self._run_afresh(None)
+            if native != Reason.KEPT or reason == Reason.SPOILED:
+                where = self._executor.description
+                raise GemmtraceError(f"cannot multiply on {where}: {reason.text}")
+        return reason, guarded, duration_ns
 
     def _run_afresh(self, recipe: Recipe | None) -> tuple[Reason, int, int]:
         if self._written and (self._record["beta"] or self._record["operation"] != Operation.GEMM):

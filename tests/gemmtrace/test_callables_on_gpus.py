@@ -29,7 +29,9 @@ def test_rocblas_and_hipblaslt_on_the_stand_in(work, host):
             run("cases", "sparse-partners")
         trace = gemmtrace.record(chain)
         report = gemmtrace.replay(trace, "fp16", command=chain, budget=1e-2)
+        tuned = gemmtrace.tune(None, 1e-2, command=chain, recipes="demote(fp16)", max_runs=5)
         json.dump({
+            "tuned": str(tuned),
             "counts": [first.rewritten, lt.rewritten - lt.calls],
             "error": np.linalg.norm(half - native) / np.linalg.norm(native),
             "same": bool((trace[2].d == np.float32(native)).all() and (chain() == native).all()),
@@ -43,6 +45,7 @@ def test_rocblas_and_hipblaslt_on_the_stand_in(work, host):
     assert (report["verdict"], report["rewritten"], report["guarded"]) == ("met", 3, 0)
     assert report["end_to_end"]["rel_fro"] == pytest.approx(found["error"], rel=1e-3)
     assert all(1e-5 < call["local"]["rel_fro"] < 1e-3 for call in report["calls"])
+    assert re.search("Times are measured on .*, warm", found["tuned"]), found["tuned"]
     assert len(re.findall(r"Guard: [1-9]", said)) == 1 and "not known" not in said
 
 

@@ -133,7 +133,10 @@ def measure(workload: Workload, trials: Trials, recipes: Sequence[Recipe]) -> Ti
     if larger:
         name += f" on {digest(shapes.records(), shapes.by_columns, recorded, *workload.calls)}"
     if not (kept := experiment.cache.get(name)):
-        task = partial(time_shapes, experiment.gpus[0], experiment.setup.kernel, recipes, tf32=True)
+        setup, backend = experiment.setup, experiment.gpus[0]
+        task = partial(
+            time_shapes, backend, setup.kernel, recipes, tf32=True, in_process=setup.is_callable
+        )
         seconds = np.tile(np.nan_to_num(recorded)[:, None], 2 + len(recipes))
         seconds[timed] = in_program(experiment.run_task(task, shapes[timed]), recorded[timed])
         table, others, tf32 = _totals(workload, seconds)
