@@ -8,8 +8,9 @@ enum {
     GT_MASK_WORDS = GT_TILE * GT_TILE / 32,  // for one tile of the output
     GT_SCAN_DEPTH = 32,                      // entries that one thread scans
     GT_PANEL = 32,
-    GT_SAFE_TILE = 128,   // real lines of each factor that a block multiplies in fp64
-    GT_FUSED_TILE = 128,  // lines of each factor that one of Hopper's blocks multiplies
+    GT_REPAIRED_SINGLY = 32,  // up to this many outputs of a tile are recomputed one by one
+    GT_SAFE_TILE = 128,       // real lines of each factor that a block multiplies in fp64
+    GT_FUSED_TILE = 128,      // lines of each factor that one of Hopper's blocks multiplies
     GT_SLICE_BYTES = GT_FUSED_TILE * 128,  // of one such tile and step of k
 };
 
@@ -49,7 +50,7 @@ GT_INLINE float gt_joined(const gt_join_arguments *x, long long i, long long j) 
     const float *part = x->sums + (x->mirrored && i < j ? i * rows + j : j * rows + i);
     double sum = 0;
 #ifdef __cplusplus
-#pragma unroll 16
+#pragma unroll 32
 #endif
     for (int index = 0; index < x->parts; index++) sum += part[index * size];
     return sum;

@@ -36,8 +36,13 @@ extern "C" __global__ void __launch_bounds__(256) gt_join_parts(gt_join_argument
     long long i = place.x * GT_THREADS + threadIdx.x, j = place.y;
     if (args.guarded && !i && !j && *args.parts_guarded)
         atomicAdd(args.guarded, gt_joined_count(&args, *args.parts_guarded));
-    if (i >= p.a.lines || !gt_is_written(p.side, i, j)) return;
-    float result = fmaf(p.alpha, gt_joined(&args, i, j), p.bias ? p.bias[i] : 0);
-    if (p.beta != 0) result = fmaf(p.beta, p.c[j * p.c_ld + i], result);
-    p.d[j * p.d_ld + i] = activated(result, p.activation);
+    if (i >= p.a.lines || !gt_is_written(p.side - args.mirrored, i, j)) return;
+    float sum = gt_joined(&args, i, j);
+    auto store = [&](long long row, long long column) {
+        float result = fmaf(p.alpha, sum, p.bias ? p.bias[row] : 0);
+        if (p.beta != 0) result = fmaf(p.beta, p.c[column * p.c_ld + row], result);
+        p.d[column * p.d_ld + row] = activated(result, p.activation);
+    };
+    store(i, j);
+    if (args.mirrored && i != j) store(j, i);
 }

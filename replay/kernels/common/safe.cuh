@@ -18,7 +18,8 @@ struct SafeLoader {
     static constexpr int EACH = SAFE_DEPTH * GT_SAFE_TILE / GT_THREADS;
     const Real *from;
     long long step, advance;
-    int at, at_step, lines_left, line_step, k_left, k_step;
+    int at, at_step, k_left, k_step;
+    int count;                // of its entries in a step, those that lie in the factor's lines
     unsigned long long sign;  // the bit that negates
     Real entries[EACH];
 
@@ -26,20 +27,25 @@ struct SafeLoader {
         bool along_k = x.factor.along_k;
         int line = along_k ? threadIdx.x / SAFE_DEPTH : threadIdx.x % GT_SAFE_TILE;
         int l = along_k ? threadIdx.x % SAFE_DEPTH : threadIdx.x / GT_SAFE_TILE;
-        line_step = along_k ? GT_SAFE_TILE / EACH : 0, k_step = along_k ? 0 : SAFE_DEPTH / EACH;
+        int line_step = along_k ? GT_SAFE_TILE / EACH : 0;
+        k_step = along_k ? 0 : SAFE_DEPTH / EACH;
         from = (const Real *)gt_cut_member(&x, member) + gt_real_index(&x, first_line + line, l);
-        step = gt_real_index(&x, line_step, k_step), advance = gt_real_index(&x, 0, SAFE_DEPTH);
+        step = gt_real_index(&x, line_step, k_step);
+        advance = gt_real_index(&x, 0, SAFE_DEPTH) - (EACH - 1) * step;
         at = l * (GT_SAFE_TILE + 4) + line, at_step = k_step * (GT_SAFE_TILE + 4) + line_step;
-        lines_left = gt_real_lines(&x) - first_line - line, k_left = x.k - l;
+        int lines_left = gt_real_lines(&x) - first_line - line;
+        count = lines_left <= 0 ? 0 : along_k ? gt_tiles(lines_left, GT_SAFE_TILE / EACH) : EACH;
+        k_left = x.k - l;
         sign = (unsigned long long)gt_is_negated(&x, line, l) << 63;
     }
 
     GT_INLINE void load() {
 #pragma unroll
-        for (int i = 0; i < EACH; i++)
-            entries[i] =
-                i * line_step < lines_left && i * k_step < k_left ? read_only(from + i * step) : 0;
-        from += advance, k_left -= SAFE_DEPTH;
+        for (int i = 0; i < EACH; i++) {
+            entries[i] = (i < count) & (i * k_step < k_left) ? read_only(from) : 0;
+            from += i < EACH - 1 ? step : advance;
+        }
+        k_left -= SAFE_DEPTH;
     }
 
     GT_INLINE void store(SafeStep &to) const {
@@ -49,33 +55,85 @@ struct SafeLoader {
     }
 };
 
-// `top` and `left` are the warp's first row and column.
-GT_INLINE void multiply_step(SafeSums &sums, const SafeStep &a, const SafeStep &b, int top,
-                             int left) {
-    int group = threadIdx.x % 32 / 4, lane = threadIdx.x % 4;
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+// A thread's entries of one step, for Hopper's matrix instruction: of 16 rows, or of 32 columns.
+struct SafeRows {
+    double entries[4];
+
+    GT_INLINE SafeRows(const SafeStep &a, int top) {
 #pragma unroll
-    for (int e = 0; e < 16; e++) {
-        int i = top + e / 4 * 16 + group, j = left + e % 4 * 8 + group;
-        double *d = sums[e / 4][e % 4];
-        asm("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, "
-            "{%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-            : "+d"(d[0]), "+d"(d[1]), "+d"(d[2]), "+d"(d[3])
-            : "d"(a[lane][i]), "d"(a[lane][i + 8]), "d"(a[lane + 4][i]), "d"(a[lane + 4][i + 8]),
-              "d"(b[lane][j]), "d"(b[lane + 4][j]));
+        for (int e = 0; e < 4; e++)
+            entries[e] = a[threadIdx.x % 4 + e / 2 * 4][top + threadIdx.x % 32 / 4 + e % 2 * 8];
     }
-#else
-#pragma unroll 1
-    for (int l = 0; l < SAFE_DEPTH; l++) {
+};
+
+struct SafeColumns {
+    double entries[4][2];
+
+    GT_INLINE SafeColumns(const SafeStep &b, int left) {
 #pragma unroll
-        for (int e = 0; e < 64; e++) {
-            double &sum = sums[e / 16][e / 4 % 4][e % 4];
-            sum = fma(a[l][top + e / 16 * 16 + e / 2 % 2 * 8 + group],
-                      b[l][left + e / 4 % 4 * 8 + 2 * lane + e % 2], sum);
+        for (int e = 0; e < 8; e++)
+            entries[e / 2][e % 2] =
+                b[threadIdx.x % 4 + e % 2 * 4][left + threadIdx.x % 32 / 4 + e / 2 * 8];
+    }
+};
+
+// `stage(turn)` fills a pair of steps, and `top` and `left` are the warp's first row and column.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+template <typename Stage>
+GT_INLINE void multiply_steps(SafeSums &sums, SafeStep (&steps)[2][2], int k, int top, int left,
+                              Stage stage) {
+    __syncthreads();
+    SafeRows next_a(steps[0][0], top);
+    SafeColumns next_b(steps[0][1], left);
+#pragma unroll 1
+    for (int turn = 0; k > 0; k -= SAFE_DEPTH, turn ^= 1) {
+        SafeColumns b = next_b;
+#pragma unroll
+        for (int strip = 0; strip < 4; strip++) {
+            SafeRows a = next_a;
+            if (strip < 3) {
+                next_a = SafeRows(steps[turn][0], top + 16 * (strip + 1));
+            } else {
+                // The rest of this step is in registers, and hides the start of the next.
+                __syncthreads();
+                next_a = SafeRows(steps[turn ^ 1][0], top);
+                next_b = SafeColumns(steps[turn ^ 1][1], left);
+            }
+#pragma unroll
+            for (int e = 0; e < 4; e++) {
+                double *d = sums[strip][e];
+                asm volatile(
+                    "mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, "
+                    "{%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+                    : "+d"(d[0]), "+d"(d[1]), "+d"(d[2]), "+d"(d[3])
+                    : "d"(a.entries[0]), "d"(a.entries[1]), "d"(a.entries[2]), "d"(a.entries[3]),
+                      "d"(b.entries[e][0]), "d"(b.entries[e][1]));
+            }
+            if (strip == 1) stage(turn ^ 1);
         }
     }
-#endif
 }
+#else
+template <typename Stage>
+GT_INLINE void multiply_steps(SafeSums &sums, SafeStep (&steps)[2][2], int k, int top, int left,
+                              Stage stage) {
+    top += threadIdx.x % 32 / 4, left += threadIdx.x % 4 * 2;
+#pragma unroll 1
+    for (int turn = 0; k > 0; k -= SAFE_DEPTH, turn ^= 1) {
+        __syncthreads();
+#pragma unroll 1
+        for (int l = 0; l < SAFE_DEPTH; l++) {
+#pragma unroll
+            for (int e = 0; e < 64; e++) {
+                double &sum = sums[e / 16][e / 4 % 4][e % 4];
+                sum = fma(steps[turn][0][l][top + e / 16 * 16 + e / 2 % 2 * 8],
+                          steps[turn][1][l][left + e / 4 % 4 * 8 + e % 2], sum);
+            }
+        }
+        stage(turn ^ 1);
+    }
+}
+#endif
 
 template <typename Real>
 GT_INLINE void multiply_safely(SafeSums &sums, SafeStep (&steps)[2][2], const gt_general_problem &g,
@@ -87,12 +145,7 @@ GT_INLINE void multiply_safely(SafeSums &sums, SafeStep (&steps)[2][2], const gt
     };
     a.load(), b.load();
     stage(0);
-#pragma unroll 1
-    for (int k_left = g.a.k, turn = 0; k_left > 0; k_left -= SAFE_DEPTH, turn ^= 1) {
-        __syncthreads();
-        multiply_step(sums, steps[turn][0], steps[turn][1], top, left);
-        stage(turn ^ 1);
-    }
+    multiply_steps(sums, steps, g.a.k, top, left, stage);
 }
 
 // The tile of real lines that this block takes.

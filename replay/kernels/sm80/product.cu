@@ -1,8 +1,9 @@
-// The fused product for every NVIDIA GPU since Ampere: all slice pairs, the guard and the epilogue.
+// The fused product for every NVIDIA GPU since Ampere: all slice pairs, the guard, the epilogue
+// and the safe path.
 //
 // A block of eight warps computes 128×128 outputs, one panel of k at a time, from a ring of three
 // stages that asynchronous copies fill. Each warp has 64×32 of them, in strips of 16 rows.
-#include "../common/output.cuh"
+#include "../common/repair.cuh"
 #include "arguments.h"
 
 constexpr int STAGES = 3, STRIPS = 4, GROUPS = 4;  // a group is 8 columns
@@ -77,10 +78,11 @@ GT_INLINE void accumulate(const gt_sm80_arguments &args, Place tile, unsigned me
         a_copier.copy(stage, copied < panels), b_copier.copy(stage + A_BYTES, copied < panels);
         asm volatile("cp.async.commit_group;");
     };
-    unsigned warp = threadIdx.x / 32, lane = threadIdx.x % 32, stage = memory;
+    unsigned warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+    unsigned last_stage = memory + (STAGES - 1) * STAGE_BYTES, stage = last_stage;
     unsigned a_at = swizzled(warp % 2 * 64 + lane % 16, lane / 16);
     unsigned b_at = A_BYTES + swizzled(warp / 2 * 32 + lane % 8, lane / 8);
-    Quad a[2][A_SLICES][2], b[B_SLICES][GROUPS], next_b[GROUPS];
+    Quad a[2][A_SLICES][2] = {}, b[B_SLICES][GROUPS] = {}, next_b[GROUPS];
     auto load_a = [&](int strip) {
 #pragma unroll
         for (int e = 0; e < 2 * A_SLICES; e++)
@@ -93,38 +95,34 @@ GT_INLINE void accumulate(const gt_sm80_arguments &args, Place tile, unsigned me
         for (int e = 0; e < GROUPS; e++)
             load_matrices(to[e], stage + b_at + slice * PANEL_BYTES + e * 8 * LINE_BYTES);
     };
-#pragma unroll
-    for (int i = 0; i < STAGES; i++) copy(memory + i * STAGE_BYTES);
-    asm volatile("cp.async.wait_group %0;" ::"n"(STAGES - 1) : "memory");
-    __syncthreads();
-    load_a(0), load_b(next_b, 0);
     Sums small = {};
+    auto multiply = [&](int strip) {
+        float leading[GROUPS][4] = {};
+        multiply_strip(leading, a[strip % 2][0], b[0]);
+        if (A_SLICES > 1) multiply_strip(small[strip], a[strip % 2][A_SLICES - 1], b[0]);
+        if (B_SLICES > 1) multiply_strip(small[strip], a[strip % 2][0], b[B_SLICES - 1]);
+#pragma unroll
+        for (int e = 0; e < 4 * GROUPS; e++) sums[strip][e / 4][e % 4] += leading[e / 4][e % 4];
+    };
+#pragma unroll
+    for (int i = 0; i < STAGES - 1; i++) copy(memory + i * STAGE_BYTES);
 #pragma unroll 1
-    for (int panel = 0; panel < panels; panel++) {
+    while (copied < panels + STAGES - 1) {  // a panel each time
+        asm volatile("cp.async.wait_group %0;" ::"n"(STAGES - 2) : "memory");
+        __syncthreads();
+        unsigned emptied = stage;
+        stage = stage == last_stage ? memory : stage + STAGE_BYTES;
+        load_a(0), load_b(next_b, 0);
+        copy(emptied);
+        // The last strip of the panel before is in registers, and hides those loads.
+        multiply(STRIPS - 1);
 #pragma unroll
         for (int e = 0; e < 4 * GROUPS; e++) b[0][e / 4][e % 4] = next_b[e / 4][e % 4];
         if (B_SLICES > 1) load_b(b[B_SLICES - 1], 1);
 #pragma unroll
-        for (int strip = 0; strip < STRIPS; strip++) {
-            if (strip + 1 < STRIPS) {
-                load_a(strip + 1);
-            } else {
-                // The rest of this panel is in registers, and hides the start of the next.
-                asm volatile("cp.async.wait_group %0;" ::"n"(STAGES - 2) : "memory");
-                __syncthreads();
-                unsigned emptied = stage;
-                stage = stage == memory + (STAGES - 1) * STAGE_BYTES ? memory : stage + STAGE_BYTES;
-                load_a(0), load_b(next_b, 0);
-                copy(emptied);
-            }
-            float leading[GROUPS][4] = {};
-            multiply_strip(leading, a[strip % 2][0], b[0]);
-            if (A_SLICES > 1) multiply_strip(small[strip], a[strip % 2][A_SLICES - 1], b[0]);
-            if (B_SLICES > 1) multiply_strip(small[strip], a[strip % 2][0], b[B_SLICES - 1]);
-#pragma unroll
-            for (int e = 0; e < 4 * GROUPS; e++) sums[strip][e / 4][e % 4] += leading[e / 4][e % 4];
-        }
+        for (int strip = 0; strip < STRIPS - 1; strip++) load_a(strip + 1), multiply(strip);
     }
+    multiply(STRIPS - 1);
     asm volatile("cp.async.wait_all;" ::: "memory");
     float weight = 1 / gt_lift(args.product.numerics);
 #pragma unroll
@@ -142,37 +140,50 @@ struct Finished {
 static_assert(sizeof(Finished) <= GT_SM80_SHARED_BYTES);
 
 // A thread writes one row of half the columns, a few at a time. It reads their C first: D may be C,
-// so the compiler would not move a load above a store.
-GT_INLINE void write_tile(const gt_product_arguments &args, Place tile, const Finished &finished) {
-    constexpr int TOGETHER = 8, HALF = GT_SM80_TILE / 2;
+// so the compiler would not move a load above a store. Returns whether it held any output back.
+GT_INLINE bool write_tile(const gt_product_arguments &args, Place tile, const Finished &finished) {
+    constexpr int TOGETHER = 16, HALF = GT_SM80_TILE / 2;
     const gt_problem &p = args.problem;
     int row = threadIdx.x % GT_SM80_TILE, first = threadIdx.x / GT_SM80_TILE * HALF;
     int i = tile.x * GT_SM80_TILE + row, left = tile.y * GT_SM80_TILE;
-    if (i >= p.a.lines) return;
+    if (i >= p.a.lines) return false;
     gt_scale a = scale_at(args.numerics, p.a, args.a_lines, tile.z, i);
     float bias = p.bias ? p.bias[tile.z * p.bias_stride + i] : 0;
     const float *c = p.beta != 0 ? gt_member(p.c, p.indirect, p.c_stride, tile.z) + i : nullptr;
     float *d = gt_member(p.d, p.indirect, p.d_stride, tile.z) + i;
-    auto is_written = [&](int j) { return j < int(p.b.lines) && gt_is_written(p.side, i, j); };
+    int begin = p.side > 0 ? i : 0, end = p.side < 0 ? i + 1 : p.b.lines;  // the columns to write
+    auto bits_below = [](int count) { return (1u << min(max(count, 0), TOGETHER)) - 1; };
+    bool has_held = false;
 #pragma unroll 1
     for (int column = first; column < first + HALF; column += TOGETHER) {
-        float old[TOGETHER];
+        int j = left + column;
+        unsigned written = bits_below(end - j) & ~bits_below(begin - j), held = 0;
+        float results[TOGETHER];
 #pragma unroll
-        for (int e = 0, j = left + column; e < TOGETHER; e++, j++)
-            old[e] = c && is_written(j) ? c[j * p.c_ld] : 0;
-#pragma unroll
-        for (int e = 0, j = left + column; e < TOGETHER; e++, j++) {
+        for (int e = 0; e < TOGETHER; e++) {
             float sum = finished.sums[column + e][row];
             gt_scale b = finished.columns[column + e];
-            if (!is_written(j)) continue;
-            if (is_held_back(args.numerics, sum, a, b)) {
-                hold_back(args, tile.z, i, j);
-            } else {
-                d[j * p.d_ld] = activated(
-                    fmaf(p.beta, old[e], fmaf(p.alpha, gt_unscale(sum, a, b), bias)), p.activation);
-            }
+            held |= is_held_back(args.numerics, sum, a, b) << e;
+            results[e] = fmaf(p.alpha, gt_unscale(sum, a, b), bias);
         }
+        if (c) {
+#pragma unroll
+            for (int e = 0; e < TOGETHER; e++)
+                results[e] = fmaf(p.beta, written >> e & 1 ? c[(j + e) * p.c_ld] : 0, results[e]);
+        }
+        if (p.activation) {
+#pragma unroll
+            for (float &result : results) result = activated(result, p.activation);
+        }
+        float *to = d + j * p.d_ld;
+#pragma unroll
+        for (int e = 0; e < TOGETHER; e++, to += p.d_ld) {
+            if ((written & ~held) >> e & 1) __stwb(to, results[e]);
+        }
+        for (held &= written, has_held |= held; held; held &= held - 1)
+            hold_back(args, tile.z, i, j + __ffs(held) - 1);
     }
+    return has_held;
 }
 
 template <int A_SLICES, int B_SLICES>
@@ -197,7 +208,14 @@ GT_INLINE void portable(const gt_sm80_arguments &args) {
         finished.columns[threadIdx.x] =
             scale_at(args.product.numerics, p.b, args.product.b_lines, tile.z, j);
     __syncthreads();
-    write_tile(args.product, tile, finished);
+    if (!__syncthreads_or(write_tile(args.product, tile, finished))) return;
+#pragma unroll 1
+    for (int square = 0; square < 4; square++) {
+        int top = tile.x * GT_SM80_TILE + square % 2 * GT_TILE;
+        int left = tile.y * GT_SM80_TILE + square / 2 * GT_TILE;
+        if (top < p.a.lines && left < p.b.lines)
+            repair_square(args.product, *(RepairMemory *)memory, tile.z, top, left);
+    }
 }
 
 #define SM80_KERNEL extern "C" __global__ void __launch_bounds__(GT_THREADS, 1)

@@ -10,7 +10,6 @@ enum {
     GT_SLICER_WARPS = 8,
     GT_SLICER_DEPTH = 2,  // steps that each holds in its registers
     GT_MAX_CLUSTER = 8,
-    GT_REPAIRED_SINGLY = 32,  // up to this many outputs of a tile are recomputed one by one
 };
 
 // A factor's slices lie by member, tile, step and slice, as the matrix unit reads them.

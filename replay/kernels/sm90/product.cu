@@ -3,8 +3,8 @@
 // The grid is persistent. In each block one thread feeds a ring of shared-memory stages with bulk
 // copies, one warp prepares the epilogue's sheets, and two warpgroups multiply 64×128 outputs each.
 // The slices lie as the matrix unit reads them, so a stage needs no tensor map.
+#include "../common/repair.cuh"
 #include "output.cuh"
-#include "repair.cuh"
 #include "ring.cuh"
 
 constexpr int SHEETS = 2;
@@ -164,6 +164,22 @@ struct Product {
         return held;
     }
 };
+
+// By the block's first GT_THREADS, once its others have ended.
+GT_INLINE void repair_own_tiles(const gt_fused_arguments &args, RepairMemory &memory) {
+    const gt_problem &p = args.product.problem;
+    for (Schedule schedule; schedule.has_work(args); schedule.advance()) {
+        Work work = schedule.work(args);
+#pragma unroll 1
+        for (int square = 0; square < 4 << args.wide; square++) {
+            int top = work.row * GT_FUSED_TILE + square % 2 * GT_TILE;
+            int left = work.column * GT_FUSED_TILE + square / 2 * GT_TILE;
+            bool is_own = !schedule.is_half(args) || schedule.half(args) == square % 2;
+            if (is_own && top < p.a.lines && left < p.b.lines)
+                repair_square(args.product, memory, work.member, top, left);
+        }
+    }
+}
 
 template <int A_SLICES, int B_SLICES, bool WIDE = false>
 GT_INLINE void fused(const gt_fused_arguments &args) {

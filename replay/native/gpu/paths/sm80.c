@@ -1,5 +1,5 @@
 // The fused path for any NVIDIA GPU since Ampere: one kernel on `mma.sync`, in place of the
-// library's products and gt_finish.
+// library's products, gt_finish and gt_direct.
 #include "gpu/split.h"
 #include "kernels/sm80/arguments.h"
 
@@ -23,12 +23,12 @@ static gt_reason run(const gt_task *task) {
     gt_split_layout l =
         gt_split_lay_out(task->context->image, task->job, task->scratch, GT_SM80_TILE);
     int kernel = PRODUCTS + 2 * (l.a.count - 1) + l.b.count - 1;
-    if (!gt_split_factors(task, &l) ||
-        !gt_launch_sharing(task, kernel, gt_output_tiles(&task->job->problem, GT_SM80_TILE),
-                           GT_SM80_SHARED_BYTES,
-                           &(gt_sm80_arguments){l.product, l.a.slices, l.b.slices}))
-        return GT_REASON_DEVICE_ERROR;
-    return gt_repair(task, l.product);
+    l.product.guarded = task->guarded;
+    return gt_outcome(gt_split_factors(task, &l) &&
+                      gt_launch_sharing(task, kernel,
+                                        gt_output_tiles(&task->job->problem, GT_SM80_TILE),
+                                        GT_SM80_SHARED_BYTES,
+                                        &(gt_sm80_arguments){l.product, l.a.slices, l.b.slices}));
 }
 
 // It is priced as the vendor's GEMM over all the slices at once.

@@ -1,7 +1,6 @@
-// The fused product's safe path. Each block recomputes what the guard held back in its own tiles.
+// The safe path of NVIDIA's fused products: a block recomputes what it held back itself.
 #pragma once
-#include "../common/output.cuh"
-#include "tiles.cuh"
+#include "output.cuh"
 
 struct RepairMemory {
     DirectTiles tiles;
@@ -46,20 +45,4 @@ GT_INLINE void repair_square(const gt_product_arguments &args, RepairMemory &mem
                           left + memory.outputs[i] / GT_TILE);
     }
     __syncthreads();
-}
-
-// By the block's first GT_THREADS, once its others have ended.
-GT_INLINE void repair_own_tiles(const gt_fused_arguments &args, RepairMemory &memory) {
-    const gt_problem &p = args.product.problem;
-    for (Schedule schedule; schedule.has_work(args); schedule.advance()) {
-        Work work = schedule.work(args);
-#pragma unroll 1
-        for (int square = 0; square < 4 << args.wide; square++) {
-            int top = work.row * GT_FUSED_TILE + square % 2 * GT_TILE;
-            int left = work.column * GT_FUSED_TILE + square / 2 * GT_TILE;
-            bool is_own = !schedule.is_half(args) || schedule.half(args) == square % 2;
-            if (is_own && top < p.a.lines && left < p.b.lines)
-                repair_square(args.product, memory, work.member, top, left);
-        }
-    }
 }
