@@ -48,7 +48,9 @@ def _measuring(command: click.Command, arguments: dict[str, Any]) -> Iterator[di
     """
     given, options = dict(arguments), dict[str, Any]()
     if "pipeline" in given:
-        options["pipeline"] = source_of(given.pop("pipeline"))
+        pipeline = given.pop("pipeline")
+        is_left_out = pipeline is None and command is tune_command
+        options["pipeline"] = None if is_left_out else source_of(pipeline)
     if "command" in given:
         options["program"] = program_of(given.pop("command"))
         options |= take_callables(given, options["program"])
@@ -166,6 +168,7 @@ def tune(
     observe: Texts = (),
     sinks: bool = False,
     output: File | None = None,
+    pipeline: Pipeline | File | None = None,
     recipes: Texts = (),
     target: str | None = None,
     costs: File | None = None,
@@ -184,6 +187,7 @@ def tune(
 ) -> TuneReport:
     """Finds the fastest plan that keeps `budget`, `require` and `check`, as `replay tune` does.
 
+    `pipeline` is an earlier plan to start from.
     A budget needs `observe`, or else `sinks`. What cannot be judged raises GemmtraceError.
     A KeyboardInterrupt has the best plan so far as its `report`, if one has passed.
     """

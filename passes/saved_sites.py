@@ -20,9 +20,12 @@ from tracer.trace.reader import Trace
 _KEYS = ("id", "fingerprint", "share", "source")
 
 
-def with_sites_of(plan: Plan, trace: Trace) -> Plan:
-    """The plan, with a record of the trace's sites that it names and of those that read alike."""
-    named = {site for rule in plan.rules for site in rule.where.site}
+def with_sites_of(plan: Plan, trace: Trace, also: Iterable[str] = ()) -> Plan:
+    """The plan, with a record of the trace's sites that it names and of those that read alike.
+
+    `also` are sites that were left native on purpose, which a later `tune` need not try again.
+    """
+    named = {*also, *(site for rule in plan.rules for site in rule.where.site)}
     texts = {_parts(site.fingerprint)[0] for site in trace.sites if site.id in named} - {""}
     if not texts:
         return plan

@@ -122,7 +122,7 @@ def _load(options: ApplyOptions) -> tuple[Plan, list[str]]:
     with ExitStack() as stack:
         trace = inputs.open_recording(stack, options.path)
         plan = inputs.read_plan(pipeline, trace)
-        notes = inputs.unmatched_notes(plan, trace)
+        notes = [*staleness.lost_in(plan, trace), *inputs.unmatched_notes(plan, trace)]
         terminal.say("\n".join(staleness.warnings(notes)))
         return lower(plan, trace), notes
 

@@ -52,7 +52,7 @@ def unmatched(plan: Plan, counts: Sequence[int]) -> Iterator[str]:
     """The rules and sites that matched no call.
 
     `counts` are how many calls each rule of `by_site` decided, and then for each of the plan's
-    `sought_sites` whether it was found.
+    `sought_sites` how many calls came from it.
     """
     decided, found = counts[: len(plan.rules)], counts[len(plan.rules) :]
     yield from _lost(plan, found)
@@ -89,21 +89,32 @@ def lost_in(plan: Plan, trace: Trace) -> list[str]:
     return list(_lost(plan, _found_in(plan, trace)))
 
 
+def lost_share(plan: Plan, trace: Trace) -> str:
+    """The same without its advice, as in "matched nothing at 1 site, ...", or ""."""
+    return _describe_lost(plan, _found_in(plan, trace))
+
+
 def _found_in(plan: Plan, trace: Trace) -> list[int]:
     return [len(site_index(trace).with_id(site)) for site in plan.sought_sites]
 
 
 def _lost(plan: Plan, found: Sequence[int]) -> Iterator[str]:
+    if lost := _describe_lost(plan, found):
+        yield (
+            f"the plan {lost}. A call runs natively once a statement on its stack has changed, or "
+            f"cannot be told from a copy. {_ADVICE}: `replay tune --pass PLAN` starts from the old one"
+        )
+
+
+def _describe_lost(plan: Plan, found: Sequence[int]) -> str:
     lost = [site for site, hit in zip(plan.sought_sites, found, strict=True) if not hit]
     if not lost:
-        return
+        return ""
     places = [f"{site.source} ({percent(site.share)})" for site in lost[:_SHOWN]]
     listed = ", ".join(places + ["…"] * (len(lost) > _SHOWN)) if lost[1:] else lost[0].source
-    yield (
-        f"the plan matched nothing at {counted(len(lost), 'site')}, which took "
-        f"{percent(min(1, sum(site.share for site in lost)))} of the recorded GEMM time: {listed}. "
-        "A call runs natively once a statement on its stack has changed, or cannot be told from a "
-        f"copy. {_ADVICE}: `replay tune --pass PLAN` starts from the old one"
+    return (
+        f"matched nothing at {counted(len(lost), 'site')}, which took "
+        f"{percent(min(1, sum(site.share for site in lost)))} of the recorded GEMM time: {listed}"
     )
 
 

@@ -34,6 +34,13 @@ from tracer.support import terminal
 )
 @click.option("-o", "--output", type=PATH, metavar="PLAN", help="Write the plan here.")
 @click.option(
+    "--pass",
+    "pipeline",
+    metavar="PLAN",
+    help="An earlier plan to start from, with its budget and requirements. What still passes is "
+    "kept.",
+)
+@click.option(
     "--recipes",
     "--recipe",
     multiple=True,

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from replay.costs.attention import attention_tiles
 from tracer.specs.abi import Backend
 from tracer.support.terminal import percent, seconds_text
 from tracer.tools.time_share import host_span
@@ -44,7 +45,7 @@ def measured_span(native: tuple[Trace, Array], planned: tuple[Trace, Array]) -> 
 
 def estimated_span(native: Trace, gemm_speedup: float) -> Span | None:
     """Amdahl's law, with the share that GEMMs have in a run on this CPU."""
-    seconds, share = host_span(native)
+    seconds, share = host_span(native, ~attention_tiles(native))
     if seconds <= 0 or set(native.backends) != {Backend.CPU}:
         return None
     return Span(seconds, seconds * (1 - share + share / gemm_speedup), share)

@@ -9,6 +9,7 @@ import numpy as np
 from passes.plan import DOUBLE, SINGLE, Plan
 from passes.recipe import Recipe
 from replay.costs import Shapes, load_model
+from replay.costs.attention import attention_tiles, tiles_notes
 from replay.costs.guard import Trips, rejected_shares
 from replay.costs.larger import LargerRun
 from replay.costs.measured import time_shapes
@@ -202,6 +203,7 @@ def measured_larger(
     calls, (distinct, choices) = larger.trace.calls, _distinct(recipes)
     flops = call_flops(calls)
     counts = (calls["backend"] != Backend.CPU) | (not live)
+    counts &= ~attention_tiles(larger.trace)
     recorded = np.where(counts & live, larger.recorded_seconds(), np.nan)
     timed = counts & (flops > 0) & np.isin(calls["a_type"], SINGLE + DOUBLE)
     timed &= (choices >= 0) | np.isnan(recorded)
@@ -297,12 +299,16 @@ def _safe_path_note(seconds: float) -> list[str]:
 
 def _estimated(runs: tuple[_Run, _Run], costs: Model) -> GemmTime | str:
     """No time of this machine's enters it."""
-    totals, lacking, safe = [], 0, 0.0
+    totals, lacking, safe, share = [], 0, 0.0, 1.0
     for run in runs:
-        working = call_flops(run.trace.calls) > 0
+        flops, tiles = call_flops(run.trace.calls), attention_tiles(run.trace)
+        working = (flops > 0) & ~tiles
         shapes, choices = Shapes.of(run.trace.calls)[working], run.choices[working]
+        if tiles.any() and not len(shapes):
+            return "every call is a tile of PyTorch's attention, which on a GPU is one fused kernel"
         if not len(shapes):
             return "no call is known to multiply anything"
+        share = min(share, 1 - float(flops[tiles].sum() / flops.sum()))
         seconds = costs.seconds(shapes, None)
         if run.trips:
             added = _safe_path(
@@ -315,7 +321,7 @@ def _estimated(runs: tuple[_Run, _Run], costs: Model) -> GemmTime | str:
             lacking += int(np.isinf(found).sum())
             seconds[own] = np.where(np.isinf(found), seconds[own], found)
         totals.append(float(seconds.sum()) + safe)
-    notes = [*_safe_path_note(safe), *costs.notes(shapes[choices >= 0])]
+    notes = [*tiles_notes(run.trace), *_safe_path_note(safe), *costs.notes(shapes[choices >= 0])]
     if lacking:
         notes.append(f"that GPU lacks the recipe of {counted(lacking, 'call')}, priced as native")
-    return GemmTime(False, costs.label, totals[0], totals[1], 1.0, notes)
+    return GemmTime(False, costs.label, totals[0], totals[1], share, notes)

@@ -9,6 +9,7 @@ from itertools import groupby
 import numpy as np
 
 from replay.costs import Costs, Shapes
+from replay.costs.attention import attention_tiles, tiles_notes
 from replay.costs.guard import Trips
 from replay.costs.model import Model
 from replay.executor.emulation import IEEE
@@ -49,13 +50,17 @@ def run_sweep(
     sites = [_site(trace, labels[site], tuple(shapes)) for site, shapes in by_site]
     sites.sort(key=lambda site: -(site.total.rows[0].seconds or 0))
     hardware = " and ".join(sorted({shape.outcome.hardware for shape in done}))
+    tiles = attention_tiles(trace)
+    priced = [site for site in sites if not tiles[site.shapes[0].call.id]]
+    if priced and len(priced) < len(sites):
+        notes += (f"in the total, {note}" for note in tiles_notes(trace))
     return Sweep(
         hardware,
         setting.arithmetic,
         measured=not costs,
         timing=costs.label if costs else f"measured on {hardware}",
         sites=sites,
-        total=combine([site.total for site in sites]),
+        total=combine([site.total for site in priced or sites]),
         notes=[*_notes(trace, done, setting, costs), *notes],
     )
 

@@ -7,7 +7,6 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from passes.lower import unmatched
-from passes.plan import Plan
 from replay.accuracy.requirements import Budget
 from replay.executor.abi import Reason
 from replay.measure.main import ReplayOptions, load, measure
@@ -36,8 +35,10 @@ def check_calls(options: ReplayOptions) -> None:
         if trace.run.capture != "full":
             raise GemmtraceError(f"{path} has no inputs to replay: record it with --capture full")
         # The pipeline's own budget and results are those of the whole program.
-        plan = Plan(load(options, trace).rules)
+        plan = replace(load(options, trace), observe=(), budget=None, require=())
         report = measure(options, plan, trace)
+        for text in report.stale:
+            warnings.warn(text, stacklevel=3)
         for rule in unmatched(plan, trace):
             if not (trace.is_partial and rule.where.site):
                 warnings.warn(f"{rule.origin} selects no call of {path}", stacklevel=3)

@@ -16,7 +16,8 @@ from replay.tuning.blame import report as blame_report
 from replay.tuning.blame.run import BlameOptions, find_blame, site_selector
 from replay.tuning.trials import SearchOptions
 from replay.tuning.tune import report as tune_report
-from replay.tuning.tune.run import TuneOptions, Tuning, choose_recipes
+from replay.tuning.tune.earlier import EarlierPlan
+from replay.tuning.tune.run import MAX_RECIPES, TuneOptions, Tuning, choose_recipes
 from tracer.errors import GemmtraceError
 from tracer.record.callee import callee_of
 from tracer.specs.abi import Backend
@@ -60,6 +61,7 @@ def blame(options: BlameOptions, outputs: Outputs = ()) -> SearchResult:
 
 def tune(options: TuneOptions, outputs: Outputs = ()) -> SearchResult:
     """Says the best gain that is possible, searches, and writes the plan to `options.output`."""
+    options, earlier = _from_earlier(options, outputs)
     if not options.budget and (options.sinks or not (options.require or options.check)):
         raise GemmtraceError(
             "--sinks needs --budget, such as 1e-5"
@@ -75,6 +77,8 @@ def tune(options: TuneOptions, outputs: Outputs = ()) -> SearchResult:
     target = options.target or default_target(options.arithmetic)
     costs = load_costs(target, options.costs_path, options.kernel)
     recipes, outputs = choose_recipes(options.recipes, costs), [*outputs, options.output]
+    if earlier and not options.recipes:
+        recipes = list(dict.fromkeys([*recipes, *earlier.recipes]))[:MAX_RECIPES]
     with ExitStack() as stack:
         large = open_larger(stack, options.price_on) if options.price_on else None
         trace = inputs.find_recording(stack, options.path, not options.program, options.price_on)
@@ -82,6 +86,7 @@ def tune(options: TuneOptions, outputs: Outputs = ()) -> SearchResult:
         experiment = stack.enter_context(_experiment(options, trace, outputs, *read))
         measured = experiment.gpus and not (options.costs_path or options.target)
         tuning = Tuning.prepare(experiment, options, recipes, None if measured else costs, large)
+        tuning.earlier = earlier
         terminal.say_each(tune_report.ceiling(tuning))
         tuning.run()
         document = tune_report.to_json(tuning)
@@ -93,6 +98,19 @@ def tune(options: TuneOptions, outputs: Outputs = ()) -> SearchResult:
         return SearchResult(
             result.lines, result.document, tuning.verdict.missed, tuning.interrupted
         )
+
+
+def _from_earlier(options: TuneOptions, outputs: Outputs) -> tuple[TuneOptions, EarlierPlan | None]:
+    """The plan of `--pass`, and the options with what it asks. `-o` may replace a saved plan."""
+    if options.pipeline is None:
+        return options, None
+    remedy = f"Make a plan of it with `replay --pass {options.pipeline} -o plan.yaml`"
+    plan, path = inputs.read_plan(options.pipeline, None, remedy), Path(options.pipeline)
+    asked = options.over(replace(plan, observe=()) if options.sinks else plan)
+    before, now = ((set(x.observe), x.budget, set(x.require)) for x in (plan, asked))
+    earlier = EarlierPlan(path.name, plan, before == now)
+    files.check_outputs([*outputs, None if earlier.is_saved else options.output], path)
+    return asked, earlier
 
 
 @contextmanager

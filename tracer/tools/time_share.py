@@ -28,14 +28,14 @@ def time_share(trace: Trace, calls: Table) -> float:
     return float(np.mean(shares))
 
 
-def host_span(trace: Trace) -> tuple[float, float]:
+def host_span(trace: Trace, counted: Array) -> tuple[float, float]:
     """The seconds from the first CPU call to the end of the last, less the tracer's own, and the
-    part of those in which a call was running."""
+    part of those in which one of the `counted` calls was running."""
     starts, stops = _host_spans(trace.calls)
     margins = trace.calls["overhead_ns"] // 2
     busy, with_ours = _covered(starts, stops), _covered(starts - margins, stops + margins)
     span = busy + (stops + margins).max() - (starts - margins).min() - with_ours
-    return float(span / 1e9), float(busy / max(1, span))
+    return float(span / 1e9), _covered(starts[counted], stops[counted]) / max(1, int(span))
 
 
 def _share(wall_ns: int, everything: Table, calls: Table) -> float:

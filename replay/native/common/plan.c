@@ -110,17 +110,20 @@ const gt_image *gt_emulated_image(const gt_plan *plan) {
     return NULL;
 }
 
-// The numbers of the rules that can match at a site, last first, and then -1. Null without memory.
-static const int *rules_at(const gt_plan *plan, const gt_site *site, int64_t *found) {
+// The numbers of the sought sites that a site is, and -1. Then those of the rules that can match
+// there, last first, and -1. Null without memory.
+static const int *candidates_at(const gt_plan *plan, const gt_site *site) {
     static gt_map known;
     uint64_t key = gt_site_key(site) ^ (uintptr_t)plan << 16;
     int *rules = gt_map_get(&known, key), count = 0;
-    if (rules || !(rules = malloc((plan->rule_count + 1) * sizeof *rules))) return rules;
+    size_t most = plan->sought_count + plan->rule_count + 2;
+    if (rules || !(rules = malloc(most * sizeof *rules))) return rules;
+    for (int i = 0; i < plan->sought_count; i++) {
+        if (gt_selector_takes_site(&plan->sought[i].where, site)) rules[count++] = i;
+    }
+    rules[count++] = -1;
     for (int i = plan->rule_count - 1; i >= 0; i--) {
         if (gt_selector_takes_site(&plan->rules[i].where, site)) rules[count++] = i;
-    }
-    for (int i = 0; found && i < plan->sought_count; i++) {
-        if (gt_selector_takes_site(&plan->sought[i].where, site)) found[i] = 1;
     }
     rules[count++] = -1;
     int *trimmed = realloc(rules, count * sizeof *rules);
@@ -130,8 +133,12 @@ static const int *rules_at(const gt_plan *plan, const gt_site *site, int64_t *fo
 int gt_plan_match(const gt_plan *plan, const gt_call *call, const gt_site *site, int64_t occurrence,
                   int64_t *found) {
     if (plan->needs_sites) {
-        const int *rule = site ? rules_at(plan, site, found) : NULL;
+        const int *rule = site ? candidates_at(plan, site) : NULL;
         if (!rule) return -1;
+        for (; *rule >= 0; rule++) {
+            if (found) __sync_fetch_and_add(&found[*rule], 1);
+        }
+        rule++;
         while (*rule >= 0 &&
                !gt_selector_takes_call(&plan->rules[*rule].where, call, site, occurrence))
             rule++;

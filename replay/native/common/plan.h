@@ -81,6 +81,6 @@ gt_plan *gt_plan_of_images(void *bytes, size_t size);
 const gt_image *gt_emulated_image(const gt_plan *plan);
 
 // The last rule that matches, or -1. `site` may be null unless the plan needs sites. Unless `found`
-// is null, it is set to 1 for each sought site that this one is.
+// is null, it counts the call for each sought site that this one is.
 int gt_plan_match(const gt_plan *plan, const gt_call *call, const gt_site *site, int64_t occurrence,
                   int64_t *found);

@@ -5,7 +5,7 @@
 typedef struct {
     gt_tally_record totals;
     int64_t reasons[GT_REASON_COUNT];
-    int64_t rules[];  // and after them, whether each sought site was found
+    int64_t rules[];  // and after them, the calls from each sought site
 } gt_tally;
 
 static inline size_t gt_tally_bytes(const gt_plan *plan) {

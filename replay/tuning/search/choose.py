@@ -14,7 +14,7 @@ from itertools import combinations, groupby, islice
 import numpy as np
 
 from replay.tuning.search.attribution import Attribution, Subset
-from replay.tuning.search.history import NATIVE, Choice, History, chosen
+from replay.tuning.search.history import NATIVE, Choice, History, Trial, chosen
 from replay.tuning.search.knapsack import Options, solve
 from replay.tuning.search.prediction import predict
 from replay.tuning.search.safest import needless, safest
@@ -70,6 +70,8 @@ class Problem:
     """For each part of the result."""
     by_chance: bool = False
     """Whether a trial's error is only one draw of it. The margin is then taken twice."""
+    spent: Array | float = 0
+    """For each part of the result, the error that is there with every group native."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +96,8 @@ class Findings:
     """False if the trials ran out, or have not yet ended, while more promised a gain."""
     settled: bool
     """Whether `worth_a_trial` ended the search. It then counts as finished."""
+    kept: frozenset[int] = frozenset()
+    """The groups that have an earlier choice's option, and were not searched (`resume.py`)."""
 
 
 def search(problem: Problem, history: History) -> Findings:
@@ -117,7 +121,7 @@ class Search:
         self.first: Choice = tuple(np.where(chosen(self.needless, first), NATIVE, first).tolist())
         self.fastest: Choice = tuple(np.lexsort((self.expected, self.seconds))[:, 0].tolist())
         # The floor is the distance between two roundings, of which a trial shares one half.
-        self.background = problem.floors**2 / 2
+        self.background = np.maximum(problem.floors**2 / 2, problem.spent**2)
         room = (problem.budget - problem.floors) * _AIM ** (1 + problem.by_chance)
         self.aims = np.where(problem.roles == Role.ERROR, problem.floors + room, problem.budget)
         self.capacity = self.aims**2 - self.background
@@ -184,10 +188,12 @@ class Search:
     def _cost(self, choice: Choice) -> float:
         return float(chosen(self.seconds, choice).sum())
 
+    def passes(self, trial: Trial, limits: Array | float) -> bool:
+        return bool(((trial.errors <= limits) | (self.problem.roles == Role.WORK)).all())
+
     def _passed(self, limits: Array | float) -> list[Choice]:
         native = self.seconds[:, NATIVE].sum()
-        limits = np.where(self.problem.roles == Role.WORK, np.inf, limits)
-        passed = [c for c, trial in self.history.trials.items() if (trial.errors <= limits).all()]
+        passed = [c for c, trial in self.history.trials.items() if self.passes(trial, limits)]
         return sorted((c for c in passed if self._time(c) < native), key=self._score)
 
     def _correct_times(self) -> None:

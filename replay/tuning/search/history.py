@@ -53,6 +53,14 @@ class History:
     def limit(self, left: int) -> None:
         self._allowed = len(self.trials) + min(left, self.left)
 
+    def continued(self, base: Choice = ()) -> "History":
+        """A new history with the trials that are left. Its choices are run `on_top_of` the base."""
+
+        def run(choices: Sequence[Choice]) -> list[Trial]:
+            return self._run([on_top_of(base, each) if base else each for each in choices])
+
+        return History(run, self.left, self.width, self._on_trials)
+
     def run(self, choices: Sequence[Choice]) -> list[Trial]:
         if new := [choice for choice in dict.fromkeys(choices) if choice not in self.trials]:
             self.trials.update(zip(new, self._run(new), strict=True))
@@ -64,6 +72,11 @@ def only(choice: Choice, groups: Iterable[int]) -> Choice:
     """The choice at these groups, with all others native."""
     kept = set(groups)
     return tuple(option if group in kept else NATIVE for group, option in enumerate(choice))
+
+
+def on_top_of(base: Choice, choice: Choice) -> Choice:
+    """The choice, with the base's option wherever it is native."""
+    return tuple(option or under for option, under in zip(choice, base, strict=True))
 
 
 def chosen(table: Array, choice: Choice) -> Array:

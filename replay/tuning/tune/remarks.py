@@ -170,6 +170,9 @@ def cautions(tuning: Tuning) -> Iterator[str]:
     findings, choice = tuning.findings, tuning.choice
     if not findings:
         return
+    if tuning.earlier and tuning.start:
+        trace = tuning.experiment.trace
+        yield from tuning.earlier.notes(trace, tuning.groups, tuning.start[0], findings)
     if tuning.interrupted:
         resumes = "" if tuning.experiment.setup.is_callable else ": the same command resumes"
         yield f"tuning was interrupted, and this is the best plan so far{resumes}"
@@ -267,7 +270,7 @@ def _pass_or_fail(tuning: Tuning, findings: Findings, choice: Choice) -> Iterato
     """A rule with no allowance cannot show how near a plan came to missing it."""
     rules = [each for each in tuning.criterion.requirements if isinstance(each, Equal | Check)]
     is_safest = choice == next(iter(tuning.tried)) != findings.fastest
-    if rules and not is_safest:
+    if rules and (tuning.earlier or not is_safest):
         yield (
             f"{rules[0].subject} only passes or fails, so the plan's margin under it is unknown, "
             "and other inputs may miss it: try "

@@ -78,7 +78,7 @@ def plan_text(tuning: Tuning) -> str:
     """The plan that was run, or one that rewrites nothing, as a pipeline."""
     rows = plan_rows(tuning)
     plan = tuning.plan(tuning.choice or (NATIVE,) * len(tuning.groups))
-    plan = with_sites_of(plan, tuning.experiment.trace)
+    plan = with_sites_of(plan, tuning.experiment.trace, also=[row.site.id for row in rows])
     no_passes, *settings = replace(plan, rules=()).to_yaml().splitlines()
     verdict = [*opening(tuning), ""] if tuning.choice else []
     lines = [*_comment(*verdict, *gain_lines(tuning), "", *footnotes(tuning)), ""]
@@ -97,7 +97,7 @@ def plan_text(tuning: Tuning) -> str:
     if native := [row for row in rows if not row.recipe]:
         if not plan.rules:
             lines.append("")
-        lines.append("# These stay native, as does any site that this plan does not name.")
+        lines.append("# These stay native, as does any site that no rule names.")
         for row in native:
             lines += _comment(
                 f"- {row.title}, {row.work}, {seconds_text(row.native)}. {row.reason}"

@@ -69,6 +69,8 @@ def _reason(tuning: Tuning, stretch: Stretch) -> str:
     """What the fastest recipe would have saved here, and what is known of its error."""
     assert tuning.findings
     members = list(stretch.groups)
+    if tuning.earlier and tuning.findings.kept.issuperset(members):
+        return f"As in {tuning.earlier.name}."
     known = tuning.findings.seconds[members]
     seconds = np.where(np.isinf(known), tuning.times.seconds[members], known).sum(axis=0)
     if seconds[fastest := int(seconds.argmin())] >= seconds[stretch.option]:

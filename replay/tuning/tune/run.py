@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -17,6 +18,7 @@ from replay.accuracy.criterion import NOTHING_REWRITTEN, Criterion, Judgement, V
 from replay.accuracy.outcome import Outcome
 from replay.accuracy.requirements import Strict
 from replay.costs import Costs
+from replay.costs.attention import tiles_notes
 from replay.costs.larger import LargerRun, at_sites, sites_of
 from replay.costs.model import VENDOR_TF32
 from replay.costs.table import CostTable
@@ -26,6 +28,7 @@ from replay.tuning.gauge import Gauge
 from replay.tuning.groups import Group, divide, stretches
 from replay.tuning.search.choose import Findings, Problem, Search
 from replay.tuning.search.history import Choice, History, Trial, chosen
+from replay.tuning.search.resume import ResumedSearch
 from replay.tuning.trials import (
     Measurement,
     SearchOptions,
@@ -35,6 +38,7 @@ from replay.tuning.trials import (
     without_a_plan,
 )
 from replay.tuning.tune import times
+from replay.tuning.tune.earlier import EarlierPlan
 from replay.tuning.tune.further import FurtherCommands
 from replay.tuning.tune.workload import Workload, tunable
 from tracer.errors import GemmtraceError
@@ -88,6 +92,8 @@ class TuneOptions(SearchOptions):
     """None unless the user chose one."""
     costs_path: Path | None
     price_on: Path | None
+    pipeline: str | None = None
+    """An earlier plan to start from."""
 
 
 @dataclass(eq=False)
@@ -104,6 +110,7 @@ class Tuning:
     times: times.Times
     further: FurtherCommands
     gauge: Gauge
+    earlier: EarlierPlan | None = None
     findings: Findings | None = None
     tried: dict[Choice, Measurement] = field(default_factory=dict)
     """Each trial's run of the program itself. `further` has those of the other commands."""
@@ -133,7 +140,7 @@ class Tuning:
             raise GemmtraceError(
                 f"there is nothing to tune: the program made {counted(len(trace), 'GEMM call')}, "
                 f"and none in fp32 or complex64{where}{_fp64_advice(trace)}"
-                + "".join(f"\n{note}" for note in experiment.notes)
+                + "".join(f"\n{note}" for note in (*tiles_notes(trace), *experiment.notes))
             )
         further = FurtherCommands(experiment)
         if large is None:
@@ -189,6 +196,14 @@ class Tuning:
             self.interrupted, self.choice = True, self._best_so_far()
             if not self.choice:
                 raise
+
+    @cached_property
+    def start(self) -> tuple[Choice, Array] | None:
+        """The earlier plan's choice, and the groups that it has settled."""
+        if not self.earlier:
+            return None
+        trace, seconds = self.experiment.trace, self.times.seconds
+        return self.earlier.start(trace, self.groups, self.recipes, seconds)
 
     @property
     def criterion(self) -> Criterion:
@@ -294,7 +309,10 @@ class Tuning:
                 terminal.say(self._progress((time.monotonic() - started) / made))
 
         allowed = max(1, runs - (self.times.has_tf32 and runs > _FEW_TRIALS))
-        search = Search(problem, History(self._try, allowed, self.trials.width, show_progress))
+        history = History(self._try, allowed, self.trials.width, show_progress)
+        search = (
+            ResumedSearch(problem, history, *self.start) if self.start else Search(problem, history)
+        )
         self.findings = search.findings()
         self.findings = search.run()
 

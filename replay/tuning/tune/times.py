@@ -8,6 +8,7 @@ import numpy as np
 
 from passes.recipe import Format, Recipe
 from replay.costs import Costs, Shapes
+from replay.costs.attention import attention_tiles, tiles_notes
 from replay.costs.measured import time_shapes
 from replay.costs.table import CostTable
 from replay.costs.warm import in_program, recorded_seconds
@@ -116,10 +117,11 @@ def estimate(workload: Workload, recipes: Sequence[Recipe], costs: Costs) -> Tim
     shapes = Shapes.of(workload.trace.calls, workload.trace.sites)
     columns = [costs.seconds(shapes, recipe) for recipe in (None, *recipes)]
     seconds = np.column_stack([*columns, costs.vendor_tf32(shapes)])
+    seconds[tiles := attention_tiles(workload.trace)] = 0
     table, others, tf32 = _totals(workload, seconds)
     gpu = (costs.model if isinstance(costs, CostTable) else costs).image.gpu
     has_tf32 = Format.TF32 in gpu.formats
-    notes = costs.notes(shapes)
+    notes = [*tiles_notes(workload.trace), *costs.notes(shapes[~tiles])]
     return Times(workload, table, others, tf32, has_tf32, None, False, costs.label, notes)
 
 

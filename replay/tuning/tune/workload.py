@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from passes.plan import SINGLE
+from replay.costs.attention import attention_tiles
 from replay.costs.larger import LargerRun
 from replay.tuning.groups import Group
 from replay.tuning.trials import multiplies
@@ -44,6 +45,7 @@ def tunable(trace: Trace, on_gpu: bool) -> Array:
     """For each call, whether a recipe could speed it up."""
     wanted: Array = np.isin(trace.calls["a_type"], SINGLE) & multiplies(trace)
     wanted &= trace.calls["opt_in"] == 0  # a group's rule names no operation
+    wanted &= ~attention_tiles(trace)
     if on_gpu:  # its calls on the CPU stay there, and so can gain nothing
         wanted &= trace.calls["backend"] != Backend.CPU
     return wanted
