@@ -67,9 +67,10 @@ class EarlierPlan:
                 + (f", and only {counted(rest, 'call')} searched" if rest else "")
                 + ". To search them all, leave out --pass"
             )
-        elif not any(start):
-            yield f"{self.name} speeds up no call of this run, so all were searched"
+            return
+        cause = "does not pass with a margin"
+        if not any(start):
+            cause = "speeds up no call of this run"
         elif start in findings.passed:
-            yield f"{self.name} passes, but was not tuned for what is asked, so all calls were searched"
-        else:
-            yield f"{self.name} does not pass with a margin, so all calls were searched"
+            cause = "passes, but was not tuned for what is asked"
+        yield f"all calls were searched, as {self.name} {cause}"

@@ -3,6 +3,8 @@
 import copy
 import json
 import random
+import re
+import shlex
 import sys
 from dataclasses import dataclass, field
 from itertools import count
@@ -221,6 +223,42 @@ def test_a_changed_statement_runs_natively_and_is_named_with_its_share(work):
     report = work.replay("plan.yaml", "--offline", "--quick")
     assert [call["recipe"] for call in report["calls"]] == ["native"] * 9 + ["demote(fp16)"]
     assert "prog.py:3" in report["text"]
+
+
+IN_BLOCKS = """
+    import gemmtrace, numpy as np
+    x, plan = np.ones((64, 64), np.float32), sys.argv[1:]
+    applied = gemmtrace.applied(*plan, arithmetic="hopper", strict=True) if plan else nullcontext()
+    for _ in range(2):
+        with applied:
+            hidden = x @ x
+            out = hidden @ x
+"""
+
+
+def test_each_block_of_applied_finds_its_sites_anew(work):
+    head = "import sys; from contextlib import nullcontext"
+    program = work.script(f"    {head}{IN_BLOCKS}")
+    saved(work, work.trace(*program, capture="meta"), "demote")
+    work.script(f"    # A comment.\n    {head}{IN_BLOCKS}")
+    said = work.run(*program, "plan.yaml").stderr
+    assert (said.count("2 of 2 GEMM calls rewritten"), "Warning" in said) == (2, False)
+    work.script(f"    {head}{IN_BLOCKS}".replace("out =", "result ="))
+    said = work.run(*program, "plan.yaml", status=1).stderr
+    assert "1 of 2 GEMM calls rewritten" in said
+    assert re.search(r"does not fit this block: .*% of the recorded GEMM time: prog.py:11", said)
+
+
+def test_the_pytest_plugin_names_the_changed_line(work, gemms):
+    program = work.script("a = normal(8, 8)\nb = a @ a\nnp.save('out.npy', b @ a)")
+    plan = saved(work, work.trace(*program, capture="meta"), "demote")
+    work.script("# A comment.\na = normal(8, 8)\nb = a @ a\nnp.save('out.npy', a @ b)")
+    command = ["sh", "-c", f'cd "$0" && {shlex.join(program)}', work.path]
+    lost = r"1 site, which took .*% of the recorded GEMM time: prog.py:6"
+    with pytest.raises(pytest.fail.Exception, match=lost):
+        gemms.assert_result_within_budget(command, plan, check="true", strict=True)
+    with pytest.warns(UserWarning, match=lost):
+        gemms.assert_calls_within_budget(work.trace(*program).path, plan, 1e-2)
 
 
 def test_a_patched_library_and_a_function_moved_to_another_file(work):

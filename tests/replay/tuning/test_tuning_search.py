@@ -13,6 +13,7 @@ from replay.tuning.search.attribution import Attribution
 from replay.tuning.search.choose import Problem, Role, search
 from replay.tuning.search.history import Trial, chosen
 from replay.tuning.search.ranking import rank
+from replay.tuning.search.resume import ResumedSearch
 from tests.support.simulated import FAMILIES, FLOOR, TRIALS, history_of, program, simulate
 
 NATIVE, FAST, SAFE = range(3)
@@ -64,6 +65,37 @@ def test_five_sites_come_within_five_percent_of_exhaustive_search(results):
         assert chosen(seconds, choice).sum() <= 1.05 * costs[best], seed
         mixed += len(set(choices[best])) > 1
     assert mixed > 15
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_resumed_search_tries_only_the_open_sites_unless_its_start_misses(seed):
+    variances, culprits = chain(seed)
+    run = program(variances, seed=seed)
+    best = tuple(SAFE if site in culprits else FAST for site in range(50))
+    edited = [min(culprits), best.index(FAST)]
+    settled = ~np.isin(np.arange(50), edited)
+    problem = Problem(
+        uniform(50), np.tile(LOCAL, (50, 1)), np.arange(50), np.full(1, FLOOR), budget=4e-3
+    )
+
+    def resume(start, settled, **limits):
+        tried = []
+        history = history_of(lambda choice: tried.append(choice) or run(choice), **limits)
+        return ResumedSearch(problem, history, start, settled).run(), np.array(tried)
+
+    start = tuple(np.where(settled, best, NATIVE).tolist())
+    findings, tried = resume(start, settled)
+    assert (findings.passed[0], findings.finished) == (best, True)
+    assert len(tried) <= 5
+    assert (tried[:, settled] == np.array(best)[settled]).all()
+
+    findings, tried = resume(start, settled, allowed=1)
+    assert (findings.passed, findings.finished, len(tried)) == ([start], False, 1)
+    findings, tried = resume((FAST,) * 50, np.ones(50, bool))
+    assert (findings.passed[0], findings.kept) == (best, frozenset())
+    assert len(tried) <= TRIALS
+    # What is not settled is searched, and the start still wins if nothing better is found.
+    assert resume(best, np.zeros(50, bool), allowed=3)[0].passed[0] == best
 
 
 @pytest.mark.parametrize("seed", range(2))
