@@ -41,6 +41,11 @@ class CallResult:
     native_ns: int | None = None
     duration_ns: int | None = None
 
+    @property
+    def is_estimated(self) -> bool:
+        """Whether any of its errors comes from a sketch."""
+        return any(each and each.estimated for each in (self.local, self.native, self.total))
+
 
 @dataclass
 class Report:

@@ -29,7 +29,7 @@ def overlay(report: Report, trace: Trace, pipeline: str) -> Overlay:
     calls = _matching(report, trace)
     errors = _errors(calls, trace, len(calls) == len(trace) == len(report.calls))
     edges, followed = _dataflow(trace, report.mode == "offline")
-    notes = [*(line.strip() for line in work_lines(report)), *remarks(report)]
+    notes = [*_paragraph(work_lines(report)), *remarks(report)]
     if not errors.whole:
         followed[:] = False  # a run that has left the recorded path need not keep to its edges
         notes.append(
@@ -59,11 +59,18 @@ def overlay(report: Report, trace: Trace, pipeline: str) -> Overlay:
         local=errors.local,
         native=errors.native,
         total=errors.total,
+        estimated=np.isin(trace.calls["id"], [call.id for call in calls if call.is_estimated]),
         growth=factors if report.repeatable else factors * np.nan,
         jumps=jumps(errors, factors, edges, followed) if report.repeatable else {},
         cut=np.isin(trace.calls["id"], report.cuts),
         compared=len(calls),
     )
+
+
+def _paragraph(lines: list[str]) -> list[str]:
+    """The lines as one, in which the indented remarks have become sentences."""
+    sentences = (f"{x[2].upper()}{x[3:]}." if x.startswith("  ") else x for x in lines)
+    return [" ".join(sentences)] if lines else []
 
 
 def _probe_advice(trace: Trace, followed: Array) -> str:

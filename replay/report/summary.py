@@ -92,8 +92,7 @@ def remarks(report: Report) -> list[str]:
 
 
 def _estimate_line(report: Report) -> list[str]:
-    errors = ((call.local, call.native, call.total) for call in report.calls)
-    if not (count := sum(any(x and x.estimated for x in each) for each in errors)):
+    if not (count := sum(call.is_estimated for call in report.calls)):
         return []
     return [
         f"~: errors of {counted(count, 'call')} are estimated from sketches, mostly within 25%. "

@@ -74,6 +74,8 @@ def live_command(trace: Trace | None, program: tuple[str, ...]) -> Command | Non
     if trace is not None:
         refuse_extract(trace, "no program is run for it")
     recorded = trace.run.command if trace is not None and is_ours(trace.run) else None
+    if recorded and names_callable(recorded.argv):  # whose name is nothing to run
+        recorded = None
     if trace is not None and (recorded or program):
         _refuse_one_rank(trace.run, program)
     try:

@@ -1,6 +1,7 @@
 """`record`, `replay`, `blame`, `tune` and `probe` of a callable."""
 
 import random
+import runpy
 import sys
 from collections import namedtuple
 from functools import partial
@@ -49,6 +50,15 @@ def test_a_callable_is_recorded_alike_from_anywhere_and_its_trace_runs_nothing()
     with pytest.raises(GemmtraceError, match="no such program"):
         gemmtrace.replay(trace, "fp16", command=trace.command)
     assert "1 edge (1 probed)" in str(gemmtrace.probe(trace, command=two_products))
+
+
+def test_its_page_quotes_source_unless_that_is_newer_than_the_process(here):
+    here.write("model.py", "def product(a):\n    return a @ (a + 1)\n")
+    product = runpy.run_path("model.py")["product"]
+    here.write("model.py", "def product(a):\n    return a @ (a + 2)\n")
+    gemmtrace.record(lambda: product(two_products())).write_graph("page.html")
+    page = (here.path / "page.html").read_text()
+    assert "hidden = a @ B" in page and "(a + 2)" not in page
 
 
 def test_a_recording_keeps_the_calls_before_an_exception():

@@ -33,7 +33,7 @@ _COLUMNS = (
     *(f"{x}_{name}" for x in abi.OPERANDS for name in ("type", "used", "address", "ld", "stride")),
 )
 _ERRORS = ("local", "native", "total", "growth")
-_FLAGS = ("recipe", "cut")
+_FLAGS = ("recipe", "cut", "estimated")
 
 
 def describe(

@@ -41,6 +41,8 @@ class Overlay:
     local: Array
     native: Array
     total: Array
+    estimated: Array
+    """Whether any of those three comes from a sketch."""
     growth: Array
     """How many times a call's total error is, at least, the largest that can have reached it."""
     jumps: dict[int, int]

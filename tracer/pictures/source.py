@@ -27,7 +27,9 @@ class SourceLines:
         self._started = 0.0
         with suppress(GemmtraceError, ValueError):
             if run.signature and is_ours(run):
-                self._started = datetime.fromisoformat(run.started).timestamp()
+                self._started = datetime.fromisoformat(
+                    run.process_started or run.started
+                ).timestamp()
 
     def of(self, frame: Frame) -> list[str]:
         """The lines of the frame's file, or none unless that holds the frame's line."""

@@ -52,6 +52,8 @@ def record(
     """
     command, level = command_for(program), Capture[capture.upper()]
     run, job = _signed(replace(new_run(command, level), select=select or "")), current_job()
+    if callee_of(command.argv):
+        run = replace(run, process_started=_process_started())
     if tuning.tunableop_tunes(program):
         run = replace(run, caveats=(*run.caveats, tuning.IN_A_RECORDING))
     if job:
@@ -104,9 +106,13 @@ def new_run(command: Command, capture: Capture) -> Run:
     )
 
 
+def _process_started() -> str:
+    after_boot = start_ticks(os.getpid()) / os.sysconf("SC_CLK_TCK")
+    boot = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
+    return datetime.fromtimestamp(boot + after_boot).astimezone().isoformat()
+
+
 def _signed(run: Run) -> Run:
-    if callee_of(run.command.argv):  # whose name is nothing to run
-        return run
     try:
         return replace(run, signature=sign(run.command))
     except GemmtraceError as error:

@@ -64,6 +64,8 @@ class Run:
     """What went wrong in making the trace."""
     sees_opt_in: bool = False
     """Whether opt-in calls, such as trsm's, were recorded. gemmtrace 0.1 did not see them."""
+    process_started: str = ""
+    """For a callable, whose code may have been loaded at any time since then."""
 
 
 @dataclass(frozen=True)

@@ -64,6 +64,7 @@ class Anonymiser:
             command=Command(("anonymous",), "", environment=settings),
             signature="",
             started="",
+            process_started="",
             select=self.text(run.select),
             launcher="",
             caveats=tuple(map(self.text, run.caveats)),

@@ -1,5 +1,8 @@
 """The page of a PyTorch model, folded by module, and of operations other than gemm."""
 
+from dataclasses import replace
+from itertools import combinations
+
 import pytest
 
 from replay.report.page import error_page
@@ -32,6 +35,8 @@ def model_file(tmp_path_factory):
     total = [1e-4 if call < 20 else 5e-3 for call in range(len(CALLS))]
     with bare_trace(folder / "trace.h5", site, edges, modules=modules) as trace:
         report = report_of(trace, [1e-4] * len(CALLS), total)
+        rough = report.calls[6]
+        report.calls[6] = replace(rough, total=replace(rough.total, estimated=True))
         (folder / "model.html").write_text(error_page(report, trace, "plan.yaml"))
     return folder / "model.html"
 
@@ -50,7 +55,7 @@ def test_a_model_opens_at_its_layers_and_folds_level_by_level(page):
     assert titles(page) == [*LAYERS, "head", "prog.py:7"]
     assert page.count("#graph .arrow") == 13 and page.text("#level") == "level 2 of 4"
     assert "6 calls" in page.boxes()[3] and "total 5.0e-03 amplified ×50" in page.boxes()[3]
-    assert "total 1.0e-04" in page.boxes()[2]
+    assert "total ~1.0e-04" in page.boxes()[1] and "total 1.0e-04" in page.boxes()[2]
     assert page.text(".card.amplified .headline") == "×50 at net.h.3.attn"
     assert page.text("#ranking th") == "14 modules"
 
@@ -95,6 +100,21 @@ def test_a_module_is_found_by_its_name_and_kept_in_the_address(page):
     page.tab.reload()
     page.tab.wait_for_selector(".selected")
     assert titles(page, ".selected") == ["net.h.10.mlp"]
+
+
+def test_layers_stay_in_one_line_whatever_memory_they_share(viewer, show, tmp_path):
+    edges = [(*ends, Input.A, Evidence.ADDRESS) for ends in ((0, 1), (0, 2), (1, 3), (2, 5))]
+    show(bare_trace(tmp_path / "trace.h5", [0] * 6, edges, modules=LAYERS[:6]))
+    places = [viewer.box(f"{layer} ").bounding_box() for layer in LAYERS[:6]]
+    assert all(a["x"] == b["x"] and a["y"] < b["y"] for a, b in combinations(places, 2))
+
+
+def test_a_residual_stream_s_arrows_are_drawn_for_the_selected_layer(viewer, show, tmp_path):
+    edges = [(*ends, Input.A, Evidence.PROBED) for ends in combinations(range(12), 2)]
+    show(bare_trace(tmp_path / "trace.h5", [0] * 12, edges, modules=LAYERS))
+    assert viewer.count("#graph .arrow.implied:visible") == 10  # each skips one layer
+    viewer.box("net.h.0 ").click()
+    assert viewer.count("#graph .arrow.implied.near:visible") == 10
 
 
 def test_a_module_s_calls_open_by_site_and_its_name_stays_text(viewer, show, tmp_path):

@@ -73,7 +73,7 @@ const stackDepth = (box) => (box.calls.length > 1 ? 4 : 0);
 
 function boxRows(run, { kind, group, calls }, paint, listed) {
   if (!group) return [[counted(calls.length, `${kind} call`)]];
-  const error = (name) => `${name} ${errorText(worst(run.calls[name], calls))}`;
+  const error = (name) => `${name} ${worstText(run, name, calls)}`;
   const errors = run.errors && { local: error("local"), total: error("total") };
   const operation = operationOf(run, calls);
   const number = `#${calls[0]} ${operation}`.trim();

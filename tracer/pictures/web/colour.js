@@ -26,12 +26,19 @@ function errorColour(error) {
   return { fill: rgb(mixed), dark: place > 4.5 };
 }
 
-function errorChip(error) {
-  const { fill, dark } = errorColour(error);
+/** The worst error of a kind among calls, after a `~` if it may come from a sketch. */
+function worstText(run, name, calls) {
+  const error = worst(run.calls[name], calls);
+  const isRough = error > 0 && error < Infinity && calls.some((call) => run.calls.estimated[call]);
+  return (isRough ? "~" : "") + errorText(error);
+}
+
+function errorChip(run, name, calls) {
+  const { fill, dark } = errorColour(worst(run.calls[name], calls));
   return html(
     "span",
     { class: `chip ${dark ? "dark" : ""}`, style: { background: fill } },
-    errorText(error),
+    worstText(run, name, calls),
   );
 }
 

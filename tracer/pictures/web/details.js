@@ -169,9 +169,7 @@ function facts(run, { group, site, calls }, lit, actions) {
 }
 
 function errorFacts(run, calls, named) {
-  const [local, native, total, growth] = ["local", "native", "total", "growth"].map((name) =>
-    worst(run.calls[name], calls),
-  );
+  const growth = worst(run.calls.growth, calls);
   const unknown =
     calls.length > 1 && countWhere(calls, (call) => Number.isNaN(run.calls.total[call]));
   return [
@@ -180,11 +178,11 @@ function errorFacts(run, calls, named) {
       calls.length > 1 ? "worst error" : "error",
       [
         "total ",
-        errorChip(total),
+        errorChip(run, "total", calls),
         " local ",
-        errorChip(local),
+        errorChip(run, "local", calls),
         " native's own ",
-        errorChip(native),
+        errorChip(run, "native", calls),
         unknown && ` total unknown for ${counted(unknown, "call")}`,
       ],
     ],

@@ -1,6 +1,7 @@
 // Draws a view as SVG, and lights it for a selection or a search.
 
 const MAX_LABELS = 16;
+const MAX_IMPLIED = 20;
 const LOW_GAIN = 0.1;
 const WAY_SIGNS = { down: "↓", up: "↑" };
 
@@ -15,9 +16,23 @@ function placeView(run, view, room, paint) {
     arrow.hasLabel = !arrow.implied && (few || arrow.gain >= run.highGain);
     arrow.labelWidth = textWidth(arrow.label, 10.5) + 6;
   }
+  thinImplied(run, view.arrows);
   const bounds = layOut(view, room, (listed) => measureBoxes(run, view.boxes, paint, listed));
   separateLabels(view.arrows.filter((arrow) => arrow.hasLabel));
   return bounds;
+}
+
+/**
+ * A residual stream joins each layer to every later one. Where there are many such arrows, all but
+ * the shortest from each box are `spare`: they show only while one of their ends is selected.
+ */
+function thinImplied(run, arrows) {
+  const implied = arrows.filter((arrow) => arrow.implied).sort((a, b) => a.span - b.span);
+  const sources = new Set();
+  for (const arrow of implied.length > MAX_IMPLIED ? implied : []) {
+    arrow.spare = sources.has(arrow.from) && !(arrow.gain >= run.highGain);
+    sources.add(arrow.from);
+  }
 }
 
 /** Moves a label up a line if it would cover one that is already placed. */
@@ -42,7 +57,7 @@ function drawView(run, view, paint) {
 }
 
 function drawArrow(run, arrow) {
-  const { evidence, implied, gain, count, at, labelWidth } = arrow;
+  const { evidence, implied, spare, gain, count, at, labelWidth } = arrow;
   const weight = gain >= run.highGain ? "high" : gain < LOW_GAIN ? "low" : "";
   const most = count > 1 ? "largest " : "";
   const about = [
@@ -52,7 +67,7 @@ function drawArrow(run, arrow) {
   ];
   return svg(
     "g",
-    { class: `arrow ${evidence} ${weight} ${implied ? "implied" : ""}` },
+    { class: `arrow ${evidence} ${weight} ${implied ? "implied" : ""} ${spare ? "spare" : ""}` },
     svg("title", {}, about.filter(Boolean).join(", ")),
     svg("path", { class: "target", d: arrow.path }),
     svg("path", { class: "line", d: arrow.path }),

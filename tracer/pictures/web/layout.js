@@ -24,6 +24,8 @@ function layOut(view, room, measure) {
   const branches = new Set(layers.places.map(({ y }) => y)).size < boxes.length;
   // Unconnected boxes are shelved so densely that a list would only be longer.
   view.listed = inSight(layers) < Math.min(branches ? ENOUGH_IN_SIGHT : 1, 2 * inSight(list));
+  // A framework's allocator reuses memory, so hints would set a model's layers side by side.
+  view.listed ||= boxes.some(({ kind }) => kind === "module") && arrows.some(({ hint }) => hint);
   measure(view.listed);
   const plan = view.listed ? list : layers;
   const { places, routes, turn } = plan;

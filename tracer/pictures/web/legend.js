@@ -54,7 +54,12 @@ function drawLegend(run, view, { lit, paint }) {
       ),
     has("address") && entry(arrow("address"), "address", "same memory: a hint, often wrong"),
     arrows.some((each) => each.implied) &&
-      entry(arrow("probed implied"), "implied", "also follows from a longer path"),
+      entry(
+        arrow("probed implied"),
+        "implied",
+        "also follows from a longer path" +
+          (arrows.some((each) => each.spare) ? "; select a box to see all of its own" : ""),
+      ),
     arrows.some((each) => each.gain >= run.highGain) &&
       entry(arrow(`${firm} high`), `gain ≥ ${run.highGain}`),
     arrows.some((each) => each.gain < LOW_GAIN && !each.implied) &&

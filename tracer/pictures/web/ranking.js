@@ -25,7 +25,7 @@ function groupTable(run, heading, groups, actions, found) {
       [link(name, () => actions.selectGroup(group)), place && html("small", {}, place)],
       (matching < calls.length ? `${whole(matching)} of ` : "") + whole(calls.length),
       ...(run.errors
-        ? [errorChip(worst(run.calls.local, calls)), errorChip(group.total)]
+        ? [errorChip(run, "local", calls), errorChip(run, "total", calls)]
         : [durationText(group.time), percentText(group.time / run.totalTime)]),
     ];
   };
