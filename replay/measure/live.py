@@ -17,7 +17,7 @@ from replay.rerun.comparison import Pair
 from replay.rerun.experiment import Experiment, ExperimentOptions
 from tracer.compare.matching import Matching
 from tracer.record.callee import callee_of
-from tracer.specs.abi import Operation, State
+from tracer.specs.abi import State
 from tracer.support import terminal
 from tracer.support.text import counted
 from tracer.trace.model import Command
@@ -160,12 +160,6 @@ def _unsketched(pair: Pair, calls: list[CallResult]) -> Iterator[str]:
         yield (
             f"{counted(count, 'call')} could not be sketched, and so have no errors. On a GPU a "
             "sketch needs our kernels, a little memory, and a normal exit. --exact needs none"
-        )
-    solves = (pair.run.trace.calls["operation"] == Operation.TRSM) & (notes["sketched"] != 0)
-    if count := sum(calls[i].local is None for i in np.flatnonzero(solves)):
-        yield (
-            f"{counted(count, 'call')} of trsm {'has' if count == 1 else 'have'} no local or "
-            "native error, which a sketch cannot tell. --exact measures them"
         )
     cut = np.flatnonzero(
         (notes["sketched"] > 0) & (notes["cells_at"] < 0) & (pair.matching.partners >= 0)

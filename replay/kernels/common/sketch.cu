@@ -1,6 +1,6 @@
 // The kernels that make sketches (sketch.h). A thread takes one item.
 #include "arguments.h"
-#include "sketch.h"
+#include "substitution.h"
 
 GT_INLINE long long own_item() { return (long long)blockIdx.x * GT_THREADS + threadIdx.x; }
 
@@ -44,4 +44,8 @@ extern "C" __global__ void __launch_bounds__(256) gt_sketch_combine(gt_sketch_st
 
 extern "C" __global__ void __launch_bounds__(256) gt_sketch_gather(gt_sketch_step step) {
     if (own_item() < step.items) gt_gather(&step, own_item());
+}
+
+extern "C" __global__ void __launch_bounds__(256) gt_sketch_substitute(gt_sketch_step step) {
+    if (own_item() < step.items) gt_substitute(&step, own_item());
 }

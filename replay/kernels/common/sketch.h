@@ -10,15 +10,18 @@
 
 #if defined(__CUDACC__) || defined(__clang__)
 #define GT_UNROLLED _Pragma("unroll 4")
+#define GT_ROLLED _Pragma("unroll 1")  // which is quicker to compile
 #else
 #define GT_UNROLLED _Pragma("GCC unroll 4")
+#define GT_ROLLED
 #endif
 
 enum {
     GT_BUCKETS = 32,
     GT_SAMPLE_LINES = 16,  // the samples are the entries where so many rows and columns meet
     GT_SAMPLES = GT_SAMPLE_LINES * GT_SAMPLE_LINES,
-    GT_FOLD_WIDTH = 4,  // positions along a line that one item folds
+    GT_FOLD_WIDTH = 4,       // positions along a line that one item folds
+    GT_SOLVED_TOGETHER = 4,  // lines that one item of substitution.h solves for
 };
 enum { GT_ROWS, GT_COLUMNS };
 enum {
@@ -63,6 +66,9 @@ typedef struct {
 typedef struct {
     gt_view left, right;
     int has_right;
+    int is_solved;  // whether `from` has a solution's lines, made from `left` (substitution.h)
+    int phase;      // of the substitution
+    long long first;
     gt_element sums;    // whether sums are compensated, and complex
     int is_whole;       // whether each cell is one entry, with no sign, and there are no samples
     int side;           // the triangle in which the samples lie
@@ -100,11 +106,20 @@ GT_INLINE double gt_sign(const gt_sketch_step *s, unsigned long long bits, long 
     return !s->is_whole && bits >> (line & (GT_BUCKETS - 1)) & 1 ? -1 : 1;
 }
 
+// The random bits that choose one of the sampled rows or columns.
+GT_INLINE unsigned long long gt_sample_bits(int axis, int index) {
+    return gt_scramble(~(axis * GT_SAMPLE_LINES + index));
+}
+
 GT_INLINE int gt_slots(long long lines) {
     return lines < GT_BUCKETS ? lines : (long long)GT_BUCKETS;
 }
 GT_INLINE long long gt_pieces(long long size, long long piece) {
     return (size + piece - 1) / piece;
+}
+GT_INLINE int gt_solved_lines(const gt_sketch_step *s) {
+    int lines = gt_slots(s->left.lines) + (s->is_whole ? 0 : GT_SAMPLE_LINES);
+    return gt_pieces(lines, GT_SOLVED_TOGETHER) * GT_SOLVED_TOGETHER;
 }
 GT_INLINE int gt_sum_width(gt_element sums) { return 1 << (sums.wide + sums.is_complex); }
 GT_INLINE int gt_cell_count(const gt_sketch_step *s) {
@@ -273,24 +288,28 @@ GT_INLINE void gt_fold_as(const gt_sketch_step *s, gt_element sums, int is_plain
     }
 }
 
-// One part of a cell, from the folded factors, or from the folded rows of a matrix.
+// One part of a cell, from the folded factors, or from the folded lines of a matrix. Those may be
+// a solution's columns, which are then called its rows here.
 GT_INLINE gt_sum gt_cell_part(const gt_sketch_step *s, gt_element sums, int cell, long long part) {
     long long length = s->left.length, blocks = gt_pieces(length, GT_BUCKETS);
     long long each = gt_pieces(s->batch * blocks, s->parts), left = s->batch * blocks - part * each;
     int rows = gt_slots(s->left.lines), columns = gt_slots(s->has_right ? s->right.lines : length);
     long long member = part * each / blocks, block = part * each % blocks;
+    int axis = s->left.axis, stride = s->is_solved ? gt_solved_lines(s) : rows;
+    int own = axis == GT_ROWS ? cell % s->rows : cell / s->rows;
+    int across = axis == GT_ROWS ? cell / s->rows : cell % s->rows;
     gt_sum sum = {{0, 0}, {0, 0}};
     for (left = left < each ? left : each; left > 0; left--, block++) {
         if (block == blocks) block = 0, member++;
-        int row = (cell % s->rows - gt_member_turn(GT_ROWS, member)) & (GT_BUCKETS - 1);
-        int column = (cell / s->rows - gt_member_turn(GT_COLUMNS, member)) & (GT_BUCKETS - 1);
+        int row = (own - gt_member_turn(axis, member)) & (GT_BUCKETS - 1);
+        int column = (across - gt_member_turn(!axis, member)) & (GT_BUCKETS - 1);
         if (row >= rows || column >= columns) continue;
         if (!s->has_right) {
-            unsigned long long bits = gt_block_bits(GT_COLUMNS, member, block);
+            unsigned long long bits = gt_block_bits(!axis, member, block);
             long long l = gt_line_in(bits, block, column);
             if (l < length)
                 gt_add_sum(sums, &sum, gt_sign(s, bits, l),
-                           gt_load_sum(sums, s->from, (member * length + l) * rows + row));
+                           gt_load_sum(sums, s->from, (member * length + l) * stride + row));
             continue;
         }
         long long first = block * GT_BUCKETS, end = first + gt_slots(length - first);
@@ -307,16 +326,23 @@ GT_INLINE gt_sum gt_cell_part(const gt_sketch_step *s, gt_element sums, int cell
 GT_INLINE gt_sum gt_sample_part(const gt_sketch_step *s, gt_element sums, int is_plain, int sample,
                                 long long part) {
     const gt_view *a = &s->left, *b = &s->right;
-    unsigned long long by_row = gt_scramble(~(sample % GT_SAMPLE_LINES)),
-                       by_column = gt_scramble(~(GT_SAMPLE_LINES + sample / GT_SAMPLE_LINES));
+    int sampled_row = sample % GT_SAMPLE_LINES, sampled_column = sample / GT_SAMPLE_LINES;
+    unsigned long long by_row = gt_sample_bits(GT_ROWS, sampled_row),
+                       by_column = gt_sample_bits(GT_COLUMNS, sampled_column);
     long long member = gt_scramble(by_row) % s->batch, row = by_row % a->lines;
+    gt_sum sum = {{0, 0}, {0, 0}};
+    if (s->is_solved) {
+        long long place =
+            member * a->length + (a->axis == GT_ROWS ? by_column : by_row) % a->length;
+        int line = gt_slots(a->lines) + (a->axis == GT_ROWS ? sampled_row : sampled_column);
+        return part ? sum : gt_load_sum(sums, s->from, place * gt_solved_lines(s) + line);
+    }
     long long column = by_column % (s->has_right ? b->lines : a->length);
     if (!gt_is_written(s->side, row, column)) {
         long long other = row;
         row = column, column = other;
     }
     const char *a_data = gt_view_member(a, member);
-    gt_sum sum = {{0, 0}, {0, 0}};
     if (!s->has_right) return part ? sum : gt_entry_of(a, 0, a_data, row, column);
     const char *b_data = gt_view_member(b, member);
     long long each = gt_pieces(a->length, s->parts);

@@ -110,6 +110,12 @@ static double largest_of(gt_totals totals) {
     return number.value;
 }
 
+// Whether it is a solve whose exact solution has Inf or NaN, as with a zero on the diagonal.
+static bool is_singular(const gt_equation *e, const gt_sketched *s) {
+    return e->operation == GT_OPERATION_TRSM &&
+           !isfinite(residuals_of(e, s, 0, gt_cell_count(&e->layout)).exact_squares);
+}
+
 gt_sketch_record gt_summarise(const gt_equation *e, const gt_sketched *s) {
     const gt_sketch_step *layout = &e->layout;
     gt_totals output = s->totals[GT_TERM_D][0];
@@ -129,8 +135,7 @@ gt_sketch_record gt_summarise(const gt_equation *e, const gt_sketched *s) {
         record.a_norm = sqrt(factors[0].squares), record.a_largest = largest_of(factors[0]);
         record.b_norm = sqrt(factors[1].squares), record.b_largest = largest_of(factors[1]);
     }
-    // A solution is not linear in A, and its residual would not tell its error.
-    bool is_known = e->epilogue != GT_EPILOGUE_OTHER && e->operation != GT_OPERATION_TRSM;
+    bool is_known = e->epilogue != GT_EPILOGUE_OTHER && !is_singular(e, s);
     for (int term = GT_TERM_PRODUCT; term < GT_TERMS; term++) {
         for (int factor = 0; e->has_term[term] && factor < 1 + gt_is_product(term); factor++) {
             gt_totals input = s->totals[term][factor];

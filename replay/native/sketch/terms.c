@@ -4,8 +4,9 @@
 #include "cpu/cpu.h"
 #include "gpu/path.h"
 #include "gpu/scratch.h"
+#include "kernels/common/substitution.h"
 
-enum { FOLD, PLAIN_FOLD, TOTALS, COMBINE, GATHER, KERNELS };
+enum { FOLD, PLAIN_FOLD, TOTALS, COMBINE, GATHER, SUBSTITUTE, KERNELS };
 // A GPU needs this many items to be busy, and the CPU reads this many blocks of lines at a time.
 enum { GPU_ITEMS = 1 << 17, MOST_PARTS = 64, CPU_BLOCKS = 16 };
 
@@ -123,6 +124,8 @@ static void run(worker *w, int kernel, const gt_sketch_step *s) {
         for (int64_t item = 0; item < s->items; item++) gt_combine(s, item);
     } else if (w->memory && kernel == GATHER) {
         for (int64_t item = 0; item < s->items; item++) gt_gather(s, item);
+    } else if (w->memory && kernel == SUBSTITUTE) {
+        for (int64_t item = 0; item < s->items; item++) gt_substitute(s, item);
     }
 }
 
@@ -156,9 +159,31 @@ static const double *fold(worker *w, gt_sketch_step s, gt_view x, gt_totals *tot
     return folded;
 }
 
+static void substitute(worker *w, gt_sketch_step *s, int phase) {
+    s->phase = phase;
+    if ((s->items = gt_substitution_items(s)) > 0) run(w, SUBSTITUTE, s);
+}
+
+// Turns the step for the product of a triangle with B into that for the solution.
+static gt_sketch_step solved(worker *w, gt_sketch_step s) {
+    if (w->call->side == GT_SIDE_LEFT) {
+        gt_view triangle = s.left;
+        s.left = s.right, s.right = triangle, s.from = s.from_right;
+    }
+    s.to = take_sums(w, &s, s.batch * s.left.length * gt_solved_lines(&s));
+    substitute(w, &s, GT_LOAD_LINES);
+    for (; s.first < s.left.length; s.first += GT_SOLVED_AT_ONCE) {
+        substitute(w, &s, GT_SOLVE_RUN);
+        substitute(w, &s, GT_CARRY_RUN);
+    }
+    s.from = s.to, s.has_right = false, s.is_solved = true;
+    return s;
+}
+
 static void sketch(worker *w, gt_sketch_step s, gt_term term, gt_sketched *to) {
     s.from = fold(w, s, s.left, &to->totals[term][0]);
     if (s.has_right) s.from_right = fold(w, s, s.right, &to->totals[term][1]);
+    if (s.has_right && w->call->entry->operation == GT_OPERATION_TRSM) s = solved(w, s);
     int64_t blocks = s.batch * gt_pieces(s.left.length, GT_BUCKETS);
     s.parts = gt_at_most(w->context ? blocks : gt_pieces(blocks, CPU_BLOCKS), MOST_PARTS);
     s.items = s.parts * gt_cell_count(&s);
@@ -166,9 +191,9 @@ static void sketch(worker *w, gt_sketch_step s, gt_term term, gt_sketched *to) {
 }
 
 static bool load_kernels(gt_context *context) {
-    static const char *const names[KERNELS] = {"gt_sketch_fold", "gt_sketch_plain_fold",
+    static const char *const names[KERNELS] = {"gt_sketch_fold",   "gt_sketch_plain_fold",
                                                "gt_sketch_totals", "gt_sketch_combine",
-                                               "gt_sketch_gather"};
+                                               "gt_sketch_gather", "gt_sketch_substitute"};
     const gt_gpu *gpu = context->gpu;
     for (int i = 0; i < KERNELS; i++) {
         void **kernel = &context->sketch_kernels[i];

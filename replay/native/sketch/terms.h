@@ -1,5 +1,5 @@
 // Sketches the terms of a call, D = alpha·A·B + beta·C + bias, on the call's own device. syr2k and
-// her2k have a second product, with A and B swapped.
+// her2k have a second product, with A and B swapped. trsm's product is that with A's inverse.
 #pragma once
 #include "gpu/context.h"
 #include "kernels/common/sketch.h"

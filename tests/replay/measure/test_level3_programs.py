@@ -14,6 +14,7 @@ from tracer.specs.entry_points import ENTRY_POINTS, Api
 REFINE = f"refine: {{where: {{{EVERY_OPERATION}}}}}"
 EVERY_TYPE = "dtype: [fp32, complex64, fp64, complex128]"
 FULL = f"residues: {{where: {{{EVERY_OPERATION}, {EVERY_TYPE}}}}}"
+ONE_PRODUCT = f"refine: {{slices: 1, where: {{{EVERY_OPERATION}, {EVERY_TYPE}}}}}"
 
 
 @pytest.mark.parametrize(
@@ -43,6 +44,8 @@ PROGRAM = """
     h, z = a + 1j * np.tril(a), b + 1j * b[::-1]
     x = blas.strsm(2, a, b, lower=1)
     blas.ctrsm(1j, h, z.T, lower=1, side=1, trans_a=2, diag=1)
+    blas.dtrsm(3, a.T, b[:, :50].T, side=1)
+    blas.ztrsm(1, h * np.float64(1e160), z[:, :7] * np.float64(1e150), lower=1, trans_a=2)
     blas.strmm(2, a, x, lower=1, trans_a=1)
     blas.ctrmm(1j, h, z.T, lower=1, side=1, trans_a=2, diag=1)
     blas.ssymm(2, a.T, x, 3, b)
@@ -54,31 +57,25 @@ PROGRAM = """
 
 
 def test_each_calls_errors_agree_however_they_are_measured(work):
-    program, pipeline = (
-        work.script(PROGRAM),
-        work.pipeline(f"demote: {{where: {{{EVERY_OPERATION}}}}}"),
-    )
+    program, pipeline = work.script(PROGRAM), work.pipeline(ONE_PRODUCT)
     sketched, exact = both_ways(work, pipeline, *program)
-    assert sketched["rewritten"] == 9
-    for call, truth in zip(sketched["calls"][:2], exact["calls"][:2], strict=True):
-        assert (call["local"], call["native"]) == (None, None)
-        assert call["total"]["rel_fro"] == pytest.approx(truth["total"]["rel_fro"], rel=0.25)
-    assert "2 calls of trsm have no local or native error" in str(sketched["notes"])
-    assert_agree(*({"calls": x["calls"][2:]} for x in (sketched, exact)), 7)
+    assert all(call["local"]["estimated"] for call in sketched["calls"])
+    assert_agree(sketched, exact, 11)
+    for ours, theirs in zip(sketched["calls"], exact["calls"], strict=True):
+        assert ours["local"]["mean_rel"] == pytest.approx(theirs["local"]["mean_rel"], rel=3)
 
     work.trace(*program)
     offline = work.replay(pipeline, "--offline", "--quick")
-    work.run("replay", "sweep", "--recipe", "fp16", "--json", "sweep.json")
-    swept = json.loads((work.path / "sweep.json").read_text())
-    assert len(swept["sites"]) == offline["rewritten"] == 9
+    assert offline["rewritten"] == 11
     for call, live in zip(offline["calls"], exact["calls"], strict=True):
         assert 1e-5 < live["local"]["rel_fro"] < 1e-3
-        assert 1e-8 < live["native"]["rel_fro"] < 1e-6
+        assert 1e-17 < live["native"]["rel_fro"] < 1e-6
         assert call["local"]["rel_fro"] == pytest.approx(live["local"]["rel_fro"], rel=0.02)
 
 
-def test_a_sweep_without_values_draws_operands_for_each_operation(work):
-    work.trace(*work.script(PROGRAM), capture="meta")
+@pytest.mark.parametrize("capture", ["full", "meta"])
+def test_a_sweep_takes_each_operation_with_its_values_or_random_ones(work, capture):
+    work.trace(*work.script(PROGRAM), capture=capture)
     work.run("replay", "sweep", "--recipe", "fp16", "--json", "sweep.json")
     sites = json.loads((work.path / "sweep.json").read_text())["sites"]
     assert len(sites) == 9
@@ -112,6 +109,16 @@ def test_a_refusal_leaves_the_result_right_and_the_scalars_on_the_device(
     work.variables = standin.environment(host) | variables
     command = checking_program("ROCM", *ON_ROCM, "--device-scalars")
     assert said in work.apply(work.pipeline(REFINE), *command).stderr
+
+
+def test_a_gpus_sketches_find_no_error_in_exact_results(work, host):
+    work.variables = standin.environment(host)
+    names = [f"{letter}trsm{form}" for letter in "sz" for form in ("_batched", "_strided_batched")]
+    symbols = (f"rocblas_{x}" for x in (*names, "ctrmm_batched", "chemm_batched", "cher2k_batched"))
+    sketched, _ = both_ways(work, work.pipeline(ONE_PRODUCT), *checking_program("ROCM", *symbols))
+    assert [(x["local"]["estimated"], x["local"]["rel_fro"]) for x in sketched["calls"]] == [
+        (True, 0)
+    ] * 7
 
 
 def test_a_solve_that_fails_half_way_is_not_run_again(work, host):
@@ -186,3 +193,19 @@ def test_pytorchs_solves_under_the_stock_pipeline(work):
         done = work.apply(pipeline, *program)
         assert f"{count} of 8 GEMM calls rewritten" in done.stderr
         assert max(map(float, done.stdout.split())) < 1e-6
+
+
+@pytest.mark.gpu
+def test_the_sketches_of_pytorchs_solves(work):
+    skip_without_gpu()
+    need("torch")
+    program = work.script("""
+        import torch
+        torch.manual_seed(0)
+        for dtype, shape in (torch.float32, (700, 700)), (torch.complex128, (10, 90, 90)):
+            a, b = torch.randn(2, *shape, dtype=dtype, device="cuda")
+            a = a / shape[-1] ** 0.5 / 2 + torch.eye(shape[-1], device="cuda")
+            for left in True, False:
+                torch.linalg.solve_triangular(a, b, upper=left, left=left)
+    """)
+    assert_agree(*both_ways(work, work.pipeline(ONE_PRODUCT), *program), 4)

@@ -47,6 +47,8 @@ static inline unsigned long long atomicAdd(unsigned long long *at, unsigned long
 static inline int __popc(unsigned x) { return __builtin_popcount(x); }
 static inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
 static inline float __uint_as_float(unsigned x) { return __builtin_bit_cast(float, x); }
+static inline double fabs(double x) { return __builtin_fabs(x); }
+static inline double fmax(double x, double y) { return __builtin_fmax(x, y); }
 static inline float fabsf(float x) { return __builtin_fabsf(x); }
 static inline float expf(float x) { return __builtin_expf(x); }
 static inline double rint(double x) { return __builtin_rint(x); }
