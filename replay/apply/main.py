@@ -12,7 +12,7 @@ import numpy as np
 
 from passes.lower import lower
 from passes.plan import Plan
-from replay.apply import staleness
+from replay.apply import backward, staleness
 from replay.apply.job_script import job_lines
 from replay.executor import abi
 from replay.executor.abi import Reason
@@ -68,6 +68,7 @@ class Application:
                 ("totals", schema.record_dtype(abi.TALLY)),
                 ("reasons", "i8", (len(Reason),)),
                 ("rules", "i8", (len(self.plan.rules) + len(self.plan.sought_sites),)),
+                ("backward", "i8", (1 + len(self.plan.rules),)),
             ]
         )
 
@@ -123,7 +124,7 @@ def _load(options: ApplyOptions) -> tuple[Plan, list[str]]:
         trace = inputs.open_recording(stack, options.path)
         plan = inputs.read_plan(pipeline, trace)
         notes = [*staleness.lost_in(plan, trace), *inputs.unmatched_notes(plan, trace)]
-        terminal.say("\n".join(staleness.warnings(notes)))
+        terminal.say("\n".join(staleness.warnings([*notes, *backward.missed_in(plan, trace)])))
         return lower(plan, trace), notes
 
 
@@ -161,4 +162,6 @@ def _summary(
     yield from native_lines(reasons)
     if reasons[Reason.NO_KERNELS]:
         yield from problems.values()
-    yield from staleness.warnings(staleness.unmatched(plan, tally["rules"].tolist()))
+    decided = tally["rules"].tolist()
+    yield from staleness.warnings(staleness.unmatched(plan, decided))
+    yield from staleness.warnings(backward.missed(plan, decided, tally["backward"].tolist()))

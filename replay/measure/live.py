@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from passes.plan import Plan
+from replay.apply.backward import missed_in
 from replay.apply.staleness import lost_in, renamed, unmatched_in
 from replay.executor.abi import Reason
 from replay.measure.calls import call_results, non_finite_failure, values_to_capture
@@ -67,6 +68,7 @@ def replay_live(
             report.stale = unmatched_in(report.renamed or plan, experiment.trace)
         else:
             report.stale = lost_in(plan, experiment.trace)
+        report.notes += missed_in(plan, experiment.trace)
         report.criterion = experiment.criterion
         if report.rewritten:
             experiment.settle_floor(plan, report.outcome, quick)

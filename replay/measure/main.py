@@ -8,6 +8,7 @@ from pathlib import Path
 from passes.lower import lower
 from passes.pipeline import dump_plans
 from passes.plan import DOUBLE, Plan, Rule
+from replay.apply.backward import missed_in
 from replay.apply.staleness import lost_in
 from replay.costs.larger import LargerRun, open_larger, sites_of
 from replay.executor.abi import Reason
@@ -135,6 +136,7 @@ def measure(options: ReplayOptions, plan: Plan, trace: Trace | None) -> Report:
             kernel=options.kernel,
             arithmetic=options.arithmetic,
         )
+        notes += missed_in(plan, trace)
         report.criterion = asked.criterion
         report.stale = [] if trace.is_partial else lost_in(plan, trace)
     report.notes[:0] = notes

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "core/globs.h"
 #include "gpu/context.h"
 #include "gpu/device.h"
 #include "gpu/profit.h"
@@ -62,6 +63,8 @@ static int execute(const gt_call *call, const gt_site *site, int64_t occurrence,
                            : gt_rewrite(plan, &plan->rules[rule].recipe, call, &guarded);
     *note = (gt_note_record){.rule = rule, .reason = reason, .guarded = guarded};
     count(call, note);
+    if (tally && site && site->label && gt_glob_matches("**/backward", site->label))
+        __sync_fetch_and_add(gt_tally_backward(tally, plan, rule), 1);
     if (reason == GT_REASON_SPOILED) return gt_vendors[call->entry->backend].internal_error;
     if (reason == GT_REASON_PARTLY) return 0;
     // An empty call has no work, and the library's own answer to it is the right one.

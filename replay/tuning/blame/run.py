@@ -13,6 +13,7 @@ from passes.plan import Plan, Rule
 from passes.recipe import Recipe
 from replay.accuracy.criterion import Judgement, Verdict
 from replay.accuracy.requirements import Budget, Requirement, Strict
+from replay.apply.backward import missed_in
 from replay.apply.staleness import unmatched_in
 from replay.rerun.experiment import Experiment
 from replay.tuning.gauge import USUAL_BUDGET, part_errors, unmet, used
@@ -129,6 +130,7 @@ def _run_whole(program: Experiment, command: str, plan: Plan, options: BlameOpti
             f"{counted(len(trace), 'GEMM call')}"
             + "".join(f"\n{note}" for note in experiment.notes)
         )
+    experiment.notes += missed_in(plan, trace)
     modules = _modules(experiment, order, options.depth) if options.by == "module" else {}
     groups = [*modules.values()] or divide(trace, order, _MOST_CALLS if site else 1, by_shape=False)
     if site and not modules and len(groups) == 1 and len(order) > 1:

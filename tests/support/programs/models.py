@@ -21,6 +21,8 @@ from torch import nn
 from torch.testing._internal.distributed.fake_pg import FakeStore
 from torch.utils.checkpoint import checkpoint
 
+from tracer import region
+
 MARK = 77
 device = sys.argv[1]
 torch.set_num_threads(1)  # labels, and so the hooks' names, do not reach worker threads
@@ -111,6 +113,12 @@ def potential():
 def potential_hooked():
     module_hooks.watch(model := Potential())
     return fit_forces(model)
+
+
+def potential_with_a_label():
+    model = Potential()
+    model.blocks.forward = region("blocks")(model.blocks.forward)
+    fit_forces(model)
 
 
 def gpt2(watch=lambda model: None):

@@ -129,3 +129,14 @@ def test_naming_leaves_the_program_as_it_was(run):
     assert run.printed["leaves_no_mark"][1]
     # The fused layer, which any hook would switch off, calls none of its modules.
     assert set(run.names["fast_path"]) == {"layers.0", "layers.1"}
+
+
+def test_a_rule_by_module_covers_backward_calls_and_one_by_label_gets_a_warning(run):
+    kept = "keep-native: {where: {label: blocks}}", "keep-native: {where: {module: embed}}"
+    plan = run.work.pipeline("demote: {format: tf32}", *kept)
+    said = run.work.apply(plan, "--", *run.command, "potential_with_a_label").stderr
+    # A layer has one product in the forward pass, one in the backward pass, and four after that.
+    assert run.names["potential"].count("embed") == 6
+    assert "9 calls: kept native by the plan" in said
+    assert said.count("Warning") == 1
+    assert "pipeline.yaml:3 (keep-native) selects no call of the backward pass" in said

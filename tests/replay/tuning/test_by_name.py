@@ -1,0 +1,100 @@
+"""`show` and `blame` by module, and the rules that `tune` writes by module or label."""
+
+import json
+import re
+import sys
+
+import numpy as np
+import pytest
+
+from passes.plan import Plan, Rule
+from passes.recipe import FLOOR
+from replay.tuning.groups import divide, stretches
+from tests.replay.tuning.test_tuning import FAST, SAFE, recipes, report, tune
+from tests.support import Workspace
+from tests.tracer.native.test_module_frames import with_torch
+
+# Four layers share one site. The first has a hundred times the weight of the others.
+SERVER = """
+import contextlib, sys, numpy as np, tracer
+requests, layers, batch = map(int, sys.argv[2:])
+normal = lambda *shape, rng=np.random.default_rng(0): rng.standard_normal(shape, np.float32)
+class Layer(Module):
+    def forward(self, x, gain): return x + np.float32(gain / 8) * (x @ self.w)
+class Net(Module):
+    def forward(self, x):
+        for name, layer in self._modules["h"]._modules.items():
+            with tracer.region(f"layer{name}"):
+                x = (layer if sys.argv[1] == "module" else plain)(x, 1 if name == "0" else 0.01)
+        return x
+def plain(x, gain): return x + np.float32(gain / 8) * (x @ Layer.w)
+Layer.w, net = normal(64, 64), Net(h=Module(**{str(i): Layer() for i in range(layers)}))
+for request in range(requests):
+    with tracer.region(f"request{request}"):
+        x = net(normal(batch, 64))
+np.save("out.npy", x)
+"""
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    work = Workspace(tmp_path_factory.mktemp("server"))
+    program = sys.executable, with_torch(work, SERVER)
+    with work.trace(*program, "module", 2, 4, 64, capture="meta") as trace:
+        yield work, program, trace
+
+
+def test_show_counts_the_calls_of_each_module(server):
+    work, _, trace = server
+    assert "--by module lists 4 PyTorch modules" in work.run("tracer", "show", trace.path).stdout
+    table = work.run("tracer", "show", trace.path, "--by", "module", "--depth", 1).stdout
+    assert re.search(r"module\n +8 .* h\n", table)
+    shown = json.loads(work.run("tracer", "show", trace.path, "--json", "-").stdout)
+    assert {x["module"]: x["calls"] for x in shown["modules"]} == {f"h.{i}": 2 for i in range(4)}
+
+
+def test_blame_ranks_the_modules_that_share_a_site(server):
+    work, _, trace = server
+    asked = trace.path, "--pass", "fp16.yaml", "--observe", "out.npy", "--quick"
+    blamed = report(work, "blame", *asked, "--by", "module")
+    first, *others = blamed["modules"]
+    assert (first["module"], first["calls"]) == ("h.0", 2)
+    assert first["error"] == pytest.approx(blamed["end_to_end"]["rel_fro"], rel=0.05)
+    assert {each["module"] for each in others} == {"h.1", "h.2", "h.3"}
+    assert "needs --by module" in work.refuse("replay", "blame", *asked, "--depth", 1)
+
+
+@pytest.mark.parametrize(("key", "first"), [("module", "h.0"), ("label", "layer0")])
+def test_a_tuned_plan_holds_for_more_requests_and_leaves_a_new_layer_native(server, key, first):
+    work, program, _ = server
+    asked = "--observe", "out.npy", "--recipes", f"{FAST},{SAFE}"
+    tuned = tune(work, 5e-5, *asked, "--", *program, key, 2, 4, 64)
+    assert recipes(tuned) == [SAFE, FAST]
+    assert f"{key}: '{first}'\n" in tuned["plan"]
+    assert "40 of 50 GEMM" in work.apply("plan.yaml", "--", *program, key, 10, 5, 24).stderr
+
+
+def test_rules_give_each_call_its_groups_choice_whatever_the_names(work):
+    body = """
+import random, numpy as np, tracer
+random.seed(0)
+product = lambda: np.ones((random.choice([4, 40]), 4), "f") @ np.ones((4, 4), "f")
+class Part(Module):
+    def forward(self, *names):
+        with tracer.region(random.choice("pq")), tracer.region(random.choice(["p", "pq", "r"])):
+            return self._modules[names[0]](*names[1:]) if names else product()
+model = Part(a=Part(b=Part()), ab=Part(), **{"$": Part(), "a$": Part()})
+for _ in range(60):
+    model(*random.choice([[], ["a"], ["a", "b"], ["ab"], ["$"], ["a$"]]))
+    with tracer.region(random.choice(["p/q", "p", "q/r"])): product()
+    with tracer.region(random.choice(["s/1", "t/1", "t/12"])): product()
+"""
+    with work.trace(sys.executable, with_torch(work, body), capture="meta") as trace:
+        groups = divide(trace, np.arange(len(trace)), 4, by_shape=True, by_name=True)
+        assert {bool(x.names.module) + 2 * bool(x.names.label) for x in groups} == {0, 1, 2}
+        for choice in np.random.default_rng(0).integers(0, 3, (30, len(groups))).tolist():
+            parts = [*stretches(groups, tuple(choice))]
+            deciding = Plan(tuple(Rule(x.where, FLOOR) for x in parts)).rule_indices(trace)
+            assert sum(len(x.where.ids(trace)) for x in parts) == len(trace)
+            for group, option in zip(groups, choice, strict=True):
+                assert {parts[index].option for index in deciding[group.calls]} == {option}
