@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import combinations, groupby, product
 
 import numpy as np
 
@@ -127,7 +127,8 @@ def stretches(groups: Sequence[Group], choice: Choice) -> Iterator[Stretch]:
 
     Sites come in the order of their first calls.
     A site with one option is selected whole, so that its rule holds for other inputs. Where a site
-    is split, the names, shapes and occurrences that were not seen are left out, and so stay native.
+    is split, the names and occurrences that were not seen are left out, and so stay native. So are
+    such shapes, unless the site has names.
     """
     by_site = groupby(range(len(groups)), key=lambda group: groups[group].site.id)
     sites = [(site, tuple(members)) for site, members in by_site]
@@ -151,18 +152,41 @@ def stretches(groups: Sequence[Group], choice: Choice) -> Iterator[Stretch]:
 def _named_stretches(
     groups: Sequence[Group], choice: Choice, at_site: Sequence[int]
 ) -> Iterator[Stretch]:
-    """Names that have one option are selected whatever their shapes, so for any batch size."""
-    options: dict[Selector, set[int]] = defaultdict(set)
+    """A name says what a call is for, so its rules reach to batch sizes that were not seen."""
+    by_names: dict[Selector, list[int]] = defaultdict(list)
     for group in at_site:
-        options[groups[group].names].add(choice[group])
+        by_names[groups[group].names].append(group)
     alike: dict[tuple[Selector, int], list[int]] = defaultdict(list)
-    for group in at_site:
-        where = groups[group].where
-        is_whole = len(options[groups[group].names]) == 1
-        alike[Selector(site=where.site) if is_whole else where, choice[group]].append(group)
-    for (where, option), members in alike.items():
-        names = either(list(dict.fromkeys(groups[group].names for group in members)))
-        yield Stretch(replace(where, module=names.module, label=names.label), option, (*members,))
+    for members in by_names.values():
+        widened = _widened([(groups[group].where, choice[group]) for group in members])
+        for group, where in zip(members, widened, strict=True):
+            alike[where, choice[group]].append(group)
+    # If the site is split by shape alone, the names would only make its rules longer.
+    named = [list(dict.fromkeys(groups[group].names for group in each)) for each in alike.values()]
+    needs_names = any(len(names) < len(by_names) for names in named)
+    for ((where, option), members), names in zip(alike.items(), named, strict=True):
+        chosen = either(names if needs_names else [])
+        yield Stretch(replace(where, module=chosen.module, label=chosen.label), option, (*members,))
+
+
+def _widened(boxes: Sequence[tuple[Selector, int]]) -> list[Selector]:
+    """For boxes of dimensions, each with an option, boxes that also hold other sizes.
+
+    With one option there are no bounds. Otherwise an option takes the sizes between its boxes, and
+    the largest sizes have no upper bound, unless two options would then overlap.
+    """
+    hulls = {option: Selector(site=box.site) for box, option in boxes}
+    keys = [key for key in _DIMENSIONS if getattr(boxes[0][0], key) and len(hulls) > 1]
+    for key, option in product(keys, hulls):
+        spans = [getattr(box, key)[0] for box, each in boxes if each == option]
+        low, high = min(span.low for span in spans), max(span.high for span in spans)
+        is_largest = all(getattr(box, key)[0].high <= high for box, _ in boxes)
+        hulls[option] = replace(hulls[option], **{key: (Span(low, None if is_largest else high),)})
+    for one, other in combinations(hulls.values(), 2):
+        pairs = [(getattr(one, key)[0], getattr(other, key)[0]) for key in keys]
+        if all(first.low in second or second.low in first for first, second in pairs):
+            return [box for box, _ in boxes]
+    return [hulls[option] for _, option in boxes]
 
 
 def modules_as_groups(trace: Trace, order: Array, depth: int | None) -> dict[str, Group]:

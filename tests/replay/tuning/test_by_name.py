@@ -3,16 +3,19 @@
 import json
 import re
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from passes.plan import Plan, Rule
 from passes.recipe import FLOOR
-from replay.tuning.groups import divide, stretches
+from replay.tuning.groups import Group, divide, stretches
 from tests.replay.tuning.test_tuning import FAST, SAFE, recipes, report, tune
 from tests.support import Workspace
 from tests.tracer.native.test_module_frames import with_torch
+from tracer.selector import Selector, Span, parse_selector
+from tracer.trace.model import Site
 
 # Four layers share one site. The first has a hundred times the weight of the others.
 SERVER = """
@@ -78,7 +81,8 @@ def test_rules_give_each_call_its_groups_choice_whatever_the_names(work):
     body = """
 import random, numpy as np, tracer
 random.seed(0)
-product = lambda: np.ones((random.choice([4, 40]), 4), "f") @ np.ones((4, 4), "f")
+product = lambda: \\
+    np.ones((random.choice([4, 12, 40]), 4), "f") @ np.ones((4, random.choice([4, 9])), "f")
 class Part(Module):
     def forward(self, *names):
         with tracer.region(random.choice("pq")), tracer.region(random.choice(["p", "pq", "r"])):
@@ -98,3 +102,26 @@ for _ in range(60):
             assert sum(len(x.where.ids(trace)) for x in parts) == len(trace)
             for group, option in zip(groups, choice, strict=True):
                 assert {parts[index].option for index in deciding[group.calls]} == {option}
+
+
+@pytest.mark.parametrize(
+    ("choice", "expected"),
+    [
+        ((0, 0, 1, 1, 1, 1), {"{n: 8}": 0, "{n: 32..}": 1}),
+        ((1, 2, 1, 2, 1, 2), {"{module: 'a'}": 1, "{module: 'b'}": 2}),
+        (
+            (2, 1, 2, 1, 1, 1),
+            {"{module: 'a', n: 8..32}": 2, "{module: 'a', n: 128..}": 1, "{module: 'b'}": 1},
+        ),
+        ((1, 1, 2, 2, 1, 1), {"{n: 8}": 1, "{n: 32}": 2, "{n: 128}": 1}),
+    ],
+)
+def test_rules_reach_to_other_batch_sizes_but_not_into_another_recipes(choice, expected):
+    site = Site("0" * 12, ())
+    groups = [
+        Group(site, Selector(site=(site.id,), n=(Span(n, n),)), n, Span(0, 0), np.arange(1), names)
+        for n in (8, 32, 128)
+        for names in map(parse_selector, ("module: a", "module: b"))
+    ]
+    found = {str(replace(x.where, site=())): x.option for x in stretches(groups, choice)}
+    assert found == expected
