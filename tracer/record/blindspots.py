@@ -5,6 +5,7 @@ What is known of a program is a set of *signs*, each a line of text:
     library PATH     it loads this          imports NAME    it calls this in another library
     script MODULE    its source imports it  private NAME    it has its own copy of this
     static, setuid   its executable is so   idle            it ran, and no GEMM was seen
+    lapack PATH      it calls LAPACK in this library, which hides its inner calls
 """
 
 import ast
@@ -17,6 +18,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tracer.record.binaries import binary_signs
+from tracer.record.lapack import hiding_lapack, imports_lapack
 from tracer.record.notices import read_notices
 from tracer.trace.model import Command, Run
 
@@ -37,7 +39,8 @@ class BlindSpot:
 
 _TORCH = r"library .*\blibtorch_cpu\.|script torch$"
 _NUMPY_SCRIPT = r"script (numpy|scipy|sklearn)$"
-_LAPACK = r"(scipy_)?(LAPACKE_)?[sdcz](getrf|potrf|geqrf|ge(sv|sdd|svd|ev|ls)|syev|heev)"
+_WIDE = r".*(ilp|blas|lapack)64[^/\n]*$"
+_LEVEL_3 = "gemm|symm|hemm|syrk|herk|syr2k|her2k|trmm|trsm"
 
 BLIND_SPOTS = (
     BlindSpot(
@@ -59,12 +62,40 @@ BLIND_SPOTS = (
         (r"private ((cblas_|rocblas_)?[sdcz]gemm(_|_?64_?)?|cublas[SDCZ]gemm_v2)$",),
     ),
     BlindSpot(
-        "LAPACK (as in `numpy.linalg`) inside OpenBLAS or MKL",
+        "LAPACK inside OpenBLAS, MKL or the like",
         "It calls its own library's kernels directly.",
+        "run the reference LAPACK over the same BLAS. On Debian or Ubuntu, install liblapack3 and "
+        "`export LD_PRELOAD=/usr/lib/$(uname -m)-linux-gnu/lapack/liblapack.so.3`",
+        (f"lapack (?!{_WIDE})",),
+    ),
+    BlindSpot(
+        "LAPACK inside a BLAS with 64-bit integers",
+        "It calls its own library's kernels directly, and the usual reference LAPACK has 32 bits.",
+        "link a reference LAPACK with 64-bit integers ahead of that BLAS",
+        (f"lapack {_WIDE}",),
+    ),
+    BlindSpot(
+        "LAPACK (as in `numpy.linalg`) inside a wheel",
+        "It calls its own library's kernels directly, and no other LAPACK has its names.",
+        "use conda-forge's or Debian's NumPy and SciPy, with the reference LAPACK",
+        (
+            rf"library .*(\.libs|-packages/[^.\n]*)/lib(scipy_)?openblas|{_NUMPY_SCRIPT}",
+            rf"library .*/(_umath_linalg|_flapack)\.|{_NUMPY_SCRIPT}",
+        ),
+    ),
+    BlindSpot(
+        "part of the LAPACK routines of rocSOLVER and cuSOLVER",
+        "They have kernels of their own, and rocSOLVER's trsm and syrk bypass rocBLAS's symbols.",
+        "",
+        (r"imports (rocsolver_|hipsolver|cusolver)|library .*\blibtorch_cuda_linalg\.",),
+    ),
+    BlindSpot(
+        "the vendors' extensions `syrkx`, `herkx`, `trsm_ex`, `gemmtr` and cuBLASXt",
+        "They are not wrapped.",
         "",
         (
-            rf"library .*\blib((scipy_)?openblas|mkl_)|{_NUMPY_SCRIPT}",
-            rf"library .*/(_umath_linalg|_flapack)\.|imports {_LAPACK}|{_NUMPY_SCRIPT}",
+            r"imports ((rocblas_|cublas).(syrk|herk)(x|Ex|3mEx)|rocblas_trsm\w*_ex|cublasXt[SDCZ])"
+            r"|imports (cblas_)?[sdcz]gemmtr",
         ),
     ),
     BlindSpot(
@@ -119,7 +150,7 @@ BLIND_SPOTS = (
         "MKL's names without an underscore (`sgemm`, `SGEMM`)",
         "They are not wrapped.",
         "call `cblas_sgemm` or `sgemm_`",
-        (r"imports ([sdcz]gemm|[SDCZ]GEMM)(_64)?$",),
+        (rf"imports (?i:[sdcz]({_LEVEL_3}))(_64)?$",),
     ),
     BlindSpot(
         "hipBLASLt's C++ extension API",
@@ -146,8 +177,8 @@ BLIND_SPOTS = (
 )
 
 SYMBOLS = re.compile(
-    rb"[gG]emm|GEMM|gebp_kernel|_gfortran_matmul|hipblaslt_ext|dlsym|LtMatmul|syrk"
-    rb"|getrf|potrf|geqrf|ge(?:sv|sdd|ev|ls)|syev|heev"
+    f"{_LEVEL_3}|{_LEVEL_3.upper()}|Gemm|LtMatmul|gebp_kernel|_gfortran_matmul|hipblaslt_ext|dlsym"
+    "|rocsolver_|hipsolver|cusolver".encode()
 )
 """Part of the name of every symbol that is a sign, or that is wrapped."""
 
@@ -177,11 +208,16 @@ def with_findings(run: Run, spool: Path) -> Run:
 
 def loaded_files(spool: Path) -> set[str]:
     """The programs and libraries that a run's processes loaded (native/process/modules.h)."""
-    paths: set[str] = set()
+    return {path for paths in _loaded_by_process(spool) for path in paths}
+
+
+def _loaded_by_process(spool: Path) -> set[tuple[str, ...]]:
+    """In the order of loading. Processes that loaded the same files count as one."""
+    found = set()
     for file in spool.glob("*.modules"):
         with suppress(OSError):
-            paths.update(map(os.fsdecode, file.read_bytes().split(b"\0")[:-1]))
-    return paths
+            found.add(tuple(dict.fromkeys(map(os.fsdecode, file.read_bytes().split(b"\0")[:-1]))))
+    return found
 
 
 def after_run(command: Command, spool: Path) -> tuple[str, ...]:
@@ -192,6 +228,9 @@ def after_run(command: Command, spool: Path) -> tuple[str, ...]:
     for path in paths:
         if not _INSTALLED.search(path) and not _INTERPRETER.fullmatch(Path(path).name):
             signs += binary_signs(Path(command.cwd, path), SYMBOLS, is_program=False)
+    for loaded in _loaded_by_process(spool):
+        if library := hiding_lapack([Path(command.cwd, path) for path in loaded]):
+            signs.append(f"lapack {library}")
     if program and not paths:  # the interposer was never loaded
         signs += binary_signs(program, SYMBOLS, is_program=True)
     if not any(spool.glob("*.calls")):
@@ -203,6 +242,9 @@ def before_run(command: Command) -> list[str]:
     """The signs in the command's executable, and in a Python script that it names."""
     program = executable(command)
     signs = binary_signs(program, SYMBOLS, is_program=True) if program else []
+    if program and imports_lapack(program):  # only a run shows which library it gets
+        needed = [sign.removeprefix("library ") for sign in signs if sign.startswith("library ")]
+        signs.append(f"lapack {' '.join(needed)}")
     scripts = (Path(command.cwd, word) for word in command.argv if word.endswith(".py"))
     return signs + [f"script {name}" for script in scripts for name in _script_imports(script)]
 

@@ -77,12 +77,19 @@ def caveats(trace: Trace, needs_values: bool = True) -> list[str]:
 
 
 def _blind_spot_notes(trace: Trace) -> list[str]:
-    """One line for all of them, unless they may be the reason why no GEMM was seen."""
+    """One line for all of them, unless they may be the reason why no GEMM was seen.
+
+    LAPACK always has its own, as it can hide most of a program's work.
+    """
     spots = trace.run.blind_spots
-    if len(spots) < 2 or not len(trace):
+    lapack = [spot for spot in spots if "LAPACK" in spot]
+    if (others := len(spots) - len(lapack)) < 2 or not len(trace):
         return list(spots)
     path = shlex.quote(str(trace.path))
-    return [f"the program may also use {len(spots)} {UNSEEN}: `tracer doctor {path}` lists them"]
+    return [
+        *lapack,
+        f"the program may also use {others} {UNSEEN}: `tracer doctor {path}` lists them",
+    ]
 
 
 def note_lines(notes: list[str]) -> list[str]:

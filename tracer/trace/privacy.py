@@ -68,7 +68,6 @@ class Anonymiser:
             select=self.text(run.select),
             launcher="",
             caveats=tuple(map(self.text, run.caveats)),
-            blind_spots=tuple(map(self.text, run.blind_spots)),
         )
 
     def site(self, site: Site) -> Site:

@@ -21,16 +21,18 @@ CALL = """
 
 def test_numpy_gets_one_short_line(work):
     (spot,) = work.trace(*work.script("normal(9, 9) @ normal(9, 9)")).run.blind_spots
-    assert "LAPACK" in spot and len(spot) < 120
+    assert "LAPACK" in spot and "conda-forge" in spot and len(spot) < 200
     assert spot in work.run("tracer", "show").stdout
     assert spot in work.run("tracer", "doctor", sys.executable, "prog.py").stdout
 
 
 def test_several_routes_get_one_line_and_doctor_gives_the_details(work):
     work.compile("int x;", "-shared", name="libdnnl.so")
-    load = "import ctypes; ctypes.CDLL('./libdnnl.so')"
+    work.compile("int x;", "-shared", name="libtriton.so")
+    load = "import ctypes; ctypes.CDLL('./libdnnl.so'); ctypes.CDLL('./libtriton.so')"
     program = work.script(f"{load}; normal(9, 9) @ normal(9, 9)")
-    _, note = work.run("tracer", "run", "-o", "my run", *program).stderr.splitlines()
+    _, lapack, note = work.run("tracer", "run", "-o", "my run", *program).stderr.splitlines()
+    assert "LAPACK" in lapack and "Cure" in lapack
     assert "2 kinds of GEMM" in note and "oneDNN" not in note
     pointer = shlex.split(note.split("`")[1])
     assert pointer == ["tracer", "doctor", "my run"]
@@ -38,7 +40,7 @@ def test_several_routes_get_one_line_and_doctor_gives_the_details(work):
     assert all(words in details for words in ("LAPACK", "oneDNN", "They have their own kernels"))
     for command in ("doctor", "show"):
         document = json.loads(work.run("tracer", command, "--json", "-", "my run").stdout)
-        assert len(document["blind_spots"]) == 2
+        assert len(document["blind_spots"]) == 3
     work.run("tracer", "graph", "my run")
     page = (work.path / "graph.html").read_text()
     assert "oneDNN" in page and "my run" not in page
@@ -61,11 +63,13 @@ def test_a_program_with_nothing_hidden_gets_no_line(work):
         (["-DNAME=sgemm_", "blas.c"], "BLAS that is linked statically"),
         (["-DNAME=sgemm_", "blas.c", "-static"], "statically linked executable"),
         (["-DNAME=SGEMM", "./libvendor.so"], "without an underscore"),
+        (["-DNAME=rocsolver_dpotrf", "./libvendor.so"], "rocSOLVER"),
+        (["-DNAME=cublasDsyrkx", "./libvendor.so"], "syrkx"),
     ],
 )
 def test_symbols_give_a_route_away(work, flags, words):
     work.write("blas.c", "void NAME() {}")
-    work.compile("void SGEMM() {}", "-shared", "-fPIC", name="libvendor.so")
+    work.compile("void NAME() {}", flags[0], "-shared", "-fPIC", name="libvendor.so")
     program = work.compile(CALL, *flags)
     (spot,) = work.trace(program).run.blind_spots
     assert words in spot
