@@ -12,6 +12,8 @@ from tracer.errors import GemmtraceError
 from tracer.record.callee import command_for, names_callable
 from tracer.record.launch import LaunchError, check_program
 from tracer.record.trace_files import newest_trace, open_trace
+from tracer.selector import Selector
+from tracer.support import terminal
 from tracer.trace.model import Command, Run
 from tracer.trace.reader import Trace
 from tracer.trace.signature import is_ours
@@ -59,7 +61,27 @@ def read_plan(
             raise GemmtraceError(
                 f"{rule.origin} selects by {rule.where}, which needs a trace. {remedy}"
             )
+    if trace is not None and trace.calls["opt_in"].any():
+        first = int(trace.calls["opt_in"].argmax())
+        if rules := [rule.origin for rule in plan.rules if _is_renumbered(rule.where, first)]:
+            terminal.say(
+                f"warning: {rules[0]} selects by `call` or `chain`, and this trace also numbers "
+                "routines such as symm and trsm, which gemmtrace 0.1 skipped. If the numbers are "
+                "from a trace of that release, give that trace. If not, add `operation` to the "
+                "selector to silence this"
+            )
     return plan
+
+
+def _is_renumbered(where: Selector | None, first_opt_in: int) -> bool:
+    """Whether it could have been written for a trace without opt-in calls, and mean others now."""
+    if where is None or where.operation:
+        return False
+    return (
+        any(span.high is None or span.high >= first_opt_in for span in where.call)
+        or bool(where.chain)
+        or any(_is_renumbered(x, first_opt_in) for x in (where.upstream_of, where.downstream_of))
+    )
 
 
 def unmatched_notes(plan: Plan, trace: Trace) -> list[str]:

@@ -14,7 +14,7 @@ from tracer.specs import abi
 from tracer.specs.abi import DType
 
 FORMAT = "gemmtrace"
-VERSION = 1
+VERSION = 2
 
 Array = NDArray[Any]
 

@@ -1,11 +1,14 @@
 """Edges into operands of which a call reads one triangle, in a real recording."""
 
+import json
+
 import numpy as np
 import pytest
 
-from tests.support import Workspace
+from tests.support import Workspace, system_blas
 from tracer.graph.chains import sinks
 from tracer.graph.edges import carry
+from tracer.trace.reader import Trace
 from tracer.trace.schema import Evidence, Input
 
 PROGRAM = """
@@ -64,5 +67,45 @@ def test_a_probe_finds_the_same_edges(work):
     trace = work.trace(*work.script(PROGRAM), capture="meta")
     assert named(trace.edges) == EDGES
     work.run("replay", "probe", "--every-call", trace.path)
-    with type(trace)(trace.path) as probed:
+    with Trace(trace.path) as probed:
         assert named(probed.edges[probed.edges["evidence"] == Evidence.PROBED]) == EDGES
+
+
+IN_PLACE = """
+    import ctypes, json
+    ctypes.CDLL(sys.argv[1], ctypes.RTLD_GLOBAL)
+    blas, real, edges = ctypes.CDLL(None), ctypes.c_double, []
+    for layout, order in ((101, "C"), (102, "F")):
+        x = np.array(rng.uniform(0.5, 1, (9, 18)), order=order)
+        ld, writer = max(x.strides) // 8, np.full(x.shape, -1)
+        for call in range(len(edges), len(edges) + 20):
+            name = rng.choice(["trsm", "trmm", "symm"])
+            right, lower, transposed, unit = rng.integers(2, size=4).tolist()
+            m, n = rng.integers(3, 6, 2).tolist()
+            k, unit = n if right else m, unit and name != "symm"
+            corners = zip(rng.integers(5, size=3), 6 * rng.permutation(3) + rng.integers(2, size=3))
+            a, b, c = (
+                np.s_[i : i + rows, j : j + cols]
+                for (i, j), (rows, cols) in zip(corners, [(k, k), (m, n), (m, n)])
+            )
+            pa, pb, pc = ((ctypes.c_void_p(x[each].ctypes.data), ld) for each in (a, b, c))
+            read = np.tri(k, k, -unit, bool) if lower else np.tri(k, k, -unit, bool).T
+            sources = {"A": writer[a][read], "B": writer[b].ravel()}
+            edges.append([(s, call, t) for t in "AB" for s in set(sources[t].tolist()) if s >= 0])
+            start, function = (layout, 141 + right, 121 + lower), blas[f"cblas_d{name}"]
+            if name == "symm":
+                function(*start, m, n, real(0.7), *pa, *pb, real(0), *pc)
+            else:
+                function(*start, 111 + transposed, 131 + unit, m, n, real(0.7), *pa, *pb)
+            writer[c if name == "symm" else b] = call
+    print(json.dumps(sum(edges, [])))
+"""
+
+
+def test_calls_in_place_on_blocks_of_one_matrix_are_linked_to_each_last_writer(work):
+    command = [*work.script(IN_PLACE), system_blas("libblas.so.3")]
+    truth = json.loads(work.run("tracer", "run", "-o", "t.h5", *command).stdout)
+    with Trace(work.path / "t.h5") as trace:
+        assert len(trace) == 40 and len(truth) > 100
+        assert named(trace.edges) == set(map(tuple, truth))
+        assert np.mean(trace.edges["evidence"] == Evidence.EXACT) > 0.8  # one number proves nothing

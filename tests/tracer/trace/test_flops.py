@@ -5,7 +5,9 @@ import json
 import numpy as np
 
 from tests.support.synthetic import Recording
-from tracer.specs.abi import Fill, State
+from tracer.specs.abi import DType, Fill, Operation, State
+from tracer.trace.flops import call_flops
+from tracer.trace.schema import CALL
 
 
 def test_show_counts_complex_batches_triangles_and_idle_calls(work):
@@ -31,3 +33,20 @@ def test_show_counts_complex_batches_triangles_and_idle_calls(work):
         if "prog.py:" in line
     }
     assert cells == {"1": "210", "2": "1.40 k", "3": "56.0 k", "4": "210"}
+
+
+def test_the_other_operations_count_their_multiplications():
+    """With two flops for each multiplication. Where A has a side, it is of order k."""
+    m, n = 6, 10
+    rows = [  # the operation, m, n, k, its triangle, and the multiplications
+        (Operation.SYMM, m, n, m, Fill.FULL, m * m * n),
+        (Operation.HEMM, m, n, n, Fill.FULL, m * n * n),
+        (Operation.TRMM, m, n, m, Fill.FULL, n * m * (m + 1) / 2),
+        (Operation.TRSM, m, n, n, Fill.FULL, m * n * (n + 1) / 2),
+        (Operation.HERK, n, n, m, Fill.UPPER, m * n * (n + 1) / 2),
+        (Operation.SYR2K, n, n, m, Fill.LOWER, m * n * (n + 1)),
+    ]
+    calls = np.zeros(len(rows), CALL)
+    calls[["operation", "m", "n", "k", "fill"]] = [row[:-1] for row in rows]
+    calls[["batch", "alpha", "a_type"]] = 1, 1, DType.FP64
+    assert call_flops(calls).tolist() == [2 * row[-1] for row in rows]

@@ -1,0 +1,3 @@
+passes:
+  - demote: {where: {call: [1, 4]}}
+  - refine: {where: {occurrence: 2}}
