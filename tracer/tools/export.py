@@ -71,6 +71,8 @@ def bench_lines(trace: Trace, selected: Array, each: bool) -> tuple[list[str], l
     ran = np.isin(chosen["state"], (State.DONE, State.CAPTURED))
     calls = chosen[ran & np.all([chosen[name] != DType.UNKNOWN for name in TYPE_FIELDS], axis=0)]
     arguments = repack_fields(calls[_ARGUMENTS])
+    if not trace.run.sees_opt_in:  # a trace of gemmtrace 0.1 gives the lines that it gave there
+        arguments["operation"][arguments["operation"] == Operation.SYRK] = Operation.GEMMT
     _, firsts, which = np.unique(
         arguments.view(f"V{arguments.itemsize}"), return_index=True, return_inverse=True
     )
