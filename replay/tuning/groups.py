@@ -28,7 +28,7 @@ class Group:
 
     site: Site
     where: Selector
-    """Selects its whole series: the site, and the shapes if the site has several classes."""
+    """Selects its whole series: the site or its modules, and any class of shapes."""
     series: int
     """Shared by the groups that differ only in their occurrences or their names."""
     occurrences: Span
@@ -47,24 +47,31 @@ class Stretch:
 
 
 def divide(
-    trace: Trace, order: Array, pieces: int, by_shape: bool, by_name: bool = False
+    trace: Trace,
+    order: Array,
+    pieces: int,
+    by_shape: bool,
+    by_name: bool = False,
+    without_sites: bool = False,
 ) -> list[Group]:
     """Groups of the calls whose ids are in `order`, with at most `pieces` for a site and shape.
 
     Sites come as their first calls do in `order`. With `by_name`, a site is cut by its modules or
     labels if it has any, since those hold however often the program loops. Otherwise it is cut by
     occurrence, unless threads share it: its occurrences are then other calls in each run.
+
+    With `without_sites` too, calls that have a module are selected by that alone, wherever they are
+    made. They all count as being at the site of the module's first call.
     """
-    shared = pools(trace)[1]
+    shared, patterns = pools(trace)[1], module_patterns(trace.modules)
     groups: list[Group] = []
-    sites = trace.calls["site"][order]
-    at_sites = grouped(np.arange(len(order)), sites)
-    for places in sorted(at_sites, key=lambda places: places[0]):
-        site, ids = trace.sites[sites[places[0]]], np.sort(order[places])
+    for site, scope, ids in _scopes(trace, order, patterns if by_name and without_sites else {}):
         classes = _shape_classes(trace, ids) if by_shape else [(Selector(), ids)]
-        named = _bundled(by_module(trace, ids) or by_label(trace, ids), pieces) if by_name else []
+        found = (by_module(trace, ids, patterns) or by_label(trace, ids)) if by_name else []
+        named = _bundled(found, pieces)
         for shapes, members in classes:
-            where, series = replace(shapes, site=(site.id,)), groups[-1].series + 1 if groups else 0
+            where = replace(shapes, site=scope.site, module=scope.module)
+            series = groups[-1].series + 1 if groups else 0
             for names, calls in named:
                 if len(both := np.intersect1d(members, calls)):
                     seen = trace.calls["occurrence"][both]
@@ -80,6 +87,26 @@ def divide(
                 within = (occurrences >= span.low) & (occurrences <= part[-1])
                 groups.append(Group(site, where, series, span, members[within]))
     return groups
+
+
+def _scopes(
+    trace: Trace, order: Array, patterns: dict[str, ModuleGlob]
+) -> Iterator[tuple[Site, Selector, Array]]:
+    """Each site with a selector and its calls. Modules with `patterns` are selected by those."""
+    sites, modules = trace.calls["site"][order], trace.calls["module"][order]
+    rows, firsts, inverse = np.unique(modules, return_index=True, return_inverse=True)
+    names = [trace.modules[row] for row in rows]
+    is_named = np.array([bool(name) for name in names], bool)[inverse]
+    is_named &= all(name in patterns for name in names)
+    homes, with_names = np.where(is_named, sites[firsts][inverse], sites), set(sites[is_named])
+    for places in sorted(grouped(np.arange(len(order)), 2 * homes + is_named), key=lambda x: x[0]):
+        site = trace.sites[homes[places[0]]]
+        own = tuple(patterns.get(names[i]) for i in dict.fromkeys(inverse[places].tolist()))
+        scope = Selector(
+            site=() if is_named[places[0]] else (site.id,),
+            module=tuple(filter(None, own)) if homes[places[0]] in with_names else (),
+        )
+        yield site, scope, np.sort(order[places])
 
 
 def _bundled(named: Named, pieces: int) -> Named:
@@ -125,17 +152,17 @@ def group_of_calls(groups: Sequence[Group], size: int) -> Array:
 def stretches(groups: Sequence[Group], choice: Choice) -> Iterator[Stretch]:
     """The fewest and plainest selectors that give the choice. No two select the same call.
 
-    Sites come in the order of their first calls.
+    Sites come in the order of their first calls, and before selectors that name none.
     A site with one option is selected whole, so that its rule holds for other inputs. Where a site
     is split, the names and occurrences that were not seen are left out, and so stay native. So are
     such shapes, unless the site has names.
     """
-    by_site = groupby(range(len(groups)), key=lambda group: groups[group].site.id)
+    by_site = groupby(range(len(groups)), key=lambda group: _any_shape(groups[group].where))
     sites = [(site, tuple(members)) for site, members in by_site]
-    sites.sort(key=lambda each: min(groups[group].calls[0] for group in each[1]))
+    sites.sort(key=lambda each: (not each[0].site, min(groups[x].calls[0] for x in each[1])))
     for site, at_site in sites:
         if len({choice[group] for group in at_site}) == 1:
-            yield Stretch(Selector(site=(site,)), choice[at_site[0]], at_site)
+            yield Stretch(site, choice[at_site[0]], at_site)
             continue
         if groups[at_site[0]].names != EVERY_CALL:
             yield from _named_stretches(groups, choice, at_site)
@@ -147,6 +174,10 @@ def stretches(groups: Sequence[Group], choice: Choice) -> Iterator[Stretch]:
                 span = Span(first.occurrences.low, last.occurrences.high)
                 where = replace(first.where, occurrence=(span,) if len(runs) > 1 else ())
                 yield Stretch(where, choice[run[0]], run)
+
+
+def _any_shape(where: Selector) -> Selector:
+    return replace(where, m=(), n=(), k=(), batch=())
 
 
 def _named_stretches(
@@ -165,8 +196,9 @@ def _named_stretches(
     named = [list(dict.fromkeys(groups[group].names for group in each)) for each in alike.values()]
     needs_names = any(len(names) < len(by_names) for names in named)
     for ((where, option), members), names in zip(alike.items(), named, strict=True):
-        chosen = either(names if needs_names else [])
-        yield Stretch(replace(where, module=chosen.module, label=chosen.label), option, (*members,))
+        chosen = either(names) if needs_names else where
+        narrowed = replace(where, module=chosen.module or where.module, label=chosen.label)
+        yield Stretch(narrowed, option, tuple(members))
 
 
 def _widened(boxes: Sequence[tuple[Selector, int]]) -> list[Selector]:
@@ -175,7 +207,7 @@ def _widened(boxes: Sequence[tuple[Selector, int]]) -> list[Selector]:
     With one option there are no bounds. Otherwise an option takes the sizes between its boxes, and
     the largest sizes have no upper bound, unless two options would then overlap.
     """
-    hulls = {option: Selector(site=box.site) for box, option in boxes}
+    hulls = {option: _any_shape(box) for box, option in boxes}
     keys = [key for key in _DIMENSIONS if getattr(boxes[0][0], key) and len(hulls) > 1]
     for key, option in product(keys, hulls):
         spans = [getattr(box, key)[0] for box, each in boxes if each == option]

@@ -30,12 +30,11 @@ def module_patterns(names: Collection[str]) -> dict[str, ModuleGlob]:
     return patterns
 
 
-def by_module(trace: Trace, ids: Array) -> Named:
-    """Empty unless some of the calls have a module, and each can be selected by it."""
+def by_module(trace: Trace, ids: Array, patterns: dict[str, ModuleGlob]) -> Named:
+    """Empty unless some of the calls have a module, and each has one of the `patterns`."""
     modules = trace.calls["module"]
     found = {trace.modules[modules[each[0]]]: each for each in _in_order(ids, modules[ids])}
-    patterns = module_patterns(found)
-    if not any(found) or len(patterns) < len(found):
+    if not any(found) or not found.keys() <= patterns.keys():
         return []
     return [(Selector(module=(patterns[name],)), each) for name, each in found.items()]
 

@@ -125,9 +125,10 @@ def _table(found: Blame, every_row: bool) -> Iterator[str]:
         groups = [found.groups[index] for index in row.groups]
         ids, site = np.concatenate([group.calls for group in groups]), groups[0].site
         if found.modules:
-            place = ", ".join(found.modules[index] or NO_MODULE for index in row.groups)
-            if len(groups) > 1:
-                place = f"{len(groups)} modules together: {place if every_row else shorten(place)}"
+            place, *others = (found.modules[index] or NO_MODULE for index in row.groups)
+            if others:
+                rest = ", ".join(others) if every_row else counted(len(others), "other module")
+                place += f", together with {rest}"
         elif found.site:
             spans = compact(found.experiment.trace.calls["occurrence"][ids])
             place = shorten(", ".join(map(str, spans)), 200 if every_row else 48)

@@ -27,7 +27,7 @@ class EarlierPlan:
     @property
     def is_saved(self) -> bool:
         """Whether it names sites, as the plans that we write do."""
-        return any(rule.where.site for rule in self.plan.rules)
+        return bool(self.plan.sites) or any(rule.where.site for rule in self.plan.rules)
 
     @property
     def recipes(self) -> list[Recipe]:

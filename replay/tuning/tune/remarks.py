@@ -11,7 +11,6 @@ from replay.tuning.gauge import failure, unmet
 from replay.tuning.search.choose import Findings
 from replay.tuning.search.history import Choice
 from replay.tuning.trials import effort
-from replay.tuning.tune.rows import plan_rows
 from replay.tuning.tune.run import TF32, USUAL_RUNS, Tuning
 from replay.tuning.tune.times import Times
 from tracer.support.terminal import percent, seconds_text
@@ -235,7 +234,13 @@ def cautions(tuning: Tuning) -> Iterator[str]:
             )
         if other.outcome.work > MOST_WORK:
             yield f"with `{command}` the plan makes {other.outcome.work:.2f} times the GEMM work"
-    if any(row.where.occurrence for row in plan_rows(tuning) if row.recipe):
+    rules = tuning.plan(choice).rules
+    if any(not rule.where.site for rule in rules):
+        yield (
+            "rules that name modules and no site hold wherever the model is called from. They also "
+            "take its backward pass, and any other model in the process that has these names"
+        )
+    if any(rule.where.occurrence for rule in rules):
         yield "rules with `occurrence` count a site's calls, so they suit only runs that loop alike"
 
 

@@ -35,6 +35,8 @@ class Row:
     def title(self) -> str:
         """Its site, and which of that site's calls it has, unless all."""
         entries = replace(self.where, site=()).entries()
+        if len(modules := self.where.module) > 2:
+            entries["module"] = f"{modules[0]} and {len(modules) - 1} more"
         part = ", ".join(f"{key} {shorten(value, 60)}" for key, value in entries.items())
         return f"{self.label} ({part})" if part else self.label
 

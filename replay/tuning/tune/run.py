@@ -146,9 +146,9 @@ class Tuning:
         if large is None:
             sites = len(np.unique(trace.calls["site"][wanted]))
             pieces = min(max(_MOST_GROUPS // sites, 1), _MOST_PIECES)
-            groups = divide(
-                trace, searchable_calls(experiment, wanted), pieces, by_shape=True, by_name=True
-            )
+            # A callable's stack is not that of the program which will serve with the plan.
+            order, is_callable = searchable_calls(experiment, wanted), experiment.setup.is_callable
+            groups = divide(trace, order, pieces, True, by_name=True, without_sites=is_callable)
             workload = Workload(trace, [group.calls for group in groups])
         else:
             larger = LargerRun.match(large, sites_of(trace))
@@ -363,7 +363,8 @@ class Tuning:
                 further.watched.append(command)
 
     def _try_tf32(self) -> None:
-        sites = tuple(dict.fromkeys(group.site.id for group in self.groups))
+        trace, tuned = self.experiment.trace, np.concatenate([x.calls for x in self.groups])
+        sites = tuple(trace.sites[row].id for row in np.unique(trace.calls["site"][tuned]))
         plan = Plan((Rule(Selector(site=sites), TF32),), self.options.observe)
         (run,) = self.trials.measure([plan], [f"{TF32.name} at every tuned site, to compare"])
         if run.outcome.failures or any(run.flops[1]):

@@ -11,7 +11,7 @@ import pytest
 from passes.plan import Plan, Rule
 from passes.recipe import FLOOR
 from replay.tuning.groups import Group, divide, stretches
-from tests.replay.tuning.test_tuning import FAST, SAFE, recipes, report, tune
+from tests.replay.tuning.test_tuning import FACTORS, FAST, SAFE, recipes, report, tune
 from tests.support import Workspace
 from tests.tracer.native.test_module_frames import with_torch
 from tracer.selector import Selector, Span, parse_selector
@@ -77,7 +77,25 @@ def test_a_tuned_plan_holds_for_more_requests_and_leaves_a_new_layer_native(serv
     assert "40 of 50 GEMM" in work.apply("plan.yaml", "--", *program, key, 10, 5, 24).stderr
 
 
-def test_rules_give_each_call_its_groups_choice_whatever_the_names(work):
+def test_a_plan_tuned_on_a_callable_holds_wherever_the_model_is_called_from(server):
+    work, (python, script), _ = server
+    tuner = f"""
+        import gemmtrace, runpy
+        net, normal = map(runpy.run_path("{script}").get, ("net", "normal"))
+        x = normal(64, 64)
+        asked = dict(recipes=["{FAST}", "{SAFE}"], costs="costs.csv", output="portable.yaml")
+        print(gemmtrace.tune(None, 5e-5, command=lambda: net(x), **asked))
+    """
+    work.write("costs.csv", FACTORS)
+    said = work.run(python, work.write("tuner.py", tuner), "module", 1, 4, 64).stdout
+    assert "any other model in the process that has these names" in said
+    served = work.apply("portable.yaml", "--strict", python, script, "module", 10, 5, 24).stderr
+    assert "40 of 50 GEMM" in served
+    assert "Warning" not in served
+
+
+@pytest.mark.parametrize("without_sites", [False, True])
+def test_rules_give_each_call_its_groups_choice_whatever_the_names(work, without_sites):
     body = """
 import random, numpy as np, tracer
 random.seed(0)
@@ -90,11 +108,13 @@ class Part(Module):
 model = Part(a=Part(b=Part()), ab=Part(), **{"$": Part(), "a$": Part()})
 for _ in range(60):
     model(*random.choice([[], ["a"], ["a", "b"], ["ab"], ["$"], ["a$"]]))
+    model("a")
     with tracer.region(random.choice(["p/q", "p", "q/r"])): product()
     with tracer.region(random.choice(["s/1", "t/1", "t/12"])): product()
 """
     with work.trace(sys.executable, with_torch(work, body), capture="meta") as trace:
-        groups = divide(trace, np.arange(len(trace)), 4, by_shape=True, by_name=True)
+        groups = divide(trace, np.arange(len(trace)), 4, True, True, without_sites)
+        assert any(not group.where.site for group in groups) == without_sites
         assert {bool(x.names.module) + 2 * bool(x.names.label) for x in groups} == {0, 1, 2}
         for choice in np.random.default_rng(0).integers(0, 3, (30, len(groups))).tolist():
             parts = [*stretches(groups, tuple(choice))]
