@@ -126,6 +126,7 @@ def sweep(
     shapes: int = 8,
     samples: int = 3,
     scheduler: str | None = None,
+    keep_times: bool = False,
 ) -> SweepReport:
     """Compares recipes' times and errors by site, as `replay sweep` does. It runs no program."""
     with _measuring(sweep_command, locals()) as options:

@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from replay.gpus.table import DEFAULT_TARGET, EMULATIONS, TARGETS
+from replay.gpus.table import DEFAULT_TARGET, EMULATIONS, HERE, TARGETS
 from tracer.commands import PATH, json_option, max_size_option
 from tracer.errors import GemmtraceError
 
@@ -83,8 +83,9 @@ arithmetic_option = click.option(
 )
 target_option = click.option(
     "--target",
-    type=GpuChoice(TARGETS),
-    help="The GPU whose times are estimated, when the work runs on a CPU. "
+    type=GpuChoice(TARGETS | {HERE: HERE}),
+    help="The GPU whose times are estimated, when the work runs on a CPU; `here` is this "
+    "machine's. "
     f"[default: that of --arithmetic, else {DEFAULT_TARGET}]",
 )
 costs_option = click.option(

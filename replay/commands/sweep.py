@@ -53,6 +53,11 @@ from tracer.commands import HELP_SETTINGS, PATH, json_option, present, select_op
     metavar="N",
     help="The most calls to run for one shape.",
 )
+@click.option(
+    "--keep-times",
+    is_flag=True,
+    help="Add the measured times to those of the GPU's trial, which `profitable` goes by.",
+)
 @scheduler_option
 @all_option
 @click.option(

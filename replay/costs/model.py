@@ -65,7 +65,12 @@ class Model:
                 f"{gpu.fit.median_error:.0%} of the measured ones, and nine in ten within "
                 f"{gpu.fit.error_of_most:.0%}"
             )
-        elif gpu.rates and not self.image.timings:
+        elif self.image.timings:
+            notes.append(
+                "each estimate is scaled from the nearest shape that the GPU's trial timed, and a "
+                "recipe has none where that could not be timed"
+            )
+        elif gpu.rates:
             is_fused = bool(self.image.fused_path)
             path = "a fused kernel that wins its trial" if is_fused else "the library path"
             notes.append(

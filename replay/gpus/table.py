@@ -209,6 +209,8 @@ GPUS = (
 """A device has the first row that matches it."""
 
 DEFAULT_TARGET = "hopper"
+HERE = "here"
+"""The `--target` that names this machine's GPU."""
 BY_NAME = {name: gpu for gpu in GPUS for name in gpu.names}
 TARGETS = {name: gpu.names[0] for name, gpu in BY_NAME.items() if gpu.rates}
 """For each name that `--target` takes, the usual one."""

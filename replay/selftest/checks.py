@@ -12,6 +12,7 @@ from replay.selftest.system import DRIVERS
 from tracer.errors import GemmtraceError
 from tracer.specs.abi import Backend
 from tracer.support import child
+from tracer.support.terminal import say
 
 _GPUS = tuple(DRIVERS)
 _MAX_DETAIL_LINES = 100
@@ -98,7 +99,7 @@ def _run(check: Check, backend: Backend, options: SelftestOptions) -> CheckResul
         seconds += 2 * LIMITS.seconds  # it may wait for another process's trial, and then hold one
     try:
         summary, status, details = child.call(
-            f"{__name__}:perform", check.name, backend, options.retry, seconds=seconds
+            f"{__name__}:perform", check.name, backend, options.retry, seconds=seconds, relay=say
         )
     except GemmtraceError as error:
         status, (summary, *details) = Status.FAILED, str(error).splitlines()

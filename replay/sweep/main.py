@@ -14,7 +14,7 @@ from replay.costs import load_costs
 from replay.executor.emulation import IEEE, check_backend, default_target
 from replay.gpus.devices import devices
 from replay.scheduler import Needs, Scheduler, open_scheduler
-from replay.sweep import output
+from replay.sweep import keep, output
 from replay.sweep.bench import VENDOR, Candidate, Setting, name_of
 from replay.sweep.cases import choose_cases, sweepable
 from replay.sweep.results import Sweep
@@ -47,6 +47,7 @@ class SweepOptions:
     samples: int
     scheduler: str | None = None
     """The address of a Dask scheduler."""
+    keep_times: bool = False
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,8 @@ def sweep(options: SweepOptions, outputs: Outputs = ()) -> SweepResult:
 
 
 def sweep_trace(trace: Trace, options: SweepOptions) -> Sweep:
+    if options.keep_times and options.scheduler:
+        raise GemmtraceError("--keep-times is for this machine's GPU: leave out --scheduler")
     selector = parse_selector(options.select)
     candidates = parse_candidates(options.recipes)
     target = options.target or default_target(options.arithmetic)
@@ -78,10 +81,13 @@ def sweep_trace(trace: Trace, options: SweepOptions) -> Sweep:
     with open_scheduler(options.scheduler) as scheduler:
         backend = _backend(options, np.unique(trace.calls["backend"][ids]).tolist(), scheduler)
         setting = Setting(candidates, backend, options.kernel, options.arithmetic)
+        image = keep.timed_image(setting) if options.keep_times else None
         found = run_sweep(
             trace, cases, setting, costs if backend == Backend.CPU else None, scheduler
         )
     found.notes += notes + extract_caveats(trace.run)
+    if image:
+        found.notes.append(keep.keep_times(found, setting, image))
     return found
 
 

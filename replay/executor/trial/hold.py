@@ -62,12 +62,13 @@ def hold(image: Image, timed: bool) -> Findings:
     started, found = time.monotonic(), Findings()
     index = devices(image.device.backend).index(image.device)
     end = started + LIMITS.seconds
-    ways = Ways(image)
+    ways, cause = Ways(image), ""
     while (left := end - time.monotonic()) > 0:
         to_time = _left_to_time(ways, found.times) if timed else []
         orders = Orders(image, index, found.passed, to_time, LIMITS, end - _ENDING_SECONDS)
         path, cause = _work(orders, left, found)
-        if not path:
+        # On a slow machine the time may run out in any check, which is no fault of its path.
+        if not path or (time.monotonic() > end and _unchecked(ways, found)):
             if cause and not found.failed and _unchecked(ways, found):
                 raise GemmtraceError(cause)
             break
@@ -76,7 +77,9 @@ def hold(image: Image, timed: bool) -> Findings:
         found.passed = [each for each in found.passed if each != path]
         found.times = {case: x for case, x in found.times.items() if ways.path(case) != path}
         ways = Ways(image := replace(image, failed_paths=tuple(found.failed)))
-    found.failed |= dict.fromkeys(_unchecked(ways, found), "it ended before checking this path")
+    found.failed |= dict.fromkeys(
+        _unchecked(ways, found), f"it was not checked after this: {cause}"
+    )
     if timed:
         ways = Ways(replace(image, failed_paths=tuple(found.failed)))
         for case in _cases(ways, times.SHAPES):

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import xxhash
 
-from passes.plan import DOUBLE, SINGLE
 from replay.executor.abi import Way
 from replay.executor.image import Image
 from replay.executor.library import LoadedPlan
@@ -85,7 +84,7 @@ def keep_times(image: Image, sources: str, measured: Iterable[tuple[Case, float]
 
     A case with a recipe is filed under the way that the image ran it, whichever it names.
     """
-    cases = [(case, x) for case, x in measured if case.dtype in SINGLE + DOUBLE and x > 0]
+    cases = list(measured)
     plan = LoadedPlan(filter(None, (x.recipe for x, _ in cases)), [replace(image, code=b"")])
     times: Times = {}
     for case, seconds in cases:

@@ -20,7 +20,7 @@ from replay.executor.executor import Executor, Product, Resident
 from replay.executor.image import Image
 from replay.executor.memory import DeviceMemory
 from replay.executor.timing import warm_seconds
-from replay.executor.trial.checks import Check, checks, tolerance
+from replay.executor.trial.checks import ORDERS, Check, checks, tolerance
 from replay.executor.trial.hold import Orders
 from replay.executor.trial.times import REFINE, Case, Shape
 from replay.executor.trial.ways import Ways, image_by
@@ -42,6 +42,7 @@ _COMPARED = 2**20  # entries of a timed product
 _RANDOM = 1_000_003  # entries that are drawn, and then repeated. A prime, so no rows are alike.
 # The memory is in parts: 1 for fp32 factors, 2 for fp64 ones, 1 for outputs, and two scratches.
 _PARTS, _SCRATCH_PARTS = 16, 6
+_FOR_CHECKS = 2**27  # bytes of scratch
 
 
 def run(orders: Orders, journal: Path) -> None:
@@ -79,7 +80,7 @@ class _Worker:
         if orders.to_time:
             free = bindings(backend)("free_memory")[0]
             self._part = min(free // 2, orders.limits.bytes) // _PARTS
-            os.environ["GEMMTRACE_MAX_SCRATCH"] = str(_SCRATCH_PARTS * self._part)
+            os.environ["GEMMTRACE_MAX_SCRATCH"] = str(max(_SCRATCH_PARTS * self._part, _FOR_CHECKS))
         recipes = [check.recipe for check in checks(image.gpu)]
         self._fused, self._library = (
             Executor(recipes, backend, image=image_by(way, image))
@@ -221,6 +222,10 @@ def _check(executor: Executor, check: Check, case: Case) -> None:
         size = abs(alpha) * np.abs(widen(a)) @ np.abs(b) + abs(beta) * np.abs(c)
         allowed = size * tolerance(case.dtype, case.recipe, sliced_exactly=True)
         _compare(product.output, exact, allowed, f"{what} differ from fp64's")
+        # The safe path can make up for a kernel that does nothing.
+        is_benign = case.recipe in ORDERS and check.name != "small entries"
+        if is_benign and product.guarded > exact.size // 100:
+            raise GemmtraceError(f"its guard held back {product.guarded:,} results for {what}")
 
 
 def _first_product(problem: Resident, case: Case) -> Product | None:
