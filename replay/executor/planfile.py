@@ -66,7 +66,9 @@ def _image(image: Image) -> Iterator[Item]:
     device, gpu, emulation = image.device, image.gpu, image.gpu.emulation
     yield from (device.backend, image.vendor, gpu.arithmetic.encode(), os.fsencode(image.toolkit))
     yield from (image.code, image.fused_path.encode())
-    yield from (len(image.failed_paths), *map(str.encode, image.failed_paths), len(image.timings))
+    yield len(image.failed_paths)
+    yield from map(str.encode, image.failed_paths)
+    yield len(image.timings)
     for (way, dtype, format, is_residues), timings in image.timings:
         yield from (way, dtype, Format[format.name] if format else 0, is_residues, len(timings))
         for *sizes, ratio, loses in timings:

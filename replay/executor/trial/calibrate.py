@@ -24,7 +24,8 @@ def with_times(image: Image, times: Times) -> Image:
     series: dict[Series, list[Timing]] = {}
     for case, seconds in times.items():
         recipe = case.recipe
-        key = Series(case.way, case.dtype, recipe and recipe.format, bool(recipe and recipe.moduli))
+        format = recipe.format if recipe else None
+        key = Series(case.way, case.dtype, format, bool(recipe and recipe.moduli))
         rival = times.get(case._replace(way=Way.LIBRARY))
         timing = Timing(
             *case.shape,

@@ -33,11 +33,10 @@ class Check(NamedTuple):
             parts = rng.standard_normal((*shape[:-1], shape[-1] * (1 + (kind.kind == "c"))))
             return parts.astype(np.finfo(kind).dtype).view(kind)
 
-        a, b, *rest = _MAKERS.get(self.name, _plain)(normal, self.shape)
+        a, b, c, alpha, beta = _MAKERS.get(self.name, _plain)(normal, self.shape)
         if bits := _BITS.get(self.recipe.format):
             a = _rounded(a, bits) if self.recipe.slices_a == 1 else a
             b = _rounded(b, bits) if self.recipe.slices_b == 1 else b
-        c, alpha, beta = rest
         return a, b, c, alpha, beta
 
 

@@ -222,7 +222,7 @@ def _check(executor: Executor, check: Check, case: Case) -> None:
         size = abs(alpha) * np.abs(widen(a)) @ np.abs(b) + abs(beta) * np.abs(c)
         allowed = size * tolerance(case.dtype, case.recipe, sliced_exactly=True)
         _compare(product.output, exact, allowed, f"{what} differ from fp64's")
-        # The safe path can make up for a kernel that does nothing.
+        # A guard that took every result would hide a wrong product.
         is_benign = case.recipe in ORDERS and check.name != "small entries"
         if is_benign and product.guarded > exact.size // 100:
             raise GemmtraceError(f"its guard held back {product.guarded:,} results for {what}")

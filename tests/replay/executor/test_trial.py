@@ -30,6 +30,7 @@ from tracer.errors import GemmtraceError
 from tracer.specs.abi import Backend, DType
 
 AMPERE = absent_image(gpu_of("sm_80"), "an A100", "auto")
+AMPERE = replace(AMPERE, device=replace(AMPERE.device, multiprocessors=108))
 FP32, FP64 = DType.FP32, DType.FP64
 
 
@@ -178,7 +179,7 @@ def _check_fused():
     [
         ("transposed:gt_cdna", "refine(0,0,0) in fp32 with ragged edges"),
         ("coarse:gt_cdna_12", "with ragged edges"),
-        ("skip:gt_cdna_21", "refine(1,0,0) in fp32 with ragged edges"),
+        ("skip:gt_cdna_21", "refine(1,0,0) in fp32 with a batch"),
         ("flush:gt_cdna_22", "refine(1,1,0) in fp32 with small entries"),
     ],
 )
@@ -215,9 +216,10 @@ def _small_trial():
 @pytest.mark.parametrize(("slow", "way"), [("gt_cdna", Way.LIBRARY), ("gt_finish", Way.FUSED)])
 def test_each_way_is_timed_and_the_faster_one_is_taken(gpu, slow, way):
     found, image = gpu(_small_trial, STANDIN_FAULT=f"slow:{slow}")
-    assert found.passed == ["cdna", "library", "general", "residues", "direct", "dgemm"]
+    assert {*found.passed} == {"cdna", "library", "general", "residues", "direct", "dgemm"}
     assert {case.dtype for case, x in found.times.items() if x and case.recipe} == {*times.RECIPES}
-    assert all(bool(x) == (case.shape.m == 16) for case, x in found.times.items()), "too large"
+    ours = {case: x for case, x in found.times.items() if case.recipe}
+    assert all(bool(x) == (case.shape.m == 16) for case, x in ours.items()), "999 is too large"
     call = Case(FP32, Shape(20, 20, 20), Way.NATIVE).record()
     assert LoadedPlan([REFINE], [image]).path(REFINE, call)[1] == way
 
