@@ -9,11 +9,11 @@ from dataclasses import replace
 import numpy as np
 from yaml import Node
 
-from passes.plan import Plan
+from passes.plan import Plan, Rule
 from tracer.selector.saved_site import SavedSite
 from tracer.support import yaml_nodes
 from tracer.support.text import printable
-from tracer.trace.model import FINGERPRINT
+from tracer.trace.model import FINGERPRINT, UNKNOWN_MODULE, names_callable
 from tracer.trace.naming import site_names
 from tracer.trace.reader import Trace
 
@@ -26,7 +26,10 @@ def with_sites_of(plan: Plan, trace: Trace, also: Iterable[str] = ()) -> Plan:
     `also` are sites that were left native on purpose, which a later `tune` need not try again.
     """
     named = {*also, *(site for rule in plan.rules for site in rule.where.site)}
-    texts = {_parts(site.fingerprint)[0] for site in trace.sites if site.id in named} - {""}
+    prints = {site.id: site.fingerprint for site in trace.sites}
+    if names_callable(trace.run.command.argv):
+        prints |= _of_callable(plan, trace)
+    texts = {_parts(prints[site])[0] for site in named & prints.keys()} - {""}
     if not texts:
         return plan
     times = np.bincount(
@@ -34,11 +37,47 @@ def with_sites_of(plan: Plan, trace: Trace, also: Iterable[str] = ()) -> Plan:
     )
     shares = (times / max(1, times.sum())).tolist()
     sites = (
-        SavedSite(site.id, site.fingerprint, name, float(f"{share:.3g}"))
+        SavedSite(site.id, prints[site.id], name, float(f"{share:.3g}"))
         for site, name, share in zip(trace.sites, site_names(trace.sites), shares, strict=True)
-        if _parts(site.fingerprint)[0] in texts
+        if _parts(prints[site.id])[0] in texts
     )
     return with_sites(plan, sites)
+
+
+def _of_callable(plan: Plan, trace: Trace) -> dict[str, str]:
+    """Fingerprints by which a callable's sites are found as the inner parts of a program's stacks.
+
+    The program need not have the callable, so its own frame is left out, if the rest says enough:
+    it has code of the user's or a PyTorch module, or it is all that the callable does. The frame
+    stays where the rest would also select a site that has other rules.
+    """
+    sites = {site.id: site for site in trace.sites if site.fingerprint and site.inner}
+    python = {key: [x for x in site.frames if not x.module] for key, site in sites.items()}
+    is_wrapper = len({frames[-1] for frames in python.values()}) == 1
+    has_name = np.array([name not in ("", UNKNOWN_MODULE) for name in trace.modules], bool)
+    rows = np.unique(trace.calls["site"][has_name[trace.calls["module"]]])
+    in_modules = {trace.sites[row].id for row in rows}
+    short = {key: site.inner[-2] for key, site in sites.items() if site.inner[1:]}
+    short = {key: each for key, each in short.items() if python[key][-1].own}
+    unsafe = {_parts(each)[0] for x in trace.sites for each in x.inner if each != short.get(x.id)}
+    rules_at, treatments = _rules_at(plan), defaultdict(set)
+    for key, each in short.items():
+        treatments[each].add(rules_at[key])
+        says_enough = is_wrapper or key in in_modules or any(x.own for x in python[key][:-1])
+        if len(treatments[each]) > 1 or not says_enough:
+            unsafe.add(_parts(each)[0])
+    safe = {key: each for key, each in short.items() if _parts(each)[0] not in unsafe}
+    return {key: site.inner[-1] for key, site in sites.items()} | safe
+
+
+def _rules_at(plan: Plan) -> dict[str, tuple[Rule, ...]]:
+    """By a site's id, the rules that name it, without their sites."""
+    found: dict[str, tuple[Rule, ...]] = defaultdict(tuple)
+    for rule in plan.rules:
+        rest = replace(rule, where=replace(rule.where, site=()))
+        for site_id in rule.where.site:
+            found[site_id] += (rest,)
+    return found
 
 
 def with_sites(plan: Plan, sites: Iterable[SavedSite]) -> Plan:
@@ -47,16 +86,11 @@ def with_sites(plan: Plan, sites: Iterable[SavedSite]) -> Plan:
     Sites that read alike could trade places unnoticed. That is harmless if they have the same
     rules. Otherwise they need their exact fingerprints, or if even those are equal, their ids.
     """
-    sites = list(sites)
-    rules_at: dict[str, list[object]] = defaultdict(list)
-    for rule in plan.rules:
-        rest = replace(rule, where=replace(rule.where, site=()))
-        for site_id in rule.where.site:
-            rules_at[site_id].append(rest)
+    sites, rules_at = list(sites), _rules_at(plan)
     treatments: dict[str, set[object]] = defaultdict(set)
     for site in sites:
         for part in _parts(site.fingerprint):
-            treatments[part].add(tuple(rules_at[site]))
+            treatments[part].add(rules_at[site])
 
     def keyed(site: SavedSite) -> SavedSite:
         text, copy, exact = _parts(site.fingerprint)

@@ -18,10 +18,10 @@ from replay.rerun.run import Rerun
 from tracer.compare.matching import Matching, match
 from tracer.errors import GemmtraceError
 from tracer.graph.chains import sinks
-from tracer.record.callee import names_callable
 from tracer.support.child import describe_status
 from tracer.trace.flops import call_flops
 from tracer.trace.metrics import FAILED, ZERO, Metrics, compare
+from tracer.trace.model import names_callable
 
 
 class Pair:

@@ -9,12 +9,12 @@ from passes.lower import unmatched
 from passes.pipeline import load_plan
 from passes.plan import Plan
 from tracer.errors import GemmtraceError
-from tracer.record.callee import command_for, names_callable
+from tracer.record.callee import command_for
 from tracer.record.launch import LaunchError, check_program
 from tracer.record.trace_files import newest_trace, open_trace
 from tracer.selector import Selector
 from tracer.support import terminal
-from tracer.trace.model import Command, Run
+from tracer.trace.model import Command, Run, names_callable
 from tracer.trace.reader import Trace
 from tracer.trace.signature import is_ours
 

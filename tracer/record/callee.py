@@ -9,9 +9,7 @@ from typing import Any, NamedTuple, Self
 
 from tracer.record import launch, layers
 from tracer.record.generators import Generators
-from tracer.trace.model import Command
-
-PREFIX = "callable:"
+from tracer.trace.model import CALLABLE_PREFIX, Command
 
 
 class Named(str):
@@ -25,7 +23,7 @@ class Named(str):
     def __new__(cls, function: Callable[..., Any], suffix: str = "") -> Self:
         inner = function.func if isinstance(function, partial) else function
         name = str(getattr(inner, "__name__", type(inner).__name__))
-        named = super().__new__(cls, PREFIX + re.sub(r"\W", "", name) + suffix)
+        named = super().__new__(cls, CALLABLE_PREFIX + re.sub(r"\W", "", name) + suffix)
         named.function = function
         return named
 
@@ -82,8 +80,3 @@ def command_for(argv: Sequence[str]) -> Command:
     if not callee_of(argv):
         return launch.current_command(argv)
     return Command(tuple(argv), str(Path.cwd()), environment=launch.blas_settings())
-
-
-def names_callable(argv: Sequence[str]) -> bool:
-    """Also for the command of a trace, which holds only the name."""
-    return len(argv) == 1 and argv[0].startswith(PREFIX)

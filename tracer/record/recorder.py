@@ -14,7 +14,7 @@ from typing import NamedTuple
 from tracer.errors import GemmtraceError
 from tracer.record import blindspots, launch, notices
 from tracer.record.assembly import make_trace
-from tracer.record.callee import PREFIX, callee_of, command_for
+from tracer.record.callee import callee_of, command_for
 from tracer.record.job import Job, current_job
 from tracer.record.manifest import Manifest, start_ticks, this_host
 from tracer.record.spool import SYMBOLS, Spool
@@ -24,7 +24,7 @@ from tracer.specs.abi import Capture
 from tracer.support import terminal
 from tracer.trace import tuning
 from tracer.trace.caveats import announce
-from tracer.trace.model import Command, Run
+from tracer.trace.model import CALLABLE_PREFIX, Command, Run
 from tracer.trace.signature import sign
 
 
@@ -125,7 +125,7 @@ def _trace_path(program: tuple[str, ...], output: Path | None, suffix: str) -> P
         path = output.with_stem(output.stem + suffix) if suffix else output
     else:
         script = next((word for word in program if word.endswith(".py")), program[0])
-        path = new_trace_path(script.removeprefix(PREFIX), suffix)
+        path = new_trace_path(script.removeprefix(CALLABLE_PREFIX), suffix)
     check_replaceable(path)
     return path
 

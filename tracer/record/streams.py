@@ -108,8 +108,9 @@ class Streams:
                 Frame(function, file, int(line), module, int(offset), own == "1")
                 for function, file, line, module, offset, own in zip(*[text] * 6, strict=True)
             )
-            name, _, fingerprint = site_id.decode().partition(" ")
-            sites[start] = Site(name, frames, fingerprint)
+            name, _, fingerprints = site_id.decode().partition(" ")
+            fingerprint, *inner = fingerprints.split(" ")
+            sites[start] = Site(name, frames, fingerprint, tuple(inner))
             start += sum(len(field) + 1 for field in (site_id, count, *raw))
         return sites
 

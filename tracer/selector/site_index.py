@@ -28,8 +28,9 @@ class SiteIndex:
         self._sites = trace.sites
         for row, site in enumerate(trace.sites):
             self._by_id[site.id].append(row)
-            for key in site.fingerprint.split("-")[1:]:
-                self._by_key[key].append(row)
+            for fingerprint in (site.fingerprint, *site.inner):
+                for key in fingerprint.split("-")[1:]:
+                    self._by_key[key].append(row)
             frame = site.source_frame
             names = (
                 [frame.file]
@@ -46,7 +47,7 @@ class SiteIndex:
         if not (isinstance(site_id, SavedSite) and site_id.key):
             return rows
         unmarked = (row for row in rows if not self._sites[row].fingerprint)
-        return [*self._by_key.get(site_id.key, []), *unmarked]
+        return list(dict.fromkeys([*self._by_key.get(site_id.key, []), *unmarked]))
 
     def perhaps_at(self, path: str, lines: range | None) -> list[int]:
         """At least the sites whose source has this file's name and one of these lines."""

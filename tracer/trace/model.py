@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 from tracer.specs.abi import Backend, DType, Epilogue, Fill, Op, Operation, Side, State
 from tracer.trace.demangling import function_name
 
+CALLABLE_PREFIX = "callable:"
 FINGERPRINT = re.compile("-".join(["[0-9a-f]{12}"] * 3))
 RECORDER_STOPPED = "the recorder was stopped, so it is not known how the program ended"
 """A caveat that traces hold in these words. Their `wall_ns` may span only their calls."""
@@ -123,6 +125,8 @@ class Site:
     frames: tuple[Frame, ...]
     fingerprint: str = field(default="", compare=False)
     """Three hashes of what its code says, each stricter than the last, or "" if it has none."""
+    inner: tuple[str, ...] = field(default=(), compare=False)
+    """Fingerprints of the stack's inner parts that a callable could have had, shortest first."""
 
     @property
     def source_frame(self) -> Frame:
@@ -315,3 +319,8 @@ def typed(cls: Any, members: dict[str, Any]) -> Any:
         if not isinstance(getattr(value, each.name), types.get(str(each.type), object)):
             raise TypeError(f"its {each.name!r} is not of type {each.type}")
     return value
+
+
+def names_callable(argv: Sequence[str]) -> bool:
+    """Whether a command stands for a Python callable. A trace holds only its name."""
+    return len(argv) == 1 and argv[0].startswith(CALLABLE_PREFIX)

@@ -71,8 +71,8 @@ class Anonymiser:
         )
 
     def site(self, site: Site) -> Site:
-        """It keeps its id, by which plans name it."""
-        return replace(site, frames=tuple(map(self._frame, site.frames)))
+        """It keeps its id, by which plans name it. Hashes of few frames could be guessed."""
+        return replace(site, frames=tuple(map(self._frame, site.frames)), inner=())
 
     def _frame(self, frame: Frame) -> Frame:
         return replace(

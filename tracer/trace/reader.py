@@ -228,12 +228,14 @@ class Trace:
         fingerprints = [""] * len(rows)
         if "fingerprints" in self._file:
             fingerprints = [text.decode() for text in self._dataset("fingerprints")[:]]
-        for (site_id, _source, first, count), fingerprint in zip(rows, fingerprints, strict=True):
-            is_valid = not fingerprint or FINGERPRINT.fullmatch(fingerprint)
+        for (site_id, _source, first, count), joined in zip(rows, fingerprints, strict=True):
+            fingerprint, *inner = joined.split(" ")
+            is_valid = all(map(FINGERPRINT.fullmatch, joined.split())) and all(inner)
             in_range = 0 <= first <= first + count <= len(frames)
             if not (in_range and is_valid and re.fullmatch(b"[0-9a-f]{12}", site_id)):
                 raise ValueError(f"site {len(sites)} is malformed")
-            sites.append(Site(site_id.decode(), tuple(frames[first : first + count]), fingerprint))
+            stack = tuple(frames[first : first + count])
+            sites.append(Site(site_id.decode(), stack, fingerprint, tuple(inner)))
         return sites
 
     def _check_references(self) -> None:

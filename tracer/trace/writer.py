@@ -57,7 +57,8 @@ def write_trace(
         _write_table(
             file, "sites", _with_text(site_rows, id="S", source="S", first="i8", count="i8")
         )
-        fingerprints = _with_text([(site.fingerprint,) for site in sites], name="S")
+        joined = [(" ".join((site.fingerprint, *site.inner)),) for site in sites]
+        fingerprints = _with_text(joined, name="S")
         _write_table(file, "fingerprints", fingerprints["name"])
         columns = dict(function="S", file="S", line="i8", module="S", offset="u8", own="u1")  # noqa: C408
         _write_table(file, "frames", _with_text(frame_rows, **columns))

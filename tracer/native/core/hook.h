@@ -27,6 +27,8 @@ typedef struct {
     uint64_t former_id;
     int64_t former_occurrence;  // of this call under that id, or -1 if it is the same
     gt_fingerprint fingerprint;
+    // Those of the stack's inner parts that a callable could have had, shortest first, then zeros.
+    const gt_fingerprint *inner;
     const char *module;  // the name of this call's PyTorch module, GT_UNKNOWN_MODULE, or null
     const gt_caller *callers;
     int depth;

@@ -106,6 +106,9 @@ static bool in_modules(const gt_selector *selector, const gt_site *site) {
 // The list mixes ids with fingerprints, as `_site_numbers` in tracer/selector/wire.py writes it.
 static bool in_sites(gt_spans names, const gt_site *site) {
     if (in_spans(names, site->id) || in_spans(names, site->former_id)) return true;
+    for (const gt_fingerprint *part = site->inner; part && part->exact; part++) {
+        if (in_spans(names, part->copy) || in_spans(names, part->exact)) return true;
+    }
     if (!site->fingerprint.exact) return in_spans(names, site->id | 1LL << 48);
     return in_spans(names, site->fingerprint.copy) || in_spans(names, site->fingerprint.exact);
 }

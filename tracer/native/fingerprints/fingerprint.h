@@ -6,5 +6,6 @@
 #include "stacks/frames.h"
 
 // `seed` sets apart sites that have one stack. All zeros if a file on the stack has changed since
-// the process started.
-gt_fingerprint gt_fingerprint_of(uint64_t seed, const gt_frame *frames, int count);
+// the process started. `inner` is null, or has room for `count + 1` and gets `gt_site.inner`.
+gt_fingerprint gt_fingerprint_of(uint64_t seed, const gt_frame *frames, int count,
+                                 gt_fingerprint *inner);

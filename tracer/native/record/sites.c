@@ -113,18 +113,21 @@ static uint64_t id_of(uint64_t seed, const gt_frame *frames, int count, bool wit
 static gt_stack *new_stack(uint64_t id, uint64_t seed, const gt_frame *frames, int count) {
     static _Atomic bool registered;
     if (!atomic_exchange(&registered, true)) pthread_atfork(NULL, NULL, forget_parent);
-    gt_stack *stack = malloc(sizeof *stack + count * (sizeof *frames + sizeof(gt_caller)));
+    size_t for_each = sizeof *frames + sizeof(gt_caller) + sizeof(gt_fingerprint);
+    gt_stack *stack = malloc(sizeof *stack + count * for_each + sizeof(gt_fingerprint));
     if (!stack) return NULL;
     gt_caller *callers = (gt_caller *)(stack->frames + count);
     for (int i = 0; i < count; i++) {
         const gt_place *p = frames[i].place;
         callers[i] = (gt_caller){p->function, p->module ? p->module : p->file, p->module};
     }
+    gt_fingerprint *inner = (gt_fingerprint *)(callers + count);
     const gt_frame *source = source_frame(frames, count);
     stack->site = (gt_site){.id = id,
                             .former_id = id_of(seed, frames, count, false),
                             .former_occurrence = -1,
-                            .fingerprint = gt_fingerprint_of(seed, frames, count),
+                            .fingerprint = gt_fingerprint_of(seed, frames, count, inner),
+                            .inner = inner,
                             .file = source ? source->place->file : NULL,
                             .line = source ? source->line : 0,
                             .callers = callers,
@@ -140,7 +143,7 @@ static gt_stack *add_stack(uint64_t id, uint64_t seed, gt_frame *frames, int cou
     gt_stack *stack = new_stack(id, seed, frames, count);
     if (stack && (count = without_compiled_code(frames, count))) {
         // The line tables of the user's frames are rewritten for each shape too.
-        uint64_t line_id = gt_fingerprint_of(seed, frames, count).exact;
+        uint64_t line_id = gt_fingerprint_of(seed, frames, count, NULL).exact;
         if (!line_id) line_id = id_of(seed, frames, count, true);
         gt_stack *line = gt_map_get(&stacks, line_id);
         if (!line && (line = new_stack(line_id, seed, frames, count)))
@@ -165,17 +168,23 @@ gt_stack *gt_stack_here(const gt_entry *entry, gt_site *site, int64_t *occurrenc
     return stack;
 }
 
-// Fields end with a NUL: the id and any fingerprint, the number of frames, then six for each frame.
+static void print_fingerprint(FILE *out, gt_fingerprint f) {
+    fputc(' ', out);
+    if (f.exact) fprintf(out, "%012" PRIx64 "-%012" PRIx64 "-%012" PRIx64, f.text, f.copy, f.exact);
+}
+
+// Fields end with a NUL: the id and the fingerprints, the number of frames, then six for each
+// frame.
 int64_t gt_site_spool(gt_stack *stack) {
     if (stack->spooled >= 0) return stack->spooled;
     char *text;
     size_t size;
     FILE *out = open_memstream(&text, &size);
     if (!out) return -1;
-    gt_fingerprint f = stack->site.fingerprint;
     fprintf(out, "%012" PRIx64, stack->site.id);
-    if (f.exact)
-        fprintf(out, " %012" PRIx64 "-%012" PRIx64 "-%012" PRIx64, f.text, f.copy, f.exact);
+    print_fingerprint(out, stack->site.fingerprint);
+    for (const gt_fingerprint *part = stack->site.inner; part->exact; part++)
+        print_fingerprint(out, *part);
     fprintf(out, "%c%d%c", 0, stack->count, 0);
     for (int i = 0; i < stack->count; i++) {
         const gt_place *p = stack->frames[i].place;
