@@ -6,9 +6,11 @@
 #include <unistd.h>
 
 #include "core/globs.h"
+#include "decisions.h"
 #include "gpu/context.h"
 #include "gpu/device.h"
 #include "gpu/profit.h"
+#include "level3/lower.h"
 #include "notice.h"
 #include "rewrite.h"
 #include "sketch/sketcher.h"
@@ -41,9 +43,22 @@ static void count(const gt_call *call, const gt_note_record *note) {
     __sync_fetch_and_add(&tally->totals.guarded, note->guarded);
 }
 
-// Whether the rule leaves the call native, because it would have to name its operation.
-static bool lacks_operation(const gt_rule *rule, const gt_call *call) {
-    return call->entry->opt_in && !rule->where.numbers[GT_BY_OPERATION].count;
+// The reason for which the rule itself leaves the call native, or else REWRITTEN.
+static gt_reason reason_of_rule(int index, const gt_call *call) {
+    if (index < 0) return GT_REASON_NOT_SELECTED;
+    const gt_rule *rule = &plan->rules[index];
+    if (!rule->recipe.count) return GT_REASON_KEPT;
+    bool lacks_operation = call->entry->opt_in && !rule->where.numbers[GT_BY_OPERATION].count;
+    return lacks_operation ? GT_REASON_NOT_NAMED : GT_REASON_REWRITTEN;
+}
+
+// A product that is known to pay is not priced again.
+static gt_reason rewrite(const gt_recipe *recipe, const gt_call *call, int64_t *guarded) {
+    gt_recipe known = *recipe;
+    if (recipe->only_if_faster && call->accessible && call->queue.gpu && !gt_is_lowered(call) &&
+        gt_obstacle(recipe, call) == GT_REASON_REWRITTEN)
+        known.only_if_faster = gt_decision(plan, recipe, call) != GT_REASON_REWRITTEN;
+    return gt_rewrite(plan, &known, call, guarded);
 }
 
 static int execute(const gt_call *call, const gt_site *site, int64_t occurrence,
@@ -55,12 +70,8 @@ static int execute(const gt_call *call, const gt_site *site, int64_t occurrence,
     bool in_doubt = rule >= 0 && plan->rules[rule].where.module_count && site->module &&
                     !strcmp(site->module, GT_UNKNOWN_MODULE);
     if (in_doubt) rule = -1;
-    gt_reason reason = in_doubt                          ? GT_REASON_NO_MODULE
-                       : rule < 0                        ? GT_REASON_NOT_SELECTED
-                       : !plan->rules[rule].recipe.count ? GT_REASON_KEPT
-                       : lacks_operation(&plan->rules[rule], call)
-                           ? GT_REASON_NOT_NAMED
-                           : gt_rewrite(plan, &plan->rules[rule].recipe, call, &guarded);
+    gt_reason reason = in_doubt ? GT_REASON_NO_MODULE : reason_of_rule(rule, call);
+    if (reason == GT_REASON_REWRITTEN) reason = rewrite(&plan->rules[rule].recipe, call, &guarded);
     *note = (gt_note_record){.rule = rule, .reason = reason, .guarded = guarded};
     count(call, note);
     if (tally && site && site->label && gt_glob_matches("**/backward", site->label))
@@ -73,15 +84,23 @@ static int execute(const gt_call *call, const gt_site *site, int64_t occurrence,
                : GT_RUN_NATIVELY;
 }
 
-static bool declines(const gt_call *call) {
-    if (call->entry->backend == GT_BACKEND_CPU || !call->valid || call->opaque ||
-        !gt_is_too_small_to_pay(call))
-        return false;
+// The reason for which the recipe is sure to leave the call native, or else REWRITTEN.
+static gt_reason foresee(const gt_recipe *recipe, gt_call *call, gt_stage stage) {
+    gt_reason reason = stage == GT_OUTLINED ? gt_obstacle(recipe, call) : GT_REASON_REWRITTEN;
+    if (reason != GT_REASON_REWRITTEN || !recipe->only_if_faster) return reason;
+    if (gt_is_too_small_to_pay(call)) return GT_REASON_SLOWER;
+    if (stage != GT_OUTLINED || !gt_call_glance(call)) return GT_REASON_REWRITTEN;
+    int decision = gt_decision(plan, recipe, call);
+    return decision == GT_UNDECIDED ? GT_REASON_REWRITTEN : (gt_reason)decision;
+}
+
+static bool declines(gt_call *call, gt_stage stage) {
+    if (call->entry->backend == GT_BACKEND_CPU) return false;
     int rule = gt_plan_match(plan, call, NULL, 0, NULL);
-    if (rule < 0 || !plan->rules[rule].recipe.only_if_faster ||
-        lacks_operation(&plan->rules[rule], call))
-        return false;
-    count(call, &(gt_note_record){.rule = rule, .reason = GT_REASON_SLOWER});
+    gt_reason reason = reason_of_rule(rule, call);
+    if (reason == GT_REASON_REWRITTEN) reason = foresee(&plan->rules[rule].recipe, call, stage);
+    if (reason == GT_REASON_REWRITTEN || gt_call_is_query(call)) return false;
+    count(call, &(gt_note_record){.rule = rule, .reason = reason});
     return true;
 }
 

@@ -28,8 +28,7 @@ gt_job gt_rewritten_job(const gt_recipe *recipe, const gt_call *call) {
     return job;
 }
 
-gt_reason gt_rewrite(const gt_plan *plan, const gt_recipe *recipe, const gt_call *call,
-                     int64_t *guarded) {
+gt_reason gt_obstacle(const gt_recipe *recipe, const gt_call *call) {
     if (!call->valid) return GT_REASON_INVALID;
     if (call->opaque) return GT_REASON_FORM;
     if (!has_suitable_type(recipe, call)) return GT_REASON_NOT_FP32;
@@ -38,6 +37,13 @@ gt_reason gt_rewrite(const gt_plan *plan, const gt_recipe *recipe, const gt_call
     if (call->epilogue == GT_EPILOGUE_OTHER) return GT_REASON_FORM;
     if (gt_element_of(call->d.type).is_complex && (call->epilogue || call->bias.data))
         return GT_REASON_FORM;
+    return fits(call) ? GT_REASON_REWRITTEN : GT_REASON_TOO_LARGE;
+}
+
+gt_reason gt_rewrite(const gt_plan *plan, const gt_recipe *recipe, const gt_call *call,
+                     int64_t *guarded) {
+    gt_reason obstacle = gt_obstacle(recipe, call);
+    if (obstacle != GT_REASON_REWRITTEN) return obstacle;
     gt_call captured;
     if (call->queue.capturing) {
         captured = *call;
@@ -48,7 +54,6 @@ gt_reason gt_rewrite(const gt_plan *plan, const gt_recipe *recipe, const gt_call
     gt_job job = gt_rewritten_job(recipe, call);
     if (call->queue.capturing && !gt_device_may_capture(plan, &job)) return GT_REASON_CAPTURING;
     if (!call->d.used) return GT_REASON_REWRITTEN;
-    if (!fits(call)) return GT_REASON_TOO_LARGE;
     if (gt_call_outputs_overlap(call)) return GT_REASON_OVERLAP;
     if (gt_is_lowered(call)) return gt_run_lowered(plan, &job, guarded);
     if (call->queue.gpu) return gt_device_run(plan, &job);

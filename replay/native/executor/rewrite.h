@@ -7,5 +7,8 @@
 gt_reason gt_rewrite(const gt_plan *plan, const gt_recipe *recipe, const gt_call *call,
                      int64_t *guarded);
 
+// The reason, if its outline shows one, why the recipe cannot take the call. Otherwise REWRITTEN.
+gt_reason gt_obstacle(const gt_recipe *recipe, const gt_call *call);
+
 // The job that gt_rewrite would make of the call.
 gt_job gt_rewritten_job(const gt_recipe *recipe, const gt_call *call);

@@ -62,8 +62,17 @@ static bool clear_counters(const gt_plan *plan, gt_context *context, void *strea
     return true;
 }
 
+static uint64_t key_of(const gt_plan *plan, uint64_t id) {
+    return id ^ (uintptr_t)plan->images << 16;
+}
+
+const gt_image *gt_context_image(const gt_plan *plan, uint64_t id) {
+    gt_context *context = gt_map_get(&contexts, key_of(plan, id));
+    return context ? context->image : NULL;
+}
+
 gt_context *gt_context_lock(const gt_plan *plan, const gt_queue *queue) {
-    uint64_t key = queue->context ^ (uintptr_t)plan->images << 16;
+    uint64_t key = key_of(plan, queue->context);
     gt_context *context = gt_map_get(&contexts, key);
     if (!context) {
         if (!(context = malloc(sizeof *context))) return NULL;

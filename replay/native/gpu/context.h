@@ -14,7 +14,7 @@ typedef struct {
     // Held while a call's work is queued, so that two threads on one stream do not interleave.
     pthread_mutex_t lock;
     bool tried;
-    const gt_image *image;  // null if none could be loaded
+    const gt_image *_Atomic image;  // null if none could be loaded
     void *kernels[GT_MAX_PATHS][GT_MAX_KERNELS];
     void *module, *sketch_kernels[GT_MAX_KERNELS];
     gt_scratch *scratch, *graph_scratch, *borrowed;
@@ -29,6 +29,9 @@ typedef struct {
 // The queue's context, locked, with its kernels loaded if that is possible. Null without memory.
 // Plans that share their images share their contexts.
 gt_context *gt_context_lock(const gt_plan *plan, const gt_queue *queue);
+
+// The image that a context has loaded for this plan, or null. It takes no lock.
+const gt_image *gt_context_image(const gt_plan *plan, uint64_t id);
 
 // The calling thread's index into `counters`.
 int gt_counter_index(void);

@@ -158,6 +158,15 @@ def test_what_is_recorded_explains_the_output(gpu, clients, case, calls):
             assert call["native"]["rel_fro"] < (1e-3 if loose else 1e-6)
 
 
+@pytest.mark.parametrize("size", ["k", "batch"])
+def test_a_rule_selects_lt_calls_by_the_sizes_that_are_recorded(gpu, clients, size):
+    skip_unless_offered(gpu, clients, "lt")
+    sizes = gpu.trace(clients.cases, "lt", capture="meta").calls[size].tolist()
+    gpu.pipeline(f"refine: {{where: {{{size}: {max(sizes)}}}}}")
+    said = gpu.apply("pipeline.yaml", clients.cases, "lt").stderr
+    assert f"{sizes.count(max(sizes))} of {len(sizes)} GEMM calls rewritten" in said
+
+
 def test_evenly_spaced_pointers_are_a_strided_batch(gpu, clients):
     assert gpu.trace(clients.cases, "pointer-batch-even").calls["d_address"].all()
     assert not gpu.trace(clients.cases, "pointer-batch").calls["d_address"].any()

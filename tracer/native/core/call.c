@@ -184,7 +184,9 @@ static bool set_uses(gt_call *call) {
     return true;
 }
 
-static bool is_query(const gt_call *call, const gt_blas *blas) {
+bool gt_call_is_query(const gt_call *call) {
+    if (call->entry->lt || call->entry->backend == GT_BACKEND_CPU || !call->valid) return false;
+    const gt_blas *blas = gt_blas_of(call->entry->backend, call->real);
     if (call->flags & gt_vendors[call->entry->backend].query_flags) return true;
     return blas && blas->is_size_query && blas->is_size_query(call->handle);
 }
@@ -206,7 +208,7 @@ bool gt_call_fill_in(gt_call *call) {
         call->queue.device_scalars = call->device_scalars;
     } else if (backend != GT_BACKEND_CPU) {
         const gt_blas *blas = gt_blas_of(backend, call->real);
-        if (is_query(call, blas)) return false;
+        if (gt_call_is_query(call)) return false;
         if (!gt_queue_of_handle(gt_gpu_of(backend, call->real), blas, call->handle, &call->queue))
             return true;
         call->reduced_math |= call->queue.reduced_math;
@@ -220,6 +222,19 @@ bool gt_call_fill_in(gt_call *call) {
     if (!call->valid || !read_scalars(call) || call->queue.capturing) return true;
     call->accessible = call->valid = set_uses(call);
     return true;
+}
+
+bool gt_call_glance(gt_call *call) {
+    gt_backend backend = call->entry->backend;
+    const gt_gpu *gpu = gt_gpu_of(backend, call->real);
+    gt_queue *queue = &call->queue;
+    queue->device_scalars = call->device_scalars;
+    if (!gpu || !(queue->context = gt_gpu_context(gpu))) return false;
+    if (!call->entry->lt && !gt_read_modes(gt_blas_of(backend, call->real), call->handle, queue))
+        return false;
+    call->reduced_math |= queue->reduced_math;
+    return call->alpha_at && (call->beta_at || gt_is_triangular(call->entry->operation)) &&
+           (queue->device_scalars || read_scalars(call));
 }
 
 bool gt_call_complete(gt_call *call) {

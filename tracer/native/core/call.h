@@ -116,6 +116,13 @@ bool gt_call_complete(gt_call *call);
 void gt_call_outline(gt_call *call);
 bool gt_call_fill_in(gt_call *call);
 
+// A cheap part of the second step, for a valid GPU call: its context, its math mode, and its
+// scalars if they are on the host. It asks nothing about the stream. Returns whether that worked.
+bool gt_call_glance(gt_call *call);
+
+// Whether a call only asks the library a question.
+bool gt_call_is_query(const gt_call *call);
+
 // Makes a call that is being captured accessible, for work that will be captured in its place.
 // Fails where its scalars are not known until the graph runs.
 bool gt_call_open_captured(gt_call *call);

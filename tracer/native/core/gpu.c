@@ -103,18 +103,24 @@ bool gt_queue_of_stream(const gt_gpu *gpu, void *stream, gt_queue *queue) {
     return true;
 }
 
-bool gt_queue_of_handle(const gt_gpu *gpu, const gt_blas *blas, void *handle, gt_queue *queue) {
-    void *stream;
+bool gt_read_modes(const gt_blas *blas, void *handle, gt_queue *queue) {
     int pointer_mode, math_mode = 0;
-    if (!blas || blas->get_stream(handle, &stream) ||
-        blas->get_pointer_mode(handle, &pointer_mode) || !gt_queue_of_stream(gpu, stream, queue)) {
-        return false;
-    }
+    if (!blas || blas->get_pointer_mode(handle, &pointer_mode)) return false;
     if (blas->get_math_mode) blas->get_math_mode(handle, &math_mode);
     queue->blas = blas;
     queue->device_scalars = pointer_mode == GT_POINTER_MODE_DEVICE;
     queue->math_mode = math_mode;
-    queue->reduced_math = gpu->vendor->reduced_math_modes >> (math_mode & 3) & 1;
+    queue->reduced_math = blas->vendor->reduced_math_modes >> (math_mode & 3) & 1;
+    return true;
+}
+
+bool gt_queue_of_handle(const gt_gpu *gpu, const gt_blas *blas, void *handle, gt_queue *queue) {
+    void *stream;
+    gt_queue found;
+    if (!blas || blas->get_stream(handle, &stream) || !gt_queue_of_stream(gpu, stream, &found) ||
+        !gt_read_modes(blas, handle, &found))
+        return false;
+    *queue = found;
     return true;
 }
 

@@ -121,6 +121,9 @@ int gt_vendor_type_code(const gt_vendor *vendor, gt_dtype dtype);
 // The entry of a list for this code; its type is unknown if there is none.
 const gt_type_code *gt_find_type(const gt_type_code *list, int code);
 
+// Sets the members of `queue` that the handle's pointer mode and math mode give.
+bool gt_read_modes(const gt_blas *blas, void *handle, gt_queue *queue);
+
 // The functions that go with the BLAS that holds `function`, or null if one is missing.
 const gt_gpu *gt_gpu_of(gt_backend backend, const void *function);
 const gt_blas *gt_blas_of(gt_backend backend, const void *function);

@@ -48,13 +48,17 @@ typedef struct {
     void (*finish)(void);  // waits a little for the sketches that are under way
 } gt_sketcher;
 
+// How much of a call is known: its sizes and A's type alone, or all that gt_call_outline gives.
+typedef enum { GT_SIZED, GT_OUTLINED } gt_stage;
+
 typedef struct gt_hook {
     // Walking the stack costs microseconds, so `site` is null unless this is set or we record.
     bool needs_sites;
     bool needs_modules;  // likewise for the site's `module`
-    // Optional. Whether an outlined call is to run natively at once, which saves the microsecond
-    // that asking about its stream takes. Not called while recording, or if sites are needed.
-    bool (*declines)(const gt_call *call);
+    // Optional. Whether a call is to run natively at once, which saves the microsecond
+    // that asking about its stream or its descriptors takes. Not called while recording, or if
+    // sites are needed.
+    bool (*declines)(gt_call *call, gt_stage stage);
     // Returns the call's status if it has done the work, else GT_RUN_NATIVELY.
     int (*execute)(const gt_call *call, const gt_site *site, int64_t occurrence,
                    gt_note_record *note);

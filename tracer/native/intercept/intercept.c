@@ -94,16 +94,25 @@ static bool is_hidden(const gt_layer *layer, const gt_call *call) {
     return true;
 }
 
+// Returns false as soon as the hook, which may be null, says that the call is to run natively.
+static bool outline_unless_declined(gt_call *call, const gt_hook *hook) {
+    bool asks = hook && hook->declines && !hook->needs_sites;
+    if (call->entry->lt) {
+        if (asks && gt_lt_size(call) && hook->declines(call, GT_SIZED)) return false;
+        gt_lt_describe(call);
+    }
+    gt_call_outline(call);
+    return !(asks && hook->declines(call, GT_OUTLINED));
+}
+
 static int begin(gt_visit *visit, gt_call *call, const void *caller) {
     const gt_layer *layer = visit->layer;
     const gt_hook *hook = layer->hook;
     bool recording = layer->recorder >= 0;
-    int64_t entered_ns = gt_now_ns();
+    int64_t entered_ns = recording ? gt_now_ns() : 0;
     if (is_step_of_blas(call, caller) || is_hidden(layer, call)) return GT_RUN_NATIVELY;
     if (call->entry->in_place_without) read_older_trmm(call);
-    if (call->entry->lt) gt_lt_describe(call);
-    gt_call_outline(call);
-    if (!recording && !hook->needs_sites && hook->declines && hook->declines(call)) {
+    if (!outline_unless_declined(call, recording ? NULL : hook)) {
         inside = visit->outermost = true;
         return GT_RUN_NATIVELY;
     }
@@ -165,13 +174,15 @@ int gt_enter(gt_visit *visit, gt_call *call, const void *caller) {
 
 void gt_leave(gt_visit *visit, gt_call *call, int status) {
     if (!visit->outermost) return;
-    thread_state state = set_aside();
-    if (visit->layer->recorder >= 0)
-        gt_record_result(&visit->recording, call, status, recorders_hook(visit->layer));
-    restore_capture_mode(visit);
+    if (visit->layer->recorder >= 0 || visit->relaxed) {
+        thread_state state = set_aside();
+        if (visit->layer->recorder >= 0)
+            gt_record_result(&visit->recording, call, status, recorders_hook(visit->layer));
+        restore_capture_mode(visit);
+        put_back(state);
+    }
     inside = visit->outermost = false;
     release(visit);
-    put_back(state);
 }
 
 // A reset destroys our events, modules and scratch with the program's own.

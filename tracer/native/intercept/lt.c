@@ -75,7 +75,12 @@ static bool read_shapes(gt_call *call, const gt_lt *lt, gt_lt_getter *get) {
     bool may_omit_c = call->entry->backend == GT_BACKEND_CUDA;
     if (!call->c.layout && may_omit_c) call->c.layout = call->d.layout;
     shape a = read_layout(lt, get, &call->a), b = read_layout(lt, get, &call->b);
-    shape c = read_layout(lt, get, &call->c), d = read_layout(lt, get, &call->d);
+    shape d = read_layout(lt, get, &call->d), c = d;
+    if (call->c.layout == call->d.layout) {
+        call->c.type = call->d.type, call->c.ld = call->d.ld, call->c.stride = call->d.stride;
+    } else {
+        c = read_layout(lt, get, &call->c);
+    }
     call->m = d.rows;
     call->n = d.cols;
     call->k = call->trans_a == GT_OP_N ? a.cols : a.rows;
@@ -121,6 +126,23 @@ static bool is_doubtful_on_rocm(const gt_call *call) {
         if (operands[i]->stride < 0 || gt_hipblaslt_is_exotic(operands[i]->layout)) return true;
     }
     return !call->c.data || !call->alpha_at || gt_hipblaslt_is_exotic(call->description);
+}
+
+bool gt_lt_size(gt_call *call) {
+    const gt_vendor *vendor = &gt_vendors[call->entry->backend];
+    const gt_lt *lt = &vendor->lt;
+    const getters *found = getters_of(call, lt);
+    void *a = call->a.layout, *d = call->d.layout;
+    if (!found || !call->description || !a || !d) return false;
+    gt_lt_getter *get = found->of_layout;
+    int plain = vendor->ops[GT_OP_N];
+    bool turned = get32(found->of_description, call->description, lt->trans_a, plain) != plain;
+    call->a.type = gt_find_type(lt->types, get32(get, a, lt->type, UNSET))->dtype;
+    call->m = get64(get, d, lt->rows, UNSET);
+    call->n = get64(get, d, lt->cols, UNSET);
+    call->k = get64(get, a, turned ? lt->rows : lt->cols, UNSET);
+    call->batch = get32(get, d, lt->batch, 1);
+    return call->a.type && call->m >= 0 && call->k >= 0;
 }
 
 void gt_lt_describe(gt_call *call) {

@@ -2,6 +2,9 @@
 #pragma once
 #include "core/call.h"
 
+// Reads only the call's sizes and A's type, in a seventh of the time. Returns whether it could.
+bool gt_lt_size(gt_call *call);
+
 // Fills in the call from its descriptors. One that they do not describe in our terms is opaque.
 void gt_lt_describe(gt_call *call);
 
