@@ -31,7 +31,8 @@ def measure(folder: Path, rounds: int) -> dict[str, dict[str, dict[str, float]]]
         for index, name in enumerate(CASES)
     }
     forced = applied("refine.yaml", [client, *arguments(CASES[name] for name in PORTABLE)])
-    (rows,) = in_turns([["env", "GEMMTRACE_AS_GPU=sm_80", *forced]], rounds)
+    posed = "GEMMTRACE_AS_GPU=sm_80", "GEMMTRACE_TRIAL=check"
+    (rows,) = in_turns([["env", *posed, *forced]], rounds)
     for name, row in zip(PORTABLE, rows, strict=True):
         found[name]["portable"] = result_of(row)
     return found

@@ -12,6 +12,7 @@ from replay.executor.executor import Executor
 from tests.support import skip_without_gpu, standin
 from tracer.specs.abi import Backend
 
+_AS_AMPERE = {"GEMMTRACE_AS_GPU": "sm_80", "GEMMTRACE_TRIAL": "check"}  # fused on every shape
 # The back end, its --kernel, its stand-in, and its variables.
 _TARGETS = {
     "cpu": (Backend.CPU, "auto", None, {}),
@@ -20,7 +21,7 @@ _TARGETS = {
     "standin-mi200": (Backend.ROCM, "auto", "host", {"STANDIN_ARCH": "gfx90a"}),
     "gpu-forwarder": (Backend.ROCM, "auto", "forwarder", {}),
     "gpu-library": (Backend.CUDA, "library", None, {}),
-    "gpu-portable": (Backend.CUDA, "auto", None, {"GEMMTRACE_AS_GPU": "sm_80"}),
+    "gpu-portable": (Backend.CUDA, "auto", None, _AS_AMPERE),
     "gpu-fused": (Backend.CUDA, "auto", None, {}),
 }
 

@@ -111,7 +111,7 @@ def test_gram_matrices_and_triangles_of_an_unmodified_program(work, posed):
                     for found in ((y @ y.T).get(), np.triu(upper) + np.tril(lower, -1)):
                         print(np.linalg.norm(found - exact) / np.linalg.norm(exact))
     """)
-    work.variables["GEMMTRACE_AS_GPU"] = posed
+    work.variables |= {"GEMMTRACE_AS_GPU": posed, "GEMMTRACE_TRIAL": "check"}
     done = work.apply("refine.yaml", *program)
     assert "48 of 56 GEMM calls rewritten" in done.stderr
     assert max(map(float, done.stdout.split())) < 1e-6

@@ -16,7 +16,7 @@ from replay.costs import Shapes
 from replay.costs.model import Model
 from replay.executor import timing
 from replay.executor.abi import Reason, Way
-from replay.executor.compile import compiled_image, image_for
+from replay.executor.compile import KERNELS, compiled_image, image_for
 from replay.executor.image import absent_image
 from replay.executor.library import LoadedPlan
 from replay.executor.trial import hold, store, times, verdict, ways, worker
@@ -56,6 +56,13 @@ def at_rates(native=20e12, fused=60e12, library=10e12, fp64=10e12):
 def decided(image, *shape, dtype=FP32, recipe=REFINE):
     plan, call = LoadedPlan([recipe], [image]), Case(dtype, Shape(*shape), Way.NATIVE).record()
     return plan.profit(recipe, call), plan.path(recipe, call)[0]
+
+
+def test_the_checks_reach_every_path():
+    others = (absent_image(BY_NAME[name], name, "auto") for name in ("hopper", "mi300x"))
+    asked = map(ways.Ways, (AMPERE, *others))
+    reached = {each.path(case).replace(" ", "_") for each in asked for _, case in each.to_check()}
+    assert reached == {path.stem for path in (KERNELS.parent / "native/gpu/paths").glob("*.c")}
 
 
 def test_profitable_follows_the_times_of_each_class_type_and_path():
@@ -340,8 +347,9 @@ def test_a_gpu_that_poses_as_ampere_is_tried_once_and_then_gains(work, monkeypat
     for each in said:
         assert "1 of 4 GEMM calls rewritten" in each
         assert "fused kernel multiplied 1 of 1 call" in each
-    (path,) = Path(os.environ["XDG_CACHE_HOME"]).glob("gemmtrace/trial-*.json")
-    found = json.loads(path.read_text())
+    kept = Path(os.environ["XDG_CACHE_HOME"]).glob("gemmtrace/trial-*.json")
+    trials = [json.loads(path.read_text()) for path in kept]
+    (found,) = (each for each in trials if each["times"] and "cdna" not in each["passed"])
     assert found["failed"] == {} and found["seconds"] < 60
     assert {"sm80", "parts", "library", "cast", "general", "residues"} <= {*found["passed"]}
     assert image_for(devices(Backend.CUDA)[0], "auto").timings
