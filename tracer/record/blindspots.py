@@ -5,7 +5,7 @@ What is known of a program is a set of *signs*, each a line of text:
     library PATH     it loads this          imports NAME    it calls this in another library
     script MODULE    its source imports it  private NAME    it has its own copy of this
     static, setuid   its executable is so   idle            it ran, and no GEMM was seen
-    lapack PATH      it calls LAPACK in this library, which hides its inner calls
+    lapack NAME PATH it calls this in this library, which hides its inner calls
 """
 
 import ast
@@ -18,7 +18,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tracer.record.binaries import binary_signs
-from tracer.record.lapack import hiding_lapack, imports_lapack
+from tracer.record.lapack import hidden_routines, imported_routines
 from tracer.record.notices import read_notices
 from tracer.trace.model import Command, Run
 
@@ -39,7 +39,7 @@ class BlindSpot:
 
 _TORCH = r"library .*\blibtorch_cpu\.|script torch$"
 _NUMPY_SCRIPT = r"script (numpy|scipy|sklearn)$"
-_WIDE = r".*(ilp|blas|lapack)64[^/\n]*$"
+_WIDE = r"\w+_64_? |.*(ilp|blas|lapack)64[^/\n]*$"
 _LEVEL_3 = "gemm|symm|hemm|syrk|herk|syr2k|her2k|trmm|trsm"
 
 BLIND_SPOTS = (
@@ -66,13 +66,21 @@ BLIND_SPOTS = (
         "It calls its own library's kernels directly.",
         "run the reference LAPACK over the same BLAS. On Debian or Ubuntu, install liblapack3 and "
         "`export LD_PRELOAD=/usr/lib/$(uname -m)-linux-gnu/lapack/liblapack.so.3`",
-        (f"lapack (?!{_WIDE})",),
+        (rf"lapack (?!{_WIDE})\w+_ ",),
+    ),
+    BlindSpot(
+        "LAPACK called by other names than Fortran's (`LAPACKE_dgetrf`, `DGETRF`)",
+        "OpenBLAS or MKL serves those, even under the reference LAPACK.",
+        "call `dgetrf_` and the like. For LAPACKE on Debian or Ubuntu, install liblapacke and "
+        '`export LD_PRELOAD="liblapacke.so.3 '
+        '/usr/lib/$(uname -m)-linux-gnu/lapack/liblapack.so.3"`',
+        (rf"lapack (?!{_WIDE})\w+[^\W_] ",),
     ),
     BlindSpot(
         "LAPACK inside a BLAS with 64-bit integers",
         "It calls its own library's kernels directly, and the usual reference LAPACK has 32 bits.",
         "link a reference LAPACK with 64-bit integers ahead of that BLAS",
-        (f"lapack {_WIDE}",),
+        (f"lapack ({_WIDE})",),
     ),
     BlindSpot(
         "LAPACK (as in `numpy.linalg`) inside a wheel",
@@ -229,8 +237,8 @@ def after_run(command: Command, spool: Path) -> tuple[str, ...]:
         if not _INSTALLED.search(path) and not _INTERPRETER.fullmatch(Path(path).name):
             signs += binary_signs(Path(command.cwd, path), SYMBOLS, is_program=False)
     for loaded in _loaded_by_process(spool):
-        if library := hiding_lapack([Path(command.cwd, path) for path in loaded]):
-            signs.append(f"lapack {library}")
+        hidden = hidden_routines([Path(command.cwd, path) for path in loaded])
+        signs += (f"lapack {name} {library}" for name, library in hidden.items())
     if program and not paths:  # the interposer was never loaded
         signs += binary_signs(program, SYMBOLS, is_program=True)
     if not any(spool.glob("*.calls")):
@@ -242,9 +250,9 @@ def before_run(command: Command) -> list[str]:
     """The signs in the command's executable, and in a Python script that it names."""
     program = executable(command)
     signs = binary_signs(program, SYMBOLS, is_program=True) if program else []
-    if program and imports_lapack(program):  # only a run shows which library it gets
-        needed = [sign.removeprefix("library ") for sign in signs if sign.startswith("library ")]
-        signs.append(f"lapack {' '.join(needed)}")
+    if program:  # only a run shows which of its libraries serves LAPACK
+        needed = " ".join(x.removeprefix("library ") for x in signs if x.startswith("library "))
+        signs += (f"lapack {name} {needed}" for name in imported_routines(program))
     scripts = (Path(command.cwd, word) for word in command.argv if word.endswith(".py"))
     return signs + [f"script {name}" for script in scripts for name in _script_imports(script)]
 

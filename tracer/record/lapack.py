@@ -1,4 +1,4 @@
-"""Finds out whether a process takes LAPACK routines from a library that hides their BLAS calls."""
+"""Finds the LAPACK routines that a process takes from a library that hides their BLAS calls."""
 
 import re
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ other names.
 """
 
 _MAY_HOLD_LAPACK = re.compile(
-    r"lib(R?lapack(?!e)|(open|flexi|c)?blas|mkl_(rt|intel_i?lp64|gf_)|flame|[st]atlas|armpl|essl"
+    r"lib(R?lapack|(open|flexi|c)?blas|mkl_(rt|intel_i?lp64|gf_)|flame|[st]atlas|armpl|essl"
     r"|sci_|nvpl_lapack)"
 )
 _TELLING = re.compile(rb"dgetrf_|dgemm_|blas_memory_alloc|ATL_dgemm|bli_dgemm")
@@ -30,22 +30,33 @@ _GEMM = re.compile(r"dgemm_(64_)?")
 _IN_WHEEL = re.compile(r"\.libs/|-packages/")
 
 
-def hiding_lapack(loaded: Sequence[Path]) -> Path | None:
-    """That library, given a process's files in the order in which it loaded them.
+def hidden_routines(loaded: Sequence[Path]) -> dict[str, Path]:
+    """Some such routines and their libraries, given a process's files in the order of loading.
 
-    The first that has LAPACK serves the process. It hides nothing if it multiplies only by calling
-    another library's BLAS, as the reference LAPACK does. A wheel's copy serves only that wheel.
+    The first library that has a routine serves it. A wheel's copy serves only that wheel.
     """
-    candidates = [path for path in loaded if _MAY_HOLD_LAPACK.match(path.name)]
-    for library in (path for path in candidates if not _IN_WHEEL.search(str(path.resolve()))):
-        exports, imports = dynamic_symbols(library, _TELLING)
-        if exports & {"dgetrf_", "dgetrf_64_"}:
-            if imports and all(map(_GEMM.fullmatch, imports)):
-                return None
-            is_used = any(imports_lapack(path) for path in loaded if path not in candidates)
-            return library.resolve() if is_used else None
-    return None
+    libraries = [
+        path
+        for path in loaded
+        if _MAY_HOLD_LAPACK.match(path.name) and not _IN_WHEEL.search(str(path.resolve()))
+    ]
+    if not (hiding := set(filter(_hides_calls, libraries))):
+        return {}
+    served_by = {
+        name: path for path in reversed(libraries) for name in dynamic_symbols(path, ROUTINE)[0]
+    }
+    for path in (path for path in loaded if path not in hiding):
+        if names := [name for name in imported_routines(path) if served_by.get(name) in hiding]:
+            return {name: served_by[name].resolve() for name in names}
+    return {}
 
 
-def imports_lapack(path: Path) -> bool:
-    return any(ROUTINE.fullmatch(name.encode()) for name in dynamic_symbols(path, ROUTINE)[1])
+def imported_routines(path: Path) -> list[str]:
+    return [x for x in dynamic_symbols(path, ROUTINE)[1] if ROUTINE.fullmatch(x.encode())]
+
+
+def _hides_calls(library: Path) -> bool:
+    """Whether it has a LAPACK that, unlike the reference, does not leave all products to a BLAS."""
+    exports, imports = dynamic_symbols(library, _TELLING)
+    has_lapack = not exports.isdisjoint(("dgetrf_", "dgetrf_64_"))
+    return has_lapack and not (imports and all(map(_GEMM.fullmatch, imports)))

@@ -15,6 +15,7 @@ OPENBLAS = """
     void dgemm_() {}
     void dtrsm_() {}
     void dgetrf_() {}
+    void DGETRF() {}
 """
 SOLVER = """
     void NAME();
@@ -53,6 +54,13 @@ def test_the_cure_works_as_printed_and_ends_the_note(work, reference):
     cured = work.trace(command)
     assert [call.symbol for call in cured] == ["dtrsm_", "dgemm_"]
     assert cured.run.blind_spots == ()
+
+
+def test_a_name_that_the_reference_lacks_is_still_told(work, reference):
+    command = program(work, ("-DNAME=DGETRF", LU[1]))
+    work.variables["LD_PRELOAD"] = reference
+    (spot,) = work.trace(command).run.blind_spots
+    assert "DGETRF" in spot
 
 
 def test_a_program_that_takes_only_blas_from_that_library_is_not_told(work):
