@@ -1,9 +1,8 @@
-"""Times unmodified CUDA programs natively, under `replay apply` and under peers, and draws a plot.
+"""Times sgemm in many layouts natively, under `replay apply` and under peers; and a tuned BERT.
 
-python -m benchmarks.gpu [--peer 'NAME LIBRARY [VARIABLE=VALUE]...']... [--plot speed.svg]
+python -m benchmarks.gpu [--peer 'NAME LIBRARY [VARIABLE=VALUE]...']... [--tuned bert.yaml]
 
 A peer is any library that replaces cublasSgemm through LD_PRELOAD.
-The plot needs the extra `plots`.
 """
 
 import argparse
@@ -75,11 +74,6 @@ OTHERS = [
     Case(32, 32, 32, "NN", 1024),
     Case(8192, 8192, 8192, milliseconds=150),
 ]
-PROGRAMS = {
-    "bert": "BERT-large, forward",
-    "training": "BERT-large, a training step",
-    "solver": "CuPy's solve, n = 24576",
-}
 
 
 def speed_up(native, figures):
@@ -107,8 +101,8 @@ def measure_gemms(options, folder):
 def measure_programs(options):
     program = [sys.executable, HERE / "programs.py"]
     found = {
-        "native": measure([*program, *PROGRAMS, "fp16", "fp16-skinny"]).tolist(),
-        "ours": measure(applied(options.pipeline, [*program, *PROGRAMS])).tolist(),
+        "native": measure([*program, "bert", "fp16", "fp16-skinny"]).tolist(),
+        "ours": measure(applied(options.pipeline, [*program, "bert"])).tolist(),
     }
     if options.tuned:
         found["tuned"] = measure(applied(options.tuned, [*program, "bert"])).tolist()
@@ -142,9 +136,9 @@ def gemm_lines(found):
 
 
 def program_lines(found):
-    *natives, fp16, skinny = found["native"]
-    runs = list(zip(PROGRAMS.values(), natives, found["ours"], strict=True))
-    runs += [(f"{PROGRAMS['bert']}, tuned", natives[0], each) for each in found.get("tuned", [])]
+    native, fp16, skinny = found["native"]
+    runs = [("BERT-large, forward", native, found["ours"][0])]
+    runs += [("The same, tuned", native, each) for each in found.get("tuned", [])]
     rows = [
         (
             name,
@@ -164,30 +158,6 @@ def program_lines(found):
     yield f"With 16 rows, it reads 8192×8192 fp16 weights at {2e-3 * 8192**2 / skinny[0]:.0f} GB/s."
 
 
-def draw(found, path):
-    from matplotlib import pyplot
-
-    gemms, sizes = found["gemms"], [case.n for case in SQUARES]
-    natives = gemms["native"][: len(sizes)]
-    pyplot.rcParams |= {"svg.fonttype": "none", "svg.hashsalt": "", "font.size": 11}
-    figure, axes = pyplot.subplots(figsize=(8, 4.2), layout="constrained")
-    contenders = {f"gemmtrace, {found['pipeline']}": gemms["ours"], **gemms["peers"]}
-    for index, (name, figures) in enumerate(contenders.items()):
-        gains = list(map(speed_up, natives, figures))
-        label = f"{name}: error {figures[len(sizes) - 1][1]:.1e}"
-        axes.plot(sizes, gains, "o-", label=label, linewidth=1.5 if index else 2.5)
-    label = f"cuBLAS sgemm: error {natives[-1][1]:.1e}"
-    axes.axhline(1, color="grey", linestyle="--", label=label, zorder=0)
-    axes.set_xscale("log", base=2)
-    axes.set_xticks(ticks := [n for n in sizes if n.bit_count() == 1], map(str, ticks))
-    axes.set(xlabel="n", ylabel="speed over cuBLAS sgemm", ylim=(0, None))
-    axes.set_title(f"An unmodified program's square fp32 GEMMs, on an {found['hardware']}")
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(axis="y", alpha=0.25)
-    axes.legend(frameon=False, title=f"Errors against fp64, at n = {sizes[-1]}", alignment="left")
-    figure.savefig(path, metadata={"Date": None})
-
-
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
@@ -196,9 +166,8 @@ def main():
     parser.add_argument("--peer", action="append", default=[])
     parser.add_argument("--tuned", help="a plan for `programs.py bert`")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--plot", type=Path, default="speed.svg")
     parser.add_argument("--save", type=Path, help="keep the measurements in this JSON file")
-    parser.add_argument("--load", type=Path, help="print and draw kept measurements")
+    parser.add_argument("--load", type=Path, help="print kept measurements")
     options = parser.parse_args()
     if options.load:
         found = json.loads(options.load.read_text())
@@ -211,7 +180,6 @@ def main():
         options.save.write_text(json.dumps(found))
     print(f"{found['pipeline']} on {found['hardware']}", *gemm_lines(found["gemms"]), "", sep="\n")
     print(*program_lines(found["programs"]), sep="\n")
-    draw(found, options.plot)
 
 
 if __name__ == "__main__":

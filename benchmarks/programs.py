@@ -1,11 +1,10 @@
 """Ordinary GPU programs, for `benchmarks.gpu`. Each prints the median microseconds of a step, and
 its result's relative error against the same program in fp64.
 
-python benchmarks/programs.py [--save result.npy] bert|training|solver|fp16|fp16-skinny...
+python benchmarks/programs.py [--save result.npy] bert|fp16|fp16-skinny...
 """
 
 import argparse
-import copy
 import statistics
 import time
 
@@ -42,36 +41,6 @@ def bert():
     return *timed(lambda: model(tokens)[0], 9), lambda: model.double()(tokens)[0]
 
 
-def training():
-    """A step of Adam on BERT-large. Its result is the first layer's first gradient."""
-    model, tokens = bert_large()
-    target = torch.randn(*tokens.shape, 1024, device="cuda")
-
-    def gradient(model):
-        model.zero_grad()
-        (model(tokens)[0] - target).square().mean().backward()
-        return model.encoder.layer[0].intermediate.dense.weight.grad.clone()
-
-    found, exact = gradient(model), gradient(copy.deepcopy(model).double())
-    adam = torch.optim.Adam(model.parameters(), 1e-5, fused=True)
-    return timed(lambda: (gradient(model), adam.step()), 5)[0], found, lambda: exact
-
-
-def solver():
-    """CuPy's linalg.solve, which is cuSOLVER's LU, at n = 24576 with 1024 right-hand sides."""
-    import cupy
-
-    torch.manual_seed(0)
-    n = 24576
-    a, b = torch.randn(n, n, device="cuda"), torch.randn(n, 1024, device="cuda")
-    a.diagonal().add_(2 * n**0.5)
-
-    def solve(a, b):
-        return torch.from_dlpack(cupy.linalg.solve(cupy.from_dlpack(a), cupy.from_dlpack(b)))
-
-    return *timed(lambda: solve(a, b), 3), lambda: solve(a.double(), b.double())
-
-
 def fp16(rows, calls):
     """The vendor's fp16 GEMM, for comparison. The weights take turns, not to stay in the cache."""
     x, weights = (
@@ -90,8 +59,6 @@ def fp16(rows, calls):
 
 PROGRAMS = {
     "bert": bert,
-    "training": training,
-    "solver": solver,
     "fp16": lambda: fp16(8192, 100),
     "fp16-skinny": lambda: fp16(16, 200),
 }
