@@ -27,7 +27,7 @@ from replay.undo.view import View
 from tracer.errors import GemmtraceError
 from tracer.record import launch
 from tracer.record.assembly import add_edges
-from tracer.record.blindspots import loaded_files
+from tracer.record.blindspots import hidden_lapack, loaded_files
 from tracer.record.recorder import new_run
 from tracer.record.spool import Spool
 from tracer.selector.wire import selection_environment
@@ -108,6 +108,8 @@ class Rerunner:
     """A shell command that is run after each run, before its files are put back."""
     sees_opt_in: bool = True
     """Is false if the runs are to match a trace that lacks those calls (`Run.sees_opt_in`)."""
+    notes_lapack: bool = False
+    """Whether to find out if LAPACK hides calls, which may read every library of the program."""
 
     @contextmanager
     def run(
@@ -162,6 +164,8 @@ class Rerunner:
         appended = [x for x, head in heads.items() if self._was_extended(x, written[x], head)]
         if hidden.exists():
             record = replace(record, caveats=(HIDDEN_CALLS,))
+        if self.notes_lapack:
+            record = replace(record, blind_spots=hidden_lapack(self.command, spool.folder))
         notes = spool.assemble(path, replace(record, exit_status=status, wall_ns=wall_ns))
         cells = home / "cells" if sketch else None
         if cells:

@@ -118,6 +118,7 @@ def record_reference(setup: Setup, backends: Iterable[Backend], values: Values) 
     """`backends` are those that the program may call."""
     with ExitStack() as stack:
         rerunner = stack.enter_context(_rerunner(setup))
+        rerunner.notes_lapack = True
         if setup.recorded:
             rerunner.recorded = stack.enter_context(Trace(setup.recorded))
         if values.sketch and setup.is_callable:

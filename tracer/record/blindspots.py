@@ -12,7 +12,7 @@ import ast
 import os
 import re
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -236,14 +236,23 @@ def after_run(command: Command, spool: Path) -> tuple[str, ...]:
     for path in paths:
         if not _INSTALLED.search(path) and not _INTERPRETER.fullmatch(Path(path).name):
             signs += binary_signs(Path(command.cwd, path), SYMBOLS, is_program=False)
-    for loaded in _loaded_by_process(spool):
-        hidden = hidden_routines([Path(command.cwd, path) for path in loaded])
-        signs += (f"lapack {name} {library}" for name, library in hidden.items())
+    signs += _lapack_signs(command, spool)
     if program and not paths:  # the interposer was never loaded
         signs += binary_signs(program, SYMBOLS, is_program=True)
     if not any(spool.glob("*.calls")):
         signs.append("idle")
     return tuple(map(str, applying(signs)))
+
+
+def hidden_lapack(command: Command, spool: Path) -> tuple[str, ...]:
+    """Those of `after_run` that rest on a LAPACK routine which a process imports."""
+    return tuple(map(str, applying(_lapack_signs(command, spool))))
+
+
+def _lapack_signs(command: Command, spool: Path) -> Iterator[str]:
+    for loaded in _loaded_by_process(spool):
+        hidden = hidden_routines([Path(command.cwd, path) for path in loaded])
+        yield from (f"lapack {name} {library}" for name, library in hidden.items())
 
 
 def before_run(command: Command) -> list[str]:

@@ -25,6 +25,7 @@ SOLVER = """
         NAME(ARGUMENTS);
     }
 """
+MAIN = "int main(void) { solve(); }"
 LU = ("-DNAME=dgetrf_", "-DARGUMENTS=&n, &n, a, &n, pivots, &info")
 PRODUCT = ("-DNAME=dgemm_", '-DARGUMENTS="N", "N", &n, &n, &n, &one, a, &n, a, &n, &one, a, &n')
 
@@ -63,6 +64,12 @@ def test_a_name_that_the_reference_lacks_is_still_told(work, reference):
     assert "DGETRF" in spot
 
 
+def test_a_replay_with_no_trace_tells_it_too(work):
+    blas = system_blas("libblas.so.3")
+    both = f"{program(work, LU)}; {work.compile(SOLVER + MAIN, *PRODUCT, blas, name='product')}"
+    assert "liblapack3" in work.replay("refine", "--quick", "--", "sh", "-c", both)["text"]
+
+
 def test_a_program_that_takes_only_blas_from_that_library_is_not_told(work):
     trace = work.trace(program(work, PRODUCT))
     assert (len(trace), trace.run.blind_spots) == (1, ())
@@ -74,7 +81,7 @@ def test_a_program_with_wide_integers_is_not_given_the_narrow_lapack(work):
 
 
 def test_doctor_tells_a_program_without_running_it(work, reference):
-    command = work.compile(SOLVER + "int main(void) {}", *LU, reference)
+    command = work.compile(SOLVER + MAIN, *LU, reference)
     (spot,) = json.loads(work.run("tracer", "doctor", "--json", "-", command).stdout)["blind_spots"]
     assert "LAPACK" in spot
 
