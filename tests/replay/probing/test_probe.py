@@ -268,6 +268,15 @@ def test_a_gpu_program_is_probed(work, vendor):
     assert trace.edges["evidence"].tolist() == [Evidence.PROBED, Evidence.EXACT, Evidence.PROBED]
 
 
+def test_a_solve_in_place_on_a_gpu_has_the_same_edges_before_and_after_a_probe(work, vendor):
+    truth = {(0, 2, A), (1, 2, B), (0, 3, A), (2, 3, B), (3, 4, A), (2, 4, B)}
+    trace = work.trace(client(work, vendor, "solved"))
+    assert (links(trace.edges), set(trace.edges["evidence"])) == (truth, {Evidence.EXACT})
+    trace, _ = probe(work, trace)
+    assert links(trace.edges) == truth and trace.probed.all()
+    assert (trace.edges["gain"] > 0).all()
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_pytorch_on_a_gpu_is_probed(work, dtype):
