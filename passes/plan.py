@@ -167,7 +167,8 @@ def _site_line(site: SavedSite) -> str:
 
 def _rule_lines(rule: Rule, sources: dict[str, str]) -> Iterator[str]:
     name, options = rule.recipe.as_pass() if rule.recipe else ("keep-native", {})
-    if not rule.where.site:
+    listed = rule.where.module if len(rule.where.module) > 1 else ()
+    if not (rule.where.site or listed):
         if rule.where != EVERY_CALL:
             options["where"] = str(rule.where)
         flow = ", ".join(f"{key}: {value}" for key, value in options.items())
@@ -176,9 +177,14 @@ def _rule_lines(rule: Rule, sources: dict[str, str]) -> Iterator[str]:
     yield f"  - {name}:"
     yield from (f"      {key}: {value}" for key, value in options.items())
     yield "      where:"
-    yield "        site:"
+    if rule.where.site:
+        yield "        site:"
     for site in rule.where.site:
         comment = f"  # {printable(sources[site])}" if site in sources else ""
         yield f"          - {yaml_text.quote(site)}{comment}"
     for key, value in replace(rule.where, site=()).entries().items():
-        yield f"        {key}: {value}"
+        if key == "module" and listed:
+            yield "        module:"
+            yield from (f"          - {yaml_text.quote(str(each))}" for each in listed)
+        else:
+            yield f"        {key}: {value}"

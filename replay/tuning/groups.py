@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, groupby, product
+from typing import Any
 
 import numpy as np
 
@@ -213,7 +214,8 @@ def _widened(boxes: Sequence[tuple[Selector, int]]) -> list[Selector]:
         spans = [getattr(box, key)[0] for box, each in boxes if each == option]
         low, high = min(span.low for span in spans), max(span.high for span in spans)
         is_largest = all(getattr(box, key)[0].high <= high for box, _ in boxes)
-        hulls[option] = replace(hulls[option], **{key: (Span(low, None if is_largest else high),)})
+        bounds: dict[str, Any] = {key: (Span(low, None if is_largest else high),)}
+        hulls[option] = replace(hulls[option], **bounds)
     for one, other in combinations(hulls.values(), 2):
         pairs = [(getattr(one, key)[0], getattr(other, key)[0]) for key in keys]
         if all(first.low in second or second.low in first for first, second in pairs):
