@@ -11,7 +11,7 @@ KINDS = {
     "products": r"^gt_",
     "attention": r"fmha|flash|attention",
     "convolutions": r"for aten::\w*convolution",
-    "native BLAS": r"gemm|gemv|trsm|trsv|trmm|syrk|herk|nvjet|cublas|cutlass|for aten::(add|b)?mm$",
+    "native BLAS": r"gemm|gemv|trsm|trsv|trmm|syrk|herk|nvjet|cublas|cutlass|splitK",
     "solver": r"getr[fs]|potrf|geqr|orgqr|larf|lasw|ipiv|pivot|cusolver",
     "other": "",
 }
@@ -30,20 +30,22 @@ def summarise(
 ) -> dict[str, Any]:
     """Shares of a step's time, which add up to 1, and the kernels that take the most.
 
-    Time in which kernels overlap goes to the one that started first. The profiler slows the host,
-    so the idle share is what the kernels leave of `step_seconds`, which was measured without it.
+    Time in which kernels overlap goes to the one that started first. Idle time is the lesser of two
+    overestimates: the profile's gaps, as the profiler slows the host, and what the kernels leave of
+    `step_seconds`, which was measured without it, on a GPU that was hotter and so slower.
     """
     seconds: Counter[tuple[str, str]] = Counter()
     launches: Counter[tuple[str, str]] = Counter()
-    reached = 0
-    for start, end, name, operator in sorted(kernels):
+    kernels, reached = sorted(kernels), 0
+    for start, end, name, operator in kernels:
         key = name, kind_of(name, operator)
         seconds[key] += max(0, end - max(start, reached)) / 1e9 / steps
         launches[key] += 1
         reached = max(reached, end)
     if not seconds:
         return {}
-    whole = max(step_seconds, seconds.total())
+    profiled_seconds = (reached - kernels[0][0]) / 1e9 / steps
+    whole = max(min(step_seconds, profiled_seconds), seconds.total())
     shares = dict.fromkeys(KINDS, 0.0) | {"idle": 1 - seconds.total() / whole}
     for (_, kind), time in seconds.items():
         shares[kind] += time / whole

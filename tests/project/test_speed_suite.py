@@ -59,12 +59,13 @@ def test_shares_count_overlapping_kernels_once():
         (10, 60, "gt_sm90_22", "aten::mm"),
         (60, 70, "sm80_xmma_gemm_cf32cf32", "aten::cudnn_convolution"),
         (100, 120, "sm80_xmma_gemm_f32f32", "aten::linalg_inv_ex"),
-        (120, 130, "fmha_cutlassF_f32_aligned", "aten::_efficient_attention_forward"),
+        (240, 250, "fmha_cutlassF_f32_aligned", "aten::_efficient_attention_forward"),
     ]
     found = shares.summarise(kernels, 2, 100e-9)["shares"]
     expected = {"splitting": 0.1, "products": 0.2, "convolutions": 0.05, "native BLAS": 0.1}
     expected |= {"attention": 0.05, "solver": 0, "other": 0, "idle": 0.5}
     assert found == pytest.approx(expected)
+    assert shares.summarise(kernels, 2, 1)["shares"]["idle"] == pytest.approx(0.6)
 
 
 @pytest.mark.parametrize(
