@@ -38,16 +38,22 @@ CALLS = [
 ]
 
 
-def row_of(executor, model, call, leaves):
+def parse_call(call):
+    """Its shapes, form and recipe."""
     routine, *sizes = call.split()
     (dtype, recipe), operation = TYPES[routine[0]], Operation[routine[1:].upper()]
     (order, other), updates = map(int, sizes), operation.is_rank_update
     form = Form(operation, Fill.LOWER, Side.NONE if updates else Side.LEFT)
     m, n, k = (order, order, other) if updates else (order, other, order)
     terms = (k + 1) / 2 if operation.is_triangular else k * (1 + operation.is_rank_2k)
-    shapes = Shapes(m, n, terms, 1, dtype, updates, operation=operation)
+    return Shapes(m, n, terms, 1, dtype, updates, operation=operation), form, recipe
+
+
+def row_of(executor, model, call, leaves):
+    shapes, form, recipe = parse_call(call)
     guesses = [model.seconds(shapes, each)[0] for each in (None, recipe)]
-    a, b, c = random_operands(m, n, k, 1, dtype, form)
+    *sizes, dtype = shapes.records()[["m", "n", "k", "batch", "d_type"]].item()
+    a, b, c = random_operands(*sizes, DType(dtype), form)
     by_columns = (x.reshape(x.mT.shape).mT for x in (a, b, c))
     with executor.resident(*by_columns, form=form) as resident:
 

@@ -30,7 +30,7 @@ static gt_operand operand(uint64_t address, int64_t ld, int64_t stride) {
 // A scalar as a call of any type takes it.
 typedef union {
     float complex single;
-    double complex twice;
+    _Alignas(16) double complex twice;  // as cuBLAS reads it
 } scalar;
 
 static scalar scalar_of(gt_dtype type, double complex value) {

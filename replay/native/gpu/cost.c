@@ -91,21 +91,47 @@ static double measured_ratio(const gt_image *image, const gt_call *call) {
     return gt_nearest_timing(&image->timings, key, call, 1).ratio;
 }
 
-// A guess at the vendors' trsm. It solves blocks of so many lines one after another, which costs a
-// kernel's latency each, and as much as a longer k would.
-enum { SOLVED_AT_ONCE = 16, SOLVING_K = 256 };
+// The next two are fitted to cuBLAS on an H200, by `python -m benchmarks.level3`.
+
+// What trsm and trmm spend on diagonal blocks, which they take one after another. For each line of
+// A, that is a share of a kernel's latency, or the time to move so many bytes for each line of B.
+static double diagonal_seconds(const gt_image *image, const gt_call *call) {
+    static const double by_type[2][2] = {{1, 1.25}, {1.6, 2.9}};  // by width, and if complex
+    gt_element element = gt_element_of(call->a.type);
+    bool solves = call->entry->operation == GT_OPERATION_TRSM;
+    bool is_one_kernel = image->vendor == GT_BACKEND_CUDA && call->k <= 128;
+    double bytes = !solves ? 62 : is_one_kernel ? 128 : 184;
+    double lines = call->batch * (call->side == GT_SIDE_LEFT ? call->n : call->m);
+    return by_type[element.wide][element.is_complex] * call->k *
+           hypot(image->rates.latency / (solves ? 21 : 24), lines * bytes / image->rates.bytes);
+}
+
+// cuBLAS's ssymm, ssyrk and ssyr2k never split k. So however few the outputs, they take as long as
+// a whole GPU would on so many.
+static double fewest_outputs(const gt_image *image, const gt_call *call) {
+    gt_operation operation = call->entry->operation;
+    if (image->vendor != GT_BACKEND_CUDA || call->a.type != GT_DTYPE_FP32 ||
+        operation <= GT_OPERATION_GEMMT || gt_is_triangular(operation))
+        return 0;
+    return image->multiprocessors * 128.0 * (operation == GT_OPERATION_SYMM ? 256 : 80);
+}
 
 double gt_native_seconds(const gt_image *image, const gt_call *call) {
     gt_operation operation = call->entry->operation;
-    bool solves = operation == GT_OPERATION_TRSM;
-    double k = gt_is_rank_2k(operation) ? 2.0 * call->k : call->k + solves * SOLVING_K;
-    double products = gt_element_of(call->a.type).is_complex ? 4 : 1;
-    double share = call->fill || gt_is_triangular(operation) ? 0.5 : 1;
-    double bytes = gt_dtype_size(call->a.type) ?: 4;
-    gt_cost cost = {.device = solves * image->rates.latency * call->k / SOLVED_AT_ONCE};
-    gt_add_gemm(&cost, image,
-                (gt_gemm_size){call->m, call->n, k, call->batch, call->a.members, call->b.members,
-                               native_rate(&image->rates, call) / (products * share), bytes * share,
-                               bytes * share * (call->beta != 0 ? 2 : 1), false});
+    double k = gt_is_rank_2k(operation) ? 2.0 * call->k : call->k;
+    double rate =
+        native_rate(&image->rates, call) / (gt_element_of(call->a.type).is_complex ? 4 : 1);
+    double share = call->fill ? 0.5 : 1, bytes = share * (gt_dtype_size(call->a.type) ?: 4);
+    gt_cost cost = {0};
+    if (gt_is_triangular(operation)) {
+        cost.host = image->rates.library_call;
+        cost.device = diagonal_seconds(image, call) + k * call->m * call->n * call->batch / rate;
+    } else {
+        gt_add_gemm(
+            &cost, image,
+            (gt_gemm_size){call->m, call->n, k, call->batch, call->a.members, call->b.members,
+                           rate / share, bytes, bytes * (call->beta != 0 ? 2 : 1), false});
+        cost.device = fmax(cost.device, 2 * k * fewest_outputs(image, call) / rate);
+    }
     return measured_ratio(image, call) * gt_seconds_of(cost);
 }

@@ -6,10 +6,12 @@
 #include "common/general.h"
 #include "gpu/path.h"
 #include "gpu/profit.h"
+#include "routine.h"
 
 enum {
-    // The order of the largest diagonal block that is not halved.
+    // The order of the largest diagonal block that is not halved, unless estimates say otherwise.
     LEAF = 512,
+    SMALLEST_LEAF = 128,  // that estimates may choose
     // trsm and trmm make at least so many blocks, so that most of a small call is products too.
     LEAST_BLOCKS = 8,
     // Cuts fall at multiples of this where they can, which keeps the kernels' tiles whole.
@@ -37,6 +39,10 @@ static void halve(int64_t order, gt_range halves[2]) {
     halves[1] = (gt_range){halves[0].count, order - halves[0].count};
 }
 
+static bool has_estimates(const lowering *l) {
+    return l->walk->image && l->walk->image->rates.fp32;
+}
+
 static double seconds_of(const lowering *l, const gt_call *product) {
     gt_job job = gt_job_of(l->recipe, product);
     return gt_job_seconds(l->walk->image, &job);
@@ -45,8 +51,7 @@ static double seconds_of(const lowering *l, const gt_call *product) {
 // Whether the triangle's path computes the whole square, and the three blocks would be faster.
 // They leave out a quarter, but cut each line into slices twice. With no estimates, they are.
 static bool is_worth_halving(const lowering *l, const gt_call *triangle, const gt_call blocks[3]) {
-    const gt_image *image = l->walk->image;
-    if (!image || !image->rates.fp32) return true;
+    if (!has_estimates(l)) return true;
     gt_call square = *triangle;
     square.fill = GT_FILL_FULL;
     double seconds = seconds_of(l, triangle);
@@ -151,22 +156,41 @@ static bool apply_triangle(const lowering *l, const gt_call *call) {
     return apply_triangle(l, &source) && multiply(l, &product) && apply_triangle(l, &target);
 }
 
-// GEMMTRACE_LEAF is for `python -m benchmarks.level3 --leaves`, which shows the best LEAF.
-static int64_t leaf_of(const gt_call *call) {
-    const char *text = call->side ? getenv("GEMMTRACE_LEAF") : NULL;
-    int64_t chosen = text ? atoll(text) : 0;
-    return chosen > 0 ? chosen : gt_at_most(gt_tiles(call->k, LEAST_BLOCKS), LEAF);
+// Of the powers of two up to `largest`, the leaf with which a block of that order is fastest.
+static int64_t fastest_leaf(const lowering *l, const gt_call *call, int64_t largest) {
+    int64_t best = largest;
+    double least = INFINITY, products = 0;
+    for (int64_t order = largest; order >= SMALLEST_LEAF; order /= 2) {
+        gt_call block = gt_diagonal_part(call, (gt_range){0, order});
+        gt_range from = {0, order / 2}, to = {order / 2, order / 2};
+        gt_call product = carrying_product(l, call, from, to);
+        double seconds = products + largest / order * gt_routine_seconds(l->walk->image, &block);
+        if (seconds < least) least = seconds, best = order;
+        products += largest / order * seconds_of(l, &product);
+    }
+    return best;
+}
+
+// GEMMTRACE_LEAF is for `python -m benchmarks.level3 --leaves`.
+static int64_t leaf_of(const lowering *l, const gt_call *call) {
+    const char *text = getenv("GEMMTRACE_LEAF");
+    if (text && atoll(text) > 0) return atoll(text);
+    int64_t most = gt_tiles(call->k, LEAST_BLOCKS), power = SMALLEST_LEAF;
+    while (power < most) power *= 2;
+    return gt_at_most(
+        most, has_estimates(l) && power > SMALLEST_LEAF ? fastest_leaf(l, call, power) : LEAF);
 }
 
 bool gt_lower(const gt_job *whole, const gt_walk *walk) {
     gt_call call = gt_column_major(whole->call);
-    lowering l = {walk, &whole->recipe, *call.entry, leaf_of(&call)};
+    lowering l = {.walk = walk, .recipe = &whole->recipe, .gemm = *call.entry};
     l.gemm.operation = GT_OPERATION_GEMM, l.gemm.symmetric = false;
     if (!call.side) return update(&l, &call);
     if (!call.a.used) {  // D is beta·C
         gt_call product = gt_side_product(&call, &l.gemm, call.a, call.b, call.d);
         return multiply(&l, &product);
     }
-    return gt_is_triangular(call.entry->operation) ? apply_triangle(&l, &call)
-                                                   : multiply_symmetric(&l, &call);
+    if (!gt_is_triangular(call.entry->operation)) return multiply_symmetric(&l, &call);
+    l.leaf = leaf_of(&l, &call);
+    return apply_triangle(&l, &call);
 }

@@ -12,12 +12,7 @@ typedef struct {
 
 static double step_seconds(const gt_image *image, const gt_step *step) {
     if (step->kind == GT_STEP_JOB) return gt_job_seconds(image, step->job);
-    if (step->kind == GT_STEP_NATIVE) {
-        if (gt_takes_batches(image->vendor)) return gt_native_seconds(image, step->call);
-        gt_call member = *step->call;
-        member.batch = member.a.members = member.b.members = 1;
-        return step->call->batch * gt_native_seconds(image, &member);
-    }
+    if (step->kind == GT_STEP_NATIVE) return gt_routine_seconds(image, step->call);
     const gt_square *x = &step->square;
     double entries =
         (double)x->members * x->order * (step->kind == GT_STEP_FILL_OUT ? x->order : 1);

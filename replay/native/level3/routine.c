@@ -8,6 +8,7 @@
 #include "core/map.h"
 #include "core/symbols.h"
 #include "gpu/blas.h"
+#include "gpu/cost.h"
 
 // The letters of `arguments` are: Side, Uplo, the transposes of A and B (T and t), Diagonal; m, n
 // and k; the scalars alpha (x) and beta (y); and each matrix, with its leading dimension. Only the
@@ -21,6 +22,9 @@ static const struct {
     [GT_OPERATION_HEMM] = {"hemm", "SUmnxabyd"},   [GT_OPERATION_TRMM] = {"trmm", "SUTDmnxabd"},
     [GT_OPERATION_TRSM] = {"trsm", "SUTDmnxab"},
 };
+
+// Whether a vendor's routines take a strided batch at once, and not member by member.
+static bool takes_batches(gt_backend vendor) { return vendor == GT_BACKEND_ROCM; }
 
 static void *find(const gt_call *call) {
     gt_element element = gt_element_of(call->d.type);
@@ -95,9 +99,11 @@ static void add_matrix(arguments *x, const gt_operand *matrix, int64_t member) {
 static bool run_member(routine *function, const gt_call *call, int64_t member) {
     const gt_vendor *codes = &gt_vendors[call->entry->backend];
     bool on_gpu = call->queue.gpu, wide = gt_element_of(call->d.type).wide;
-    float complex singles[] = {call->alpha, call->beta};  // a real scalar is the first part of one
+    // A real scalar is the first part of one. cuBLAS reads a complex one with an aligned load.
+    _Alignas(16) double complex doubles[] = {call->alpha, call->beta};
+    _Alignas(16) float complex singles[] = {call->alpha, call->beta};
     arguments x = {.vendor = on_gpu ? codes : NULL,
-                   .is_strided = gt_takes_batches(call->entry->backend)};
+                   .is_strided = takes_batches(call->entry->backend)};
     if (on_gpu) add_pointer(&x, call->handle);
     for (const char *role = routines[call->entry->operation].arguments; *role; role++) {
         if (*role == 'S') add_choice(&x, "LR", codes->sides, call->side == GT_SIDE_RIGHT);
@@ -109,8 +115,8 @@ static bool run_member(routine *function, const gt_call *call, int64_t member) {
         if (*role == 'm') add_number(&x, call->m);
         if (*role == 'n') add_number(&x, call->n);
         if (*role == 'k') add_number(&x, call->k);
-        if (*role == 'x') add_pointer(&x, wide ? (void *)&call->alpha : &singles[0]);
-        if (*role == 'y') add_pointer(&x, wide ? (void *)&call->beta : &singles[1]);
+        if (*role == 'x') add_pointer(&x, wide ? (void *)&doubles[0] : &singles[0]);
+        if (*role == 'y') add_pointer(&x, wide ? (void *)&doubles[1] : &singles[1]);
         if (*role == 'a') add_matrix(&x, &call->a, member);
         if (*role == 'b') add_matrix(&x, &call->b, member);
         if (*role == 'd' && (on_gpu || !gt_is_triangular(call->entry->operation)))
@@ -139,9 +145,16 @@ bool gt_run_routine(const gt_call *call) {
     if (call->fill && call->entry->operation == GT_OPERATION_GEMM) return run_by_columns(call);
     routine *function = gt_routine_of(call);
     bool ok = function && gt_use_host_scalars(call, true);
-    int64_t calls = gt_takes_batches(call->entry->backend) ? 1 : call->batch;
+    int64_t calls = takes_batches(call->entry->backend) ? 1 : call->batch;
     for (int64_t member = 0; ok && member < calls; member++)
         ok = run_member(function, call, member);
     gt_use_host_scalars(call, false);
     return ok;
+}
+
+double gt_routine_seconds(const gt_image *image, const gt_call *call) {
+    if (takes_batches(image->vendor)) return gt_native_seconds(image, call);
+    gt_call member = *call;
+    member.batch = member.a.members = member.b.members = 1;
+    return call->batch * gt_native_seconds(image, &member);
 }

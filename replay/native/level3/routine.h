@@ -5,9 +5,9 @@
 // Null if the library lacks it. On the CPU it is the Fortran function.
 void *gt_routine_of(const gt_call *call);
 
-// Whether a vendor's routines take a strided batch at once, and not member by member.
-static inline bool gt_takes_batches(gt_backend vendor) { return vendor == GT_BACKEND_ROCM; }
-
 // Runs a call that is column-major and has no arrays of pointers. A product on a
 // triangle, for which few libraries have a routine, goes column by column.
 bool gt_run_routine(const gt_call *call);
+
+// An estimate of its time on a GPU.
+double gt_routine_seconds(const gt_image *image, const gt_call *call);

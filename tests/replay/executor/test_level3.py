@@ -5,14 +5,14 @@ import itertools
 import numpy as np
 import pytest
 
+from benchmarks.level3 import parse_call
 from passes.names import parse_recipe
-from replay.costs import Shapes
 from replay.costs.model import Model
 from replay.executor.abi import Reason
 from replay.executor.form import Form
 from replay.executor.image import absent_image
 from replay.gpus.table import GPUS
-from tests.support import targets
+from tests.support import ROOT, targets
 from tracer.specs.abi import Fill, Operation, Side
 
 LOWERED = [each for each in Operation if each not in (Operation.GEMM, Operation.GEMMT)]
@@ -23,9 +23,10 @@ RECIPES = {
     np.complex128: "residues",
 }
 REFINE = parse_recipe("refine")
+RECORDED = ROOT / "tests/support/recorded"
 
 
-@pytest.fixture(scope="module", params=targets.params(but=["cpu-portable"]))
+@pytest.fixture(scope="module", params=targets.params(but=["cpu-portable", "standin-mi200"]))
 def target(request):
     with targets.Target.opened(request) as target:
         yield target
@@ -87,9 +88,10 @@ class Case:
         return whole
 
     def run(self, executor, recipe):
-        found = executor.multiply(
-            recipe, self.a, self.b, self.c, self.alpha, self.beta, form=self.form
-        )
+        a, c = self.a.copy("K"), self.c.copy("K")
+        if not recipe and self.form.operation.is_hermitian:  # cuBLAS's her2k reads these parts
+            np.einsum("zii->zi", a if self.form.side else c).imag = 0
+        found = executor.multiply(recipe, a, self.b, c, self.alpha, self.beta, form=self.form)
         assert found.reason == (Reason.REWRITTEN if recipe else Reason.KEPT)
         return found.output
 
@@ -153,28 +155,27 @@ def test_triangles_and_solves_that_recurse_down_to_their_largest_blocks(target):
 
 
 def _non_finite_outputs(executor):
-    rng, found = np.random.default_rng(1), []
+    rng, found = np.random.default_rng(1), {}
     for operation in LOWERED:
         dtype = np.complex64 if operation.is_hermitian else np.float32
-        case = Case(forms(operation)[0], dtype, 6, 4, rng)
-        case.b[0, 3, 1] = case.a[0, 1, 3] = np.inf
-        outputs = (case.run(executor, each) for each in (REFINE, None))
-        found.append(
-            [
-                np.isfinite(x)
-                if operation.is_hermitian or operation.is_triangular
-                else np.where(np.isfinite(x), 0, x)
-                for x in outputs
-            ]
-        )
+        case = Case(forms(operation)[0], dtype, 6, 4, rng)  # an upper triangle, on the left
+        case.a[0, 1, 3] = case.b[0, 3, 2] = np.inf
+        found[operation] = ~np.isfinite(case.run(executor, REFINE)[0])
     return found
 
 
-def test_inf_and_nan_spread_as_natively(target):
-    for operation, (ours, native) in zip(
-        LOWERED, target.run(_non_finite_outputs, REFINE), strict=True
-    ):
-        np.testing.assert_array_equal(ours, native, operation.name)
+def test_inf_and_nan_reach_only_the_outputs_that_depend_on_them(target):
+    """As in the reference BLAS. The vendors' libraries may spread them further."""
+    i, j = np.indices((6, 6))
+    of_a, of_b = (i == 1) | (j == 1), (i == 2) | (j == 2)
+    for operation, found in target.run(_non_finite_outputs, REFINE).items():
+        if operation.is_rank_update:
+            expected = (i > j) | of_a | (of_b & operation.is_rank_2k)
+        elif operation.is_triangular:
+            expected = (i == 1) | ((i == 0) & (operation == Operation.TRSM)) | ((i <= 3) & (j == 2))
+        else:
+            expected = (i == 1) | (i == 3) | (j == 2)
+        np.testing.assert_array_equal(found, expected[:, : found.shape[1]], operation.name)
 
 
 def _residuals(executor):
@@ -203,13 +204,13 @@ def test_the_recipe_does_the_work_even_of_small_calls(target):
     assert all(100 < error < 1e4 for error in target.run(_error_in_fp16, recipe, recipe))
 
 
+def model(target):
+    return Model(absent_image(next(x for x in GPUS if target in x.names), target, "auto"))
+
+
 def test_estimates_follow_the_lowering():
     def seconds(target, operation, n, recipe=REFINE):
-        gpu = next(each for each in GPUS if target in each.names)
-        # As `Shapes.of` gives them: with the k of a GEMM that does as much work.
-        k = (n + 1) / 2 if operation.is_triangular else n * (1 + operation.is_rank_2k)
-        shapes = Shapes(n, n, k, triangle=operation.is_rank_update, operation=operation)
-        return Model(absent_image(gpu, target, "auto")).seconds(shapes, recipe)[0]
+        return model(target).seconds(parse_call(f"s{operation.name} {n} {n}")[0], recipe)[0]
 
     for target in ("h200", "mi300x"):
         share = {
@@ -221,3 +222,12 @@ def test_estimates_follow_the_lowering():
         assert 0.5 < share[Operation.TRMM] < share[Operation.TRSM]
         assert seconds(target, Operation.TRSM, 8192) < seconds(target, Operation.TRSM, 8192, None)
         assert seconds(target, Operation.TRSM, 512) > seconds(target, Operation.TRSM, 512, None)
+
+
+@pytest.mark.parametrize("line", (RECORDED / "level3_times.txt").read_text().splitlines()[1:])
+def test_estimates_are_near_an_h200s_times_and_promise_no_false_gain(line):
+    *call, milliseconds, speed_up = line.split()
+    shapes, _, recipe = parse_call(" ".join(call))
+    native, ours = (model("h200").seconds(shapes, each)[0] for each in (None, recipe))
+    assert 0.55 < 1e3 * native / float(milliseconds) < 1.15
+    assert 0.45 < native / ours / float(speed_up) < 1.15

@@ -145,6 +145,8 @@ def test_a_captured_graph_runs_the_steps_on_its_later_inputs(work):
         import ctypes, torch
         n, lower, left, plain, stored = 1100, 0, 0, 0, 0
         a, b, *outputs = torch.zeros(7, n, n, device="cuda")  # cuBLAS sees their transposes
+        path = next(x for x in open("/proc/self/maps") if "libcublas.so" in x).split()[-1]
+        ctypes.CDLL(path, ctypes.RTLD_GLOBAL)
         one, zero = (ctypes.byref(ctypes.c_float(x)) for x in (1, 0))
         def call(name, *arguments):
             given = [torch.cuda.current_blas_handle(), *arguments]
@@ -181,7 +183,7 @@ def test_pytorchs_solves_under_the_stock_pipeline(work):
     need("torch")
     program = work.script("""
         import torch
-        for shape in (4096, 4096), (12, 300, 300):
+        for shape in (6144, 6144), (12, 300, 300):
             a, b = torch.randn(2, *shape, device="cuda")
             a = a.triu() / shape[-1] ** 0.5 / 2 + torch.eye(shape[-1], device="cuda")
             for left in True, False:
