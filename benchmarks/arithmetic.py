@@ -7,7 +7,6 @@ by CPU time with one thread; the gain is that of the wall time with all threads.
 """
 
 import argparse
-import os
 import time
 
 import numpy as np
@@ -96,7 +95,6 @@ def main():
     parser.add_argument("--size", type=int, default=512)
     parser.add_argument("--gpu", action="store_true", help="add the errors of an NVIDIA GPU")
     options = parser.parse_args()
-    os.environ["GEMMTRACE_AMD_FUSED"] = "always"  # so that a corner takes the whole product's path
     heads = ("GFLOP/s a core", *(f">{text}" for text in TIMED), ">gain by threads")
     print(*table(heads, [(x, *speeds(x, options.size)) for x in ARITHMETICS]), "", sep="\n")
     heads = (

@@ -98,7 +98,7 @@ def _gains(image: Image, times: Times) -> list[str]:
             if way == case.way and (head := _COLUMNS.get((case.dtype, case.recipe))):
                 marks = ("f" if way == Way.FUSED else " ") + ("*" if pays else " ")
                 cells[case.shape][head] = f"{native / seconds:.2f}{marks}"
-    if not cells:
+    if not any(cells.values()):
         return []
     heads = [f">{head}" for head in ("m", "n", "k", "batch", *_COLUMNS.values())]
     rows = [
