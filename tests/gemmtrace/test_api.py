@@ -354,7 +354,7 @@ def test_doctor_reads_a_program_and_raises_for_a_broken_installation(here, monke
 
 
 def test_a_selftest_is_true_only_if_it_passes(monkeypatch):
-    monkeypatch.setattr(child, "call", lambda _, *given, seconds: checks.perform(*given))
+    monkeypatch.setattr(child, "call", lambda _name, *given, **_: checks.perform(*given))
     report = gemmtrace.selftest(backend="cpu", check=["devices", "guard"])
     check_members(report), check_shown(report)
     assert report and str(report).splitlines()[-2] == "Passed (2 ok)."

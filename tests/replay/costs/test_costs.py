@@ -20,7 +20,7 @@ from tracer.specs.abi import DType
 from tracer.trace.model import Frame, Site
 
 REFINE, FP16, TF32 = map(parse_recipe, ("refine(1,1,0)", "demote(fp16)", "demote(tf32)"))
-TARGETS = target_option(lambda: None).__click_params__[0].type.choices
+TARGETS = [x for x in target_option(lambda: None).__click_params__[0].type.choices if x != "here"]
 
 
 def square(n, **others):
