@@ -38,6 +38,7 @@ class Tables(SimpleNamespace):
     """The parts of a trace that selectors read, without a file."""
 
     is_partial = False
+    run = SimpleNamespace(command=SimpleNamespace(argv=("python", "mlp.py")))
     __eq__, __hash__ = object.__eq__, object.__hash__
 
     def __len__(self):
