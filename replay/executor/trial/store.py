@@ -29,7 +29,9 @@ def kept(path: Path, hold: Callable[[], Findings], again: bool) -> Findings:
         if again or not _read(path):
             if has_waited and not again:  # or each rank in turn would spend its minute
                 raise GemmtraceError("another process has just failed to hold it")
-            _write(path, hold())
+            found = hold()
+            if again or not _read(path):  # the first findings stand, even if we lost the claim
+                _write(path, found)
         if not (found := _read(path)):
             raise GemmtraceError("the cache does not return what was written")
         return found
@@ -52,29 +54,40 @@ def add_times(path: Path, times: Times) -> None:
 def _claimed(path: Path) -> Iterator[bool]:
     """Yields whether another process had the claim first, and gave it up itself.
 
-    A folder is the lock, as on cluster file systems `flock` may fail, or hold for one host.
+    A link that names its holder is the lock, as on cluster file systems `flock` may fail, or hold
+    for one host.
     """
     claim, waiting_since = path.with_suffix(".held"), time.monotonic()
     has_waited = has_spoken = False
     while True:
         with suppress(FileExistsError):
-            claim.mkdir()
+            claim.symlink_to(f"{_process_table()} {os.getpid()}")
             break
         has_waited, waited = True, time.monotonic() - waiting_since
         if waited > _QUIET_SECONDS and not has_spoken:
             terminal.say("Waiting for the trial of this GPU, which another process is holding.")
             has_spoken = True
         with suppress(FileNotFoundError):
-            # Its holder was killed. Our own clock counts too, since the file server's may differ.
-            if max(waited, time.time() - claim.stat().st_mtime) > _ABANDONED_SECONDS:
+            # Our own clock counts too, since the file server's may differ.
+            age = max(waited, time.time() - claim.lstat().st_mtime)
+            if age > _ABANDONED_SECONDS or _has_died(claim.readlink().name):
                 has_waited, waiting_since = False, time.monotonic()
-                claim.rmdir()
+                claim.unlink()
         time.sleep(_POLL_SECONDS)
     try:
         yield has_waited
     finally:
-        with suppress(FileNotFoundError):
-            claim.rmdir()
+        claim.unlink(missing_ok=True)
+
+
+def _process_table() -> str:
+    """The same for processes that know each other by the same ids."""
+    return f"{os.uname().nodename} {Path('/proc/self/ns/pid').readlink()}"
+
+
+def _has_died(holder: str) -> bool:
+    table, _, pid = holder.rpartition(" ")
+    return table == _process_table() and not Path("/proc", pid).exists()
 
 
 def _write(path: Path, found: Findings) -> None:

@@ -136,11 +136,15 @@ def test_ranks_hold_one_trial_between_them_even_one_that_fails(tmp_path):
     assert [each.name for each in tmp_path.iterdir()] == ["a.json"]
 
 
-def test_findings_outlast_damage_and_a_killed_holder(tmp_path):
+def test_findings_outlast_damage_and_a_killed_holder(tmp_path, monkeypatch):
     path, held = tmp_path / "trial.json", mock.Mock(return_value=FOUND)
-    path.with_suffix(".held").mkdir()
-    os.utime(path.with_suffix(".held"), (0, 0))
+    claim = path.with_suffix(".held")
+    claim.symlink_to("another host 1")
+    os.utime(claim, (0, 0), follow_symlinks=False)
+    monkeypatch.setattr(store, "_ABANDONED_SECONDS", 10**6)
     for count, damage in enumerate(["", "7", '{"times": [[1, 2, 3]]}'], 1):
+        if count == 2:  # by a process of this host that is gone: no id is so high
+            claim.symlink_to(f"{store._process_table()} {2**23}")
         path.write_text(damage)
         assert store.kept(path, held, False) == store.kept(path, held, False) == FOUND
         assert held.call_count == count

@@ -117,7 +117,7 @@ def test_the_report_outlives_a_crash_and_names_no_folder(work, host):
 
 
 def test_a_missing_gpu_is_a_failure_only_if_it_was_asked_for(monkeypatch, tmp_path):
-    def absent(*_, seconds):
+    def absent(*_, **__):
         raise GemmtraceError("there is no ROCM device")
 
     def statuses(required):
