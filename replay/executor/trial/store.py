@@ -1,6 +1,7 @@
 """Keeps the findings of trials in the cache folder, which the ranks of a job share."""
 
 import json
+import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
