@@ -24,8 +24,8 @@ from tracer.errors import GemmtraceError
 from tracer.record import launch
 from tracer.record.recorder import new_run
 from tracer.record.spool import Spool
-from tracer.selector import EVERY_CALL
-from tracer.specs.abi import Backend, Capture, DType
+from tracer.selector import Selector
+from tracer.specs.abi import Backend, Capture, DType, Operation
 from tracer.specs.entry_points import ENTRY_POINTS
 from tracer.support.child import describe_end
 from tracer.support.text import counted
@@ -33,7 +33,7 @@ from tracer.trace.model import Command
 from tracer.trace.reader import Trace
 from tracer.trace.schema import Array
 
-_REFINE = Plan((Rule(EVERY_CALL, Refine().recipe),))
+_REFINE = Plan((Rule(Selector(operation=tuple(Operation)), Refine().recipe),))
 _Outputs = Sequence[tuple[int, Array]]
 """Each call's status, and its output as it left it."""
 
@@ -57,7 +57,7 @@ def capture(backend: Backend) -> Finding:
 
 
 def entry_points(backend: Backend) -> Finding:
-    samples = [each for each in _entry_points(backend) if not each.entry.opt_in]
+    samples = _entry_points(backend)
     return verdict(
         f"{len(samples)} fp32 entry points are rewritten, and agree with fp64",
         _rewritten(backend, samples),
