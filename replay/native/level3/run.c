@@ -94,6 +94,17 @@ static gt_reason attempt(runner *r, const gt_step *step) {
     return gt_run_routine(step->call) ? GT_REASON_REWRITTEN : GT_REASON_SPOILED;
 }
 
+static bool multiply_natively(const gt_call *product) {
+    if (!product->entry->indirect) return gt_run_routine(product);
+    if (product->queue.capturing) return false;
+    gt_members members;
+    bool ok = gt_members_open(&members, product);
+    for (int64_t i = 0; ok && i < members.count; i++)
+        ok = gt_run_routine(gt_members_call(&members, i));
+    gt_members_close(&members);
+    return ok;
+}
+
 // A job may yet be refused, by a library or for want of memory. If it is too late then to run the
 // whole call natively, the library runs that step.
 static bool run(void *state, const gt_step *step) {
@@ -104,8 +115,7 @@ static bool run(void *state, const gt_step *step) {
         return true;
     }
     if (r->has_written && reason != GT_REASON_SPOILED) {
-        bool is_mended =
-            step->kind == GT_STEP_JOB && !step->call->entry->indirect && gt_run_routine(step->call);
+        bool is_mended = step->kind == GT_STEP_JOB && multiply_natively(step->call);
         reason = is_mended ? GT_REASON_PARTLY : GT_REASON_SPOILED;
     }
     return (r->reason = reason) == GT_REASON_PARTLY;

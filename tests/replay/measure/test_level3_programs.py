@@ -84,7 +84,7 @@ def test_a_sweep_takes_each_operation_with_its_values_or_random_ones(work, captu
         assert errors["native"] < 1e-6 < 1e-5 < errors["demote(fp16)"] < 1e-3
 
 
-ON_ROCM = [f"rocblas_s{name}" for name in ("syr2k", "symm", "trmm", "trsm_batched")]
+ON_ROCM = [f"rocblas_s{name}" for name in ("syr2k_batched", "symm", "trmm", "trsm_batched")]
 
 
 def checking_program(library, *symbols):
