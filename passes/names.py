@@ -12,6 +12,8 @@ from tracer.support import yaml_text
 
 NATIVE = "native"
 MAX_LENGTH = 1000
+FOR_DOUBLE = ("refine(1,1,0)", *(f"residues({moduli})" for moduli in range(6, 14)), "residues")
+"""What `tune` and `sweep` try on fp64 calls: from fp32's accuracy to fp64's, digit by digit."""
 
 _FORMS = (
     "Write a recipe as reports do, such as native, demote(tf32) or refine(1,1,0, format=bf16); "

@@ -25,7 +25,8 @@ from tracer.commands import HELP_SETTINGS, PATH, json_option, present, select_op
     multiple=True,
     metavar="RECIPES",
     help="What to compare with native, as in 'bf16x3, refine(2,2,0)'. May be repeated. "
-    "[default: vendor-tf32 and refine(p1,p2,p3) for each p in 0 and 1]",
+    "[default: vendor-tf32 and refine(p1,p2,p3) for each p in 0 and 1, and for fp64 refine and "
+    "residues with 6 moduli or more]",
 )
 @click.option(
     "--backend",

@@ -46,7 +46,8 @@ from tracer.support import terminal
     multiple=True,
     metavar="RECIPES",
     help="What to choose among, as in 'bf16x3, refine(1,1,0)'. May be repeated. [default: those "
-    "of --costs, else demote(fp16) and refine with p1, p2 in 0..1]",
+    "of --costs, else demote(fp16) and refine with p1, p2 in 0..1, and for fp64 refine and "
+    "residues with 6 moduli or more]",
 )
 @target_option
 @costs_option

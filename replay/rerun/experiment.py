@@ -20,7 +20,7 @@ from passes.require import Require
 from replay.accuracy.criterion import NOTHING_REWRITTEN, Criterion, Verdict
 from replay.accuracy.floor import Floor
 from replay.accuracy.outcome import Outcome
-from replay.accuracy.requirements import MOST_WORK
+from replay.accuracy.requirements import MOST_WORK, Tolerance
 from replay.executor.abi import Reason
 from replay.executor.emulation import IEEE
 from replay.observe import returned
@@ -321,13 +321,22 @@ class Experiment:
 
     def _brief(self, outcome: Outcome) -> str:
         """A run's result on one line: its error, or the first requirement that it fails."""
-        if outcome.failures or not (self.criterion.of_results or self.criterion.check):
+        if outcome.failures:
             return _in_brief(outcome)
-        if unmet := next((x for x in self.judge(outcome).judgements if not x.holds), None):
+        judgements = self.judge(outcome).judgements
+        if not (self.criterion.of_results or self.criterion.check):
+            # Before there is a floor, it is not known what differs with no plan too.
+            doubts = (x.reason for x in judgements if x.differences and self.floor.repeated)
+            return ", but ".join([_in_brief(outcome), *doubts])
+        if unmet := next((x for x in judgements if not x.holds), None):
             found = f": {unmet.finding.text}" if unmet.finding else ""
             return f"{unmet.requirement.title} is not met{found}"
         has_error = outcome.observed and not outcome.problem and outcome.error != ZERO
-        return f"met, {_in_brief(outcome)}" if has_error else "met"
+        if has_error:
+            return f"met, {_in_brief(outcome)}"
+        tolerances = [x for x in judgements if isinstance(x.requirement, Tolerance) and x.used]
+        nearest = max(tolerances, key=lambda each: each.used or 0, default=None)
+        return f"met, with {nearest.finding.text}" if nearest and nearest.finding else "met"
 
     def _least_values(self) -> Values:
         if self.setup.observe:

@@ -18,6 +18,7 @@ import xxhash
 from passes.plan import Plan
 from replay.accuracy.criterion import Criterion
 from replay.accuracy.outcome import Outcome
+from replay.costs import nearest_target
 from replay.executor.abi import Reason
 from replay.executor.attached import kernels_for_any_gpu
 from replay.executor.compile import image_notes
@@ -105,6 +106,8 @@ class Machine:
     """On how calls are rewritten there, or why they cannot be."""
     digest: str
     """Of the kernels."""
+    target: str
+    """The GPU whose estimates stand for this machine's."""
 
 
 class Compared(NamedTuple, Generic[Details]):
@@ -147,7 +150,8 @@ def record_reference(setup: Setup, backends: Iterable[Backend], values: Values) 
     if Backend.CPU in backends or not names:
         names.insert(0, cpu_name(setup.arithmetic))
     notes = [*problems.values(), *image_notes(images)]
-    return Machine(" and ".join(names), notes, xxhash.xxh3_128_hexdigest(repr(images).encode()))
+    digest = xxhash.xxh3_128_hexdigest(repr(images).encode())
+    return Machine(" and ".join(names), notes, digest, nearest_target(images))
 
 
 @contextmanager

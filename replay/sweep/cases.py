@@ -31,17 +31,26 @@ class Case:
 
 
 def sweepable(trace: Trace, selected: Array, with_fp64: bool) -> tuple[Array, list[str]]:
-    """The ids of the selected calls that a recipe applies to, and notes on the others."""
+    """The ids of the selected calls that a recipe applies to, and notes on the others.
+
+    Without `with_fp64`, calls in double precision are swept only if there are none in single.
+    """
     calls = trace.calls
     alike = np.all([calls[f"{x}_type"] == calls["a_type"] for x in "bd"], axis=0)
     has_work = np.all([calls[x] > 0 for x in ("m", "n", "k", "batch", "a_used")], axis=0)
     is_double = np.isin(calls["a_type"], DOUBLE)
+    names = [x.name.lower() for x in DOUBLE if x in calls["a_type"][selected]]
+    listed = names[0] if len(names) == 1 else f"[{', '.join(names)}]"
+    with_fp64 |= not np.isin(calls["a_type"][selected & has_work], SINGLE).any()
     # A log gives no stride for a batch of pointers.
     apart = (calls["batch"] == 1) | (calls["d_stride"] != 0) | bool(trace.run.imported_from)
     left, notes = selected.copy(), []
     for kept, cause in (
         (np.isin(calls["state"], (State.DONE, State.CAPTURED)), "invalid, failed or only counted"),
-        (~is_double | with_fp64, "fp64, which --select 'dtype: fp64' asks for"),
+        (
+            ~is_double | with_fp64,
+            f"{' and '.join(names)}, which --select 'dtype: {listed}' asks for",
+        ),
         (alike & np.isin(calls["a_type"], SINGLE + DOUBLE), "of a type that no recipe rewrites"),
         (has_work, "nothing to multiply"),
         (apart, Reason.OVERLAP.text),

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from passes.names import parse_recipe, split_recipes
+from passes.names import FOR_DOUBLE, parse_recipe, split_recipes
+from passes.plan import DOUBLE, SINGLE
 from replay.costs import load_costs
 from replay.executor.emulation import IEEE, check_backend, default_target
 from replay.gpus.devices import devices
@@ -28,6 +29,7 @@ from tracer.support.command_result import CommandResult, Outputs
 from tracer.support.text import counted
 from tracer.tools.extract import extract_caveats
 from tracer.trace.reader import Trace
+from tracer.trace.schema import Array
 
 MAX_RECIPES = 200
 
@@ -70,13 +72,14 @@ def sweep_trace(trace: Trace, options: SweepOptions) -> Sweep:
     if options.keep_times and options.scheduler:
         raise GemmtraceError("--keep-times is for this machine's GPU: leave out --scheduler")
     selector = parse_selector(options.select)
-    candidates = parse_candidates(options.recipes)
+    named = parse_candidates(options.recipes) if options.recipes else ()
     target = options.target or default_target(options.arithmetic)
     costs = load_costs(target, options.costs_path, options.kernel)
     ids, notes = sweepable(trace, selector.mask(trace), with_fp64=bool(selector.dtype))
     if not len(ids):
         among = f"none of the {counted(len(trace), 'call')} of {trace.path} can be swept"
         raise GemmtraceError("\n".join([among, *(notes or ["none is selected"])]))
+    candidates = named or default_candidates(trace.calls["a_type"][ids])
     cases = choose_cases(trace, ids, options.shapes, options.samples)
     with open_scheduler(options.scheduler) as scheduler:
         backend = _backend(options, np.unique(trace.calls["backend"][ids]).tolist(), scheduler)
@@ -92,14 +95,20 @@ def sweep_trace(trace: Trace, options: SweepOptions) -> Sweep:
 
 
 def parse_candidates(texts: Sequence[str]) -> tuple[Candidate, ...]:
-    """Native, and then what the texts list, or with none TF32 and the eight refinements."""
+    """Native, and then what the texts list."""
     names = split_recipes(texts)
     if len(names) > MAX_RECIPES:
         raise GemmtraceError(f"a sweep takes at most {MAX_RECIPES} recipes")
-    orders = sorted(itertools.product((0, 1), repeat=3), key=lambda p: (sum(p), p[::-1]))
-    names = names or [name_of(VENDOR), *(f"refine{each}" for each in orders)]
     chosen = (VENDOR if name.lower() == name_of(VENDOR) else parse_recipe(name) for name in names)
     return tuple(dict.fromkeys((None, *chosen)))
+
+
+def default_candidates(dtypes: Array) -> tuple[Candidate, ...]:
+    """For single precision, TF32 and the eight refinements. For double, those that `tune` tries."""
+    orders = sorted(itertools.product((0, 1), repeat=3), key=lambda p: (sum(p), p[::-1]))
+    single = [name_of(VENDOR), *(f"refine{each}" for each in orders)]
+    names = single if np.isin(dtypes, SINGLE).any() else []
+    return parse_candidates([*names, *(FOR_DOUBLE if np.isin(dtypes, DOUBLE).any() else ())])
 
 
 def _backend(options: SweepOptions, recorded: list[int], scheduler: Scheduler) -> Backend:

@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from passes.plan import DOUBLE
 from replay.tuning.search.history import Choice
 from tracer.compare.matching import pools
 from tracer.selector import EVERY_CALL, Selector, Span
 from tracer.selector.by_name import Named, by_label, by_module, either, module_patterns
 from tracer.selector.globs import ModuleGlob
+from tracer.specs.abi import DType, Operation
 from tracer.trace.grouping import grouped
 from tracer.trace.model import Site
 from tracer.trace.reader import Trace
@@ -54,6 +56,7 @@ def divide(
     by_shape: bool,
     by_name: bool = False,
     without_sites: bool = False,
+    by_kind: bool = False,
 ) -> list[Group]:
     """Groups of the calls whose ids are in `order`, with at most `pieces` for a site and shape.
 
@@ -63,15 +66,19 @@ def divide(
 
     With `without_sites` too, calls that have a module are selected by that alone, wherever they are
     made. They all count as being at the site of the module's first call.
+
+    With `by_kind`, a group has one precision, and its selector names the types and operations that
+    a rule must name to rewrite it.
     """
     shared, patterns = pools(trace)[1], module_patterns(trace.modules)
     groups: list[Group] = []
-    for site, scope, ids in _scopes(trace, order, patterns if by_name and without_sites else {}):
+    scopes = _scopes(trace, order, patterns if by_name and without_sites else {})
+    for site, scope, ids in _kinds(trace, scopes) if by_kind else scopes:
         classes = _shape_classes(trace, ids) if by_shape else [(Selector(), ids)]
         found = (by_module(trace, ids, patterns) or by_label(trace, ids)) if by_name else []
         named = _bundled(found, pieces)
         for shapes, members in classes:
-            where = replace(shapes, site=scope.site, module=scope.module)
+            where = replace(scope, m=shapes.m, n=shapes.n, k=shapes.k, batch=shapes.batch)
             series = groups[-1].series + 1 if groups else 0
             for names, calls in named:
                 if len(both := np.intersect1d(members, calls)):
@@ -108,6 +115,24 @@ def _scopes(
             module=tuple(filter(None, own)) if homes[places[0]] in with_names else (),
         )
         yield site, scope, np.sort(order[places])
+
+
+def _kinds(
+    trace: Trace, scopes: Iterator[tuple[Site, Selector, Array]]
+) -> Iterator[tuple[Site, Selector, Array]]:
+    """Splits each scope by precision. Where it has both, each names its types, to keep apart."""
+    calls = trace.calls
+    for site, scope, ids in scopes:
+        is_double = np.isin(calls["a_type"][ids], DOUBLE)
+        for own in grouped(ids, is_double):
+            dtypes = tuple(map(DType, np.unique(calls["a_type"][own])))
+            operations = tuple(map(Operation, np.unique(calls["operation"][own])))
+            kind = replace(
+                scope,
+                dtype=dtypes if is_double.any() else (),
+                operation=operations if calls["opt_in"][own].any() else (),
+            )
+            yield site, kind, own
 
 
 def _bundled(named: Named, pieces: int) -> Named:

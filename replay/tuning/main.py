@@ -17,7 +17,8 @@ from replay.tuning.blame.run import BlameOptions, find_blame, site_selector
 from replay.tuning.trials import SearchOptions
 from replay.tuning.tune import report as tune_report
 from replay.tuning.tune.earlier import EarlierPlan
-from replay.tuning.tune.run import MAX_RECIPES, TuneOptions, Tuning, choose_recipes
+from replay.tuning.tune.recipes import named_recipes
+from replay.tuning.tune.run import TuneOptions, Tuning
 from tracer.errors import GemmtraceError
 from tracer.record.callee import callee_of
 from tracer.specs.abi import Backend
@@ -76,17 +77,15 @@ def tune(options: TuneOptions, outputs: Outputs = ()) -> SearchResult:
         )
     target = options.target or default_target(options.arithmetic)
     costs = load_costs(target, options.costs_path, options.kernel)
-    recipes, outputs = choose_recipes(options.recipes, costs), [*outputs, options.output]
-    if earlier and not options.recipes:
-        recipes = list(dict.fromkeys([*recipes, *earlier.recipes]))[:MAX_RECIPES]
+    recipes, outputs = named_recipes(options.recipes, costs), [*outputs, options.output]
     with ExitStack() as stack:
         large = open_larger(stack, options.price_on) if options.price_on else None
         trace = inputs.find_recording(stack, options.path, not options.program, options.price_on)
         read = options.costs_path, options.price_on
         experiment = stack.enter_context(_experiment(options, trace, outputs, *read))
-        measured = experiment.gpus and not (options.costs_path or options.target)
-        tuning = Tuning.prepare(experiment, options, recipes, None if measured else costs, large)
-        tuning.earlier = earlier
+        if measured := bool(experiment.gpus) and not (options.costs_path or options.target):
+            costs = load_costs(experiment.machine.target, kernel=options.kernel)
+        tuning = Tuning.prepare(experiment, options, recipes, costs, measured, large, earlier)
         terminal.say_each(tune_report.ceiling(tuning))
         tuning.run()
         document = tune_report.to_json(tuning)

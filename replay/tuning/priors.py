@@ -5,10 +5,13 @@ recipe's error compares with another's at the same call.
 """
 
 from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from passes.recipe import Recipe
+from passes.plan import DOUBLE
+from passes.recipe import Recipe, Scaling
 from replay.executor.executor import Executor
 from tracer.compare.matching import Matching
 from tracer.graph.chains import chain_ids
@@ -20,7 +23,6 @@ from tracer.trace.table import Table
 
 _SIDE = 48  # of the random matrices that stand in for a call's operands
 _LARGEST_POWER = 30  # of 4, for their scale
-_ONE_ROUNDING = 2.0**-25
 _SENSITIVITIES = (1e-4, 1e8)  # squared. The bounds keep a wrong guess from outweighing trials
 
 
@@ -35,42 +37,48 @@ def local_variances(calls: Table, notes: Array, recipes: Sequence[Recipe]) -> tu
         a, b = notes["a_norm"] / np.sqrt(batch * m * k), notes["b_norm"] / np.sqrt(batch * n * k)
         cancellation = abs(calls["alpha"]) * a * b * np.sqrt(batch * m * n * k) / notes["norm"]
         magnitudes = np.log2([a, b, notes["a_largest"], notes["b_largest"]]).T
-    known = (calls["a_type"] == DType.FP32) & np.isfinite(magnitudes.sum(axis=1) + cancellation)
+    is_real = np.isin(calls["a_type"], (DType.FP32, DType.FP64))
+    known = is_real & np.isfinite(magnitudes.sum(axis=1) + cancellation)
     powers = np.where(known[:, None], magnitudes, 0) // 2
     powers = powers.clip(-_LARGEST_POWER, _LARGEST_POWER).astype(int)
-    _, firsts, kinds = np.unique(number_rows(*powers.T), return_index=True, return_inverse=True)
+    errors, usual = np.empty((2, len(calls), len(recipes)))
+    is_double = np.isin(calls["a_type"], DOUBLE)
     with Executor(recipes) as executor:
-        errors = np.array([_errors_at(executor, recipes, *4.0 ** powers[i]) for i in firsts])
-        usual = np.array(_errors_at(executor, recipes, 1, 1, 1, 1))
-    errors = errors.reshape(-1, len(recipes))[kinds]
-    variances = np.square(errors * np.where(known, cancellation, 1)[:, None]) + _ONE_ROUNDING**2
+        for dtype, own in ((np.float32, ~is_double), (np.float64, is_double)):
+            if not own.any():
+                continue
+            rows = number_rows(*powers[own].T)
+            _, firsts, kinds = np.unique(rows, return_index=True, return_inverse=True)
+            for column, recipe in enumerate(recipes):
+                error_at = partial(_error_at, executor, recipe, dtype)
+                errors[own, column] = usual[own, column] = error_at(1, 1, 1, 1)
+                if recipe.scaling == Scaling.NONE:  # magnitudes do not matter to the others
+                    found = [error_at(*4.0**each) for each in powers[own][firsts]]
+                    errors[own, column] = np.array(found)[kinds]
+    one_rounding = np.where(is_double, 2.0**-54, 2.0**-25)[:, None]
+    variances = np.square(errors * np.where(known, cancellation, 1)[:, None]) + one_rounding**2
     return variances, errors > 2 * usual
 
 
-def _errors_at(
+def _error_at(
     executor: Executor,
-    recipes: Sequence[Recipe],
+    recipe: Recipe,
+    dtype: type[np.floating[Any]],
     a_usual: float,
     b_usual: float,
     a_largest: float,
     b_largest: float,
-) -> list[float]:
+) -> float:
     """The largest entries have a row and a column of their own, where they can only overflow."""
-    a, b = np.random.default_rng(0).standard_normal((2, _SIDE, _SIDE), np.float32)
-    a, b = a * np.float32(a_usual), b * np.float32(b_usual)
+    a, b = np.random.default_rng(0).standard_normal((2, _SIDE, _SIDE), np.dtype(dtype))
+    a, b = a * dtype(a_usual), b * dtype(b_usual)
     a[0], b[:, 0] = 0, 0
     a[0, 0], b[1, 0] = a_largest, b_largest
-    exact = a[1:].astype(float) @ b[:, 1:]
-    outputs = (
-        executor.multiply(recipe, a[None], b[None], np.zeros((1, _SIDE, _SIDE))).output[0]
-        for recipe in recipes
-    )
-    return [
-        float(np.linalg.norm(x[1:, 1:] - exact) / np.linalg.norm(exact))
-        if np.isfinite(x).all()
-        else np.inf
-        for x in outputs
-    ]
+    exact = a[1:].astype(np.longdouble if dtype == np.float64 else float) @ b[:, 1:]
+    output = executor.multiply(recipe, a[None], b[None], np.zeros_like(a[None])).output[0]
+    if not np.isfinite(output).all():
+        return np.inf
+    return float(np.linalg.norm(output[1:, 1:] - exact) / np.linalg.norm(exact))
 
 
 def sensitivities(recorded: Trace | None, matching: Matching | None, size: int) -> Array:

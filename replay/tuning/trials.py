@@ -12,6 +12,7 @@ from passes.plan import Plan
 from passes.recipe import Recipe
 from replay.accuracy.criterion import NOTHING_REWRITTEN, Verdict
 from replay.accuracy.outcome import SINKS, Outcome
+from replay.costs.guard import Trips, rejected_shares
 from replay.costs.warm import warm_durations
 from replay.executor.abi import Reason
 from replay.executor.emulation import IEEE, marked
@@ -27,6 +28,7 @@ from tracer.errors import GemmtraceError
 from tracer.specs.abi import Backend, Capture, State
 from tracer.support.text import counted
 from tracer.trace.flops import call_flops
+from tracer.trace.grouping import grouped
 from tracer.trace.reader import Trace
 from tracer.trace.schema import Array
 
@@ -55,6 +57,8 @@ class Measurement(NamedTuple):
     flops: list[list[float]]
     """Its native flops and its rewritten ones: by the reference's site, and last at others."""
     calls: int
+    trips: list[Trips]
+    """For each group, how the guard treated its rewritten calls."""
 
     @property
     def error(self) -> float | None:
@@ -201,10 +205,10 @@ def _read_repeat(recipes: list[Recipe], pair: Pair) -> _Repeat:
 
 def _by_group(
     groups: Array, pair: Pair
-) -> tuple[list[float], list[int], str, list[list[float]], int]:
+) -> tuple[list[float], list[int], str, list[list[float]], int, list[Trips]]:
     """The rest of a `Measurement`. `groups` holds the group of each reference call, or -1."""
     if pair.outcome.failures:
-        return [], [], "", [], 0
+        return [], [], "", [], 0, []
     run, count = pair.run, groups.max(initial=-1) + 1
     own = np.append(groups, -1)[pair.matching.positions]
     rewritten = own[(own >= 0) & (run.reasons == Reason.REWRITTEN)]
@@ -215,7 +219,20 @@ def _by_group(
         seconds = np.bincount(own[own >= 0], times[own >= 0], count)
     obstacle = f"{counted(len(refused), 'call')}: {Reason(refused[0]).text}" if len(refused) else ""
     counts = np.bincount(rewritten, minlength=count).tolist()
-    return seconds.tolist(), counts, obstacle, _flops_by_site(pair), len(run.trace)
+    flops, trips = _flops_by_site(pair), _trips(pair, groups)
+    return seconds.tolist(), counts, obstacle, flops, len(run.trace), trips
+
+
+def _trips(pair: Pair, groups: Array) -> list[Trips]:
+    """A call that matches none of the reference's, as in a further iteration, is left out."""
+    run, found = pair.run, [Trips()] * (groups.max(initial=-1) + 1)
+    own = np.append(groups, -1)[pair.matching.positions]
+    shares = rejected_shares(run.trace.calls, run.notes["guarded"])
+    flops = call_flops(run.trace.calls)
+    ids = np.flatnonzero((own >= 0) & (run.reasons == Reason.REWRITTEN))
+    for members in grouped(ids, own[ids]):
+        found[own[members[0]]] = Trips.of(shares[members], flops[members])
+    return found
 
 
 def _flops_by_site(pair: Pair) -> list[list[float]]:

@@ -109,7 +109,7 @@ class Search:
 
     def __init__(self, problem: Problem, history: History) -> None:
         self.problem, self.history = problem, history
-        self.expected = np.maximum(problem.expected, 1e-30)
+        self.expected = np.maximum(problem.expected, 1e-60)
         self.seconds = np.where(np.isfinite(self.expected), problem.seconds, np.inf)
         # Native is first and has no error, so it wins a tie.
         self.expected[:, NATIVE] = 0

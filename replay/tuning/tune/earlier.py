@@ -13,6 +13,7 @@ from replay.tuning.search.choose import Findings
 from replay.tuning.search.history import NATIVE, Choice
 from tracer.selector import Selector
 from tracer.support.text import counted
+from tracer.trace.grouping import grouped
 from tracer.trace.reader import Trace
 from tracer.trace.schema import Array
 
@@ -29,10 +30,6 @@ class EarlierPlan:
         """Whether it names sites, as the plans that we write do."""
         return bool(self.plan.sites) or any(rule.where.site for rule in self.plan.rules)
 
-    @property
-    def recipes(self) -> list[Recipe]:
-        return [rule.recipe for rule in self.plan.rules if rule.recipe]
-
     def start(
         self, trace: Trace, groups: Sequence[Group], recipes: Sequence[Recipe], seconds: Array
     ) -> tuple[Choice, Array]:
@@ -43,7 +40,11 @@ class EarlierPlan:
         plan, unknown = self.plan, -1
         options = {None: NATIVE} | {recipe: i for i, recipe in enumerate(recipes, 1)}
         by_rule = [options.get(rule.recipe, unknown) for rule in plan.rules]
-        by_call = np.array([*by_rule, unknown])[plan.rule_indices(trace)]
+        indices = plan.rule_indices(trace)
+        by_call = np.array([*by_rule, unknown])[indices]
+        for ids in grouped(np.flatnonzero(indices >= 0), indices[indices >= 0]):
+            if (rule := plan.rules[indices[ids[0]]]).recipe:
+                by_call[ids[~rule.takes(trace.calls[ids])]] = unknown
         if plan.sites:
             by_call[(by_call == unknown) & Selector(site=plan.sites).mask(trace)] = NATIVE
         choice = np.full(len(groups), unknown)

@@ -27,10 +27,10 @@ class FurtherCommands:
                     "tried on it. --also takes the same program, with other inputs"
                 )
 
-    def measure_floors(self) -> None:
+    def measure_floors(self, plan: Plan) -> None:
         for command, other in self.experiments.items():
             terminal.say(f"measuring the floor of `{command}`")
-            other.measure_floor(Plan())
+            other.measure_floor(plan)
 
     def unrun(self, choice: Choice) -> list[str]:
         """The commands that the choice has not been tried on, the watched ones first."""

@@ -4,15 +4,19 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from passes.recipe import Recipe, Scaling
 from replay.accuracy.requirements import MOST_WORK, Check, Equal
+from replay.costs import Shapes
 from replay.executor.emulation import IEEE, emulation_lines, marked
 from replay.report.verdict import one_draw, verdict_lines
 from replay.tuning.gauge import failure, unmet
 from replay.tuning.search.choose import Findings
-from replay.tuning.search.history import Choice
+from replay.tuning.search.history import NATIVE, Choice
 from replay.tuning.trials import effort
 from replay.tuning.tune.run import TF32, USUAL_RUNS, Tuning
+from replay.tuning.tune.safe_path import COSTLY
 from replay.tuning.tune.times import Times
+from replay.tuning.tune.workload import is_double
 from tracer.support.terminal import percent, seconds_text
 from tracer.support.text import counted
 
@@ -68,7 +72,42 @@ def _asked(tuning: Tuning) -> str:
 
 def gain_lines(tuning: Tuning) -> list[str]:
     larger = tuning.times.workload.larger
-    return [*_plan_lines(tuning), *([larger.disclaimer] if larger else []), *_tf32_lines(tuning)]
+    lines = [*_plan_lines(tuning), *([larger.disclaimer] if larger else [])]
+    return [*lines, *_guard_lines(tuning), *_fp64_lines(tuning), *_tf32_lines(tuning)]
+
+
+def _guard_lines(tuning: Tuning) -> Iterator[str]:
+    """What the safe path costs the plan, or would have cost the trial in which it took longest."""
+    safe_path, choice = tuning.safe_path, tuning.choice
+    if choice and safe_path.seconds(choice) > COSTLY * tuning.seconds(choice):
+        yield (
+            f"Its time includes an estimated {seconds_text(safe_path.seconds(choice))} for the "
+            "guard's safe path."
+        )
+    worst = max(tuning.tried, key=safe_path.seconds, default=None)
+    if worst and worst != choice and safe_path.seconds(worst) > COSTLY * tuning.times.native:
+        yield (
+            f"The guard trips on this program's data: with {tuning.title(worst)}, its safe path "
+            f"would take an estimated {seconds_text(safe_path.seconds(worst))}."
+        )
+
+
+def _fp64_lines(tuning: Tuning) -> Iterator[str]:
+    """Says so where the GPU's own fp64 units beat the recipe that is as accurate."""
+    if (full := Recipe.residues()) not in tuning.recipes:
+        return
+    double = is_double(tuning.experiment.trace)[[group.calls[0] for group in tuning.groups]]
+    native, planned = tuning.times.seconds[double][:, [NATIVE, 1 + tuning.recipes.index(full)]].T
+    if not double.any() or np.isinf(planned).all() or (planned < native).any():
+        return
+    workload = tuning.times.workload
+    if not Shapes.of(workload.trace.calls)[workload.members].launch_bound.all():
+        yield (
+            f"At full fp64 accuracy the answer is native: on these calls the GPU's fp64 units beat "
+            f"{full.name}, which would take at least {(planned / native).min():.2f} times as long."
+        )
+    elif not workload.larger:
+        yield "These calls are too small to gain. If real runs are larger, see --price-on."
 
 
 def _tf32_lines(tuning: Tuning) -> list[str]:
@@ -141,7 +180,12 @@ def _why_none(tuning: Tuning, within: str) -> str:
         names = ", ".join(recipe.name for recipe in times.known(tuning.recipes))
         return f"no recipe is faster at these sizes, among {names}"
     if any(tuning.judge(each).met for each in tuning.tried):
-        return f"no plan that was tried is both faster and {within}"
+        cause = f"no plan that was tried is both faster and {within}"
+        missed = [each for each in tuning.tried if not tuning.judge(each).met]
+        if nearest := min(missed, key=lambda each: tuning.figures(each).error, default=None):
+            first = next((x for x in tuning.judge(nearest).judgements if not x.holds), None)
+            cause += f". With {tuning.title(nearest)}, {unmet(first)}" if first else ""
+        return cause
     cause = f"none of {counted(len(tuning.tried), 'trial')} was {within}"
     judgements = tuning.judge(next(iter(tuning.tried))).judgements
     if first := next((each for each in judgements if not each.holds), None):
@@ -154,7 +198,10 @@ def footnotes(tuning: Tuning) -> list[str]:
     lines = []
     if tuning.tried:
         lines = [f"Errors are those of {experiment.machine.name}, on this run's inputs."]
-        if not experiment.gpus and experiment.setup.arithmetic == IEEE:
+        recipes = [tuning.recipes[option - 1] for option in set(tuning.choice or ()) if option]
+        if recipes and all(recipe.moduli for recipe in recipes):
+            lines[0] += " The sums of residues are exact, and the same on any GPU."
+        elif not experiment.gpus and experiment.setup.arithmetic == IEEE:
             lines[0] += (
                 " Its sums are IEEE's, and a GPU's matrix unit rounds otherwise: --arithmetic "
                 "emulates that."
@@ -239,6 +286,12 @@ def cautions(tuning: Tuning) -> Iterator[str]:
         yield (
             "rules that name modules and no site hold wherever the model is called from. They also "
             "take its backward pass, and any other model in the process that has these names"
+        )
+    scaled = (x.recipe for x in rules if x.recipe and x.recipe.scaling == Scaling.ROWS)
+    if unguarded := next((recipe for recipe in scaled if not recipe.guard), None):
+        yield (
+            f"{unguarded.name} runs without the guard, so an output that is far smaller than its "
+            "row and column may lose its digits, and Inf may become NaN"
         )
     if any(rule.where.occurrence for rule in rules):
         yield "rules with `occurrence` count a site's calls, so they suit only runs that loop alike"

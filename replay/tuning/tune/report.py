@@ -141,6 +141,7 @@ def to_json(tuning: Tuning) -> dict[str, Any]:
             "native_seconds": times.native,
             "plan_seconds": seconds,
             "extra_seconds": tuning.extra(choice) if choice else 0.0,
+            "safe_path_seconds": tuning.safe_path.seconds(choice) if choice else 0.0,
             "best_seconds": best,
             "other_seconds": (times.outside or tuning.trials.outside).program,
             "gemms_only": not times.outside,

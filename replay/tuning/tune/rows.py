@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from passes.plan import SINGLE
 from passes.recipe import Recipe
 from replay.tuning.groups import Stretch, stretches
 from replay.tuning.search.history import NATIVE
@@ -34,7 +35,9 @@ class Row:
     @property
     def title(self) -> str:
         """Its site, and which of that site's calls it has, unless all."""
-        entries = replace(self.where, site=()).entries()
+        # Only a site of both precisions has rules that name a single one.
+        dtypes = self.where.dtype if set(self.where.dtype) & set(SINGLE) else ()
+        entries = replace(self.where, site=(), dtype=dtypes, operation=()).entries()
         if len(modules := self.where.module) > 2:
             entries["module"] = f"{modules[0]} and {len(modules) - 1} more"
         part = ", ".join(f"{key} {shorten(value, 60)}" for key, value in entries.items())

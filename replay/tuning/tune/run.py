@@ -11,8 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from passes.names import parse_recipe, split_recipes
-from passes.plan import DOUBLE, Plan, Rule
+from passes.plan import Plan, Rule
 from passes.recipe import Format, Recipe
 from replay.accuracy.criterion import NOTHING_REWRITTEN, Criterion, Judgement, Verdict
 from replay.accuracy.outcome import Outcome
@@ -20,8 +19,7 @@ from replay.accuracy.requirements import Strict
 from replay.costs import Costs
 from replay.costs.attention import tiles_notes
 from replay.costs.larger import LargerRun, at_sites, sites_of
-from replay.costs.model import VENDOR_TF32
-from replay.costs.table import CostTable
+from replay.costs.model import Model
 from replay.report.verdict import one_draw
 from replay.rerun.experiment import Experiment
 from replay.tuning.gauge import Gauge
@@ -40,7 +38,9 @@ from replay.tuning.trials import (
 from replay.tuning.tune import times
 from replay.tuning.tune.earlier import EarlierPlan
 from replay.tuning.tune.further import FurtherCommands
-from replay.tuning.tune.workload import Workload, tunable
+from replay.tuning.tune.recipes import Menu
+from replay.tuning.tune.safe_path import COSTLY, SafePath
+from replay.tuning.tune.workload import Workload, is_double, tunable
 from tracer.errors import GemmtraceError
 from tracer.selector import Selector
 from tracer.support import terminal
@@ -48,14 +48,6 @@ from tracer.support.text import counted
 from tracer.trace.reader import Trace
 from tracer.trace.schema import Array
 
-DEFAULT_RECIPES = (
-    "demote(fp16)",
-    "refine(0,0,0)",
-    "refine(1,0,0)",
-    "refine(0,1,0)",
-    "refine(1,1,0)",
-)
-MAX_RECIPES = 32
 USUAL_RUNS = 25
 """The default of --max-runs."""
 TF32 = Recipe.cast(Format.TF32)
@@ -65,22 +57,14 @@ _MOST_PIECES = 32  # into which the successive calls of one site and shape are c
 _MOST_GROUPS = 1024
 _CONFIRMING_RUNS = 2  # kept back to confirm a plan, for a program that varies
 _FEW_TRIALS = 4  # a search with no more than these gives up none of them to TF32
+_TO_START_AGAIN = 3  # the trials that a search needs
+_TYPES = "fp32, complex64, fp64 or complex128"
 _WORTH_A_TRIAL = 0.04  # of a measured span. Users who allow more runs than usual want them spent
 _TIMING_NOISE = 0.02  # a measured gain under this is no gain
 
 
-def choose_recipes(texts: Sequence[str], costs: Costs) -> list[Recipe]:
-    """Those named, else those of a user's table of costs, else the default ones."""
-    texts = split_recipes(texts)
-    if not texts and isinstance(costs, CostTable):
-        texts = [name for name in costs.recipes if name != VENDOR_TF32]
-    recipes = list(dict.fromkeys(filter(None, map(parse_recipe, texts or DEFAULT_RECIPES))))
-    if not 0 < len(recipes) <= MAX_RECIPES:
-        raise GemmtraceError(
-            f"tune chooses among native and 1 to {MAX_RECIPES} other recipes, and was given "
-            f"{len(recipes)}. Name them with --recipes"
-        )
-    return recipes
+class _Repriced(Exception):
+    """Ends a search whose times turned out to lack the guard's safe path."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,6 +94,7 @@ class Tuning:
     times: times.Times
     further: FurtherCommands
     gauge: Gauge
+    safe_path: SafePath
     earlier: EarlierPlan | None = None
     findings: Findings | None = None
     tried: dict[Choice, Measurement] = field(default_factory=dict)
@@ -129,17 +114,22 @@ class Tuning:
         cls,
         experiment: Experiment,
         options: TuneOptions,
-        recipes: list[Recipe],
-        costs: Costs | None,
+        named: list[Recipe],
+        costs: Costs,
+        measured: bool,
         large: Trace | None,
+        earlier: EarlierPlan | None,
     ) -> Self:
-        """Without `costs`, times are measured on the program's GPU. `large` is what to price on."""
+        """`named` are the user's recipes, if any, and `large` is what to price on.
+
+        If times are `measured` on the program's GPU, `costs` give only those of the safe path.
+        """
         trace, on_gpu = experiment.trace, bool(experiment.gpus)
         if not (wanted := tunable(trace, on_gpu)).any():
             where = " on its GPU" if on_gpu else ""
             raise GemmtraceError(
                 f"there is nothing to tune: the program made {counted(len(trace), 'GEMM call')}, "
-                f"and none in fp32 or complex64{where}{_fp64_advice(trace)}"
+                f"and none in {_TYPES}{where}"
                 + "".join(f"\n{note}" for note in (*tiles_notes(trace), *experiment.notes))
             )
         further = FurtherCommands(experiment)
@@ -148,25 +138,30 @@ class Tuning:
             pieces = min(max(_MOST_GROUPS // sites, 1), _MOST_PIECES)
             # A callable's stack is not that of the program which will serve with the plan.
             order, is_callable = searchable_calls(experiment, wanted), experiment.setup.is_callable
-            groups = divide(trace, order, pieces, True, by_name=True, without_sites=is_callable)
+            groups = divide(
+                trace, order, pieces, True, by_name=True, without_sites=is_callable, by_kind=True
+            )
             workload = Workload(trace, [group.calls for group in groups])
         else:
             larger = LargerRun.match(large, sites_of(trace))
             groups = _shared_sites(experiment, wanted, large)
             workload = Workload.of_larger(larger, groups, on_gpu)
             experiment.notes += larger.notes()
+        rules = earlier.plan.rules if earlier and not options.recipes else ()
+        menu = Menu.of(named, is_double(trace)[[group.calls[0] for group in groups]], rules)
+        recipes, offered = menu.recipes, menu.offered(is_double(trace))
         trials = Trials(experiment, groups, recipes, options.fresh)
         # Runs are not spent on a recipe that underflows, if there is one that does not.
-        unfit = trials.underflows & ~trials.underflows.all(axis=1, keepdims=True)
+        unfit = trials.underflows & ~(trials.underflows | ~offered).all(axis=1, keepdims=True)
         by_call = np.where(unfit, np.inf, trials.expected)
         expected = np.array([[0, *by_call[group.calls].sum(axis=0)] for group in groups])
-        if costs:
-            table = times.estimate(workload, recipes, costs)
+        if measured:
+            table = times.measure(workload, trials, menu)
         else:
-            table = times.measure(workload, trials, recipes)
+            table = times.estimate(workload, menu, costs)
         experiment.notes += table.notes
         known = table.known(recipes)
-        lacking = ", ".join(recipe.name for recipe in recipes if recipe not in known)
+        lacking = ", ".join(x.name for x in recipes if x not in known and x not in menu.unguarded)
         if not known:
             raise GemmtraceError(
                 f"there is no time for {lacking}, and so nothing to choose by. Times are "
@@ -174,8 +169,9 @@ class Tuning:
             )
         if lacking:
             experiment.notes.append(f"left out, as there is no time for them: {lacking}")
-        gauge = Gauge(experiment)
-        return cls(experiment, trials, options, recipes, groups, expected, table, further, gauge)
+        safe_path = SafePath(table, groups, menu, costs if isinstance(costs, Model) else None)
+        helpers = further, Gauge(experiment), safe_path, earlier
+        return cls(experiment, trials, options, recipes, groups, expected, table, *helpers)
 
     def run(self) -> None:
         """Measures the floor, and unless that refuses a requirement, searches and then tries TF32.
@@ -183,9 +179,12 @@ class Tuning:
         An interrupt is raised again only if no plan has passed a run yet.
         """
         experiment = self.experiment
-        experiment.measure_floor(Plan(), announce=True)
+        # The floor is that of the types of call which a plan might rewrite.
+        fastest = self.times.seconds.argmin(axis=1)
+        widest = self.plan(tuple(fastest.tolist()) if fastest.any() else (1,) * len(fastest))
+        experiment.measure_floor(widest, announce=True)
         if not self.refusal:
-            self.further.measure_floors()
+            self.further.measure_floors(widest)
         if self.refusal:
             return
         try:
@@ -285,6 +284,14 @@ class Tuning:
         self.confirmed.clear()
         self.cached.clear()
         self.further.runs.clear()
+        allowed = max(1, runs - (self.times.has_tf32 and runs > _FEW_TRIALS))
+        while True:
+            try:
+                return self._search_at_these_times(allowed - len(self.tried))
+            except _Repriced:
+                terminal.say("the guard's safe path costs time here, so the search starts again")
+
+    def _search_at_these_times(self, allowed: int) -> None:
         series = np.array([group.series for group in self.groups])
         assert self.experiment.repeated
         problem = Problem(
@@ -302,13 +309,17 @@ class Tuning:
             worth = _WORTH_A_TRIAL if self.options.max_runs <= USUAL_RUNS else 0
             problem = replace(problem, fixed=fixed, worth_a_trial=worth)
         started, runs_before = time.monotonic(), self.experiment.runs
+        foreseen, tried_before = self.safe_path.added.copy(), len(self.tried)
 
         def show_progress() -> None:
             self.findings = search.findings()
+            unforeseen = (self.safe_path.added - foreseen).max(axis=1).sum()
+            has_runs = allowed - (len(self.tried) - tried_before) >= _TO_START_AGAIN
+            if unforeseen > COSTLY * self.times.native and has_runs:
+                raise _Repriced
             if made := self.experiment.runs - runs_before:
                 terminal.say(self._progress((time.monotonic() - started) / made))
 
-        allowed = max(1, runs - (self.times.has_tf32 and runs > _FEW_TRIALS))
         history = History(self._try, allowed, self.trials.width, show_progress)
         search = (
             ResumedSearch(problem, history, *self.start) if self.start else Search(problem, history)
@@ -333,13 +344,15 @@ class Tuning:
         return f"{best}. At most {counted(left, 'run')} left, about {wait}" if left else best
 
     def _try(self, choices: Sequence[Choice]) -> list[Trial]:
-        cached = self.experiment.cached
-        runs = self.trials.measure([*map(self.plan, choices)], [*map(self.title, choices)])
-        self.tried.update(zip(choices, runs, strict=True))
+        cached, new = self.experiment.cached, [x for x in choices if x not in self.tried]
+        runs = self.trials.measure([*map(self.plan, new)], [*map(self.title, new)])
+        self.tried.update(zip(new, runs, strict=True))
         if self.experiment.cached > cached:
-            self.cached.update(choices)
+            self.cached.update(new)
         trials = []
-        for choice, run in zip(choices, runs, strict=True):
+        for choice in choices:
+            run = self.tried[choice]
+            self.times = self.safe_path.learn(choice, run)
             self._try_further(choice)
             seen = self.times.seen(self.groups, choice, run)
             trials.append(replace(self.figures(choice), seconds=seen, extra=self.extra(choice)))
@@ -364,7 +377,8 @@ class Tuning:
 
     def _try_tf32(self) -> None:
         trace, tuned = self.experiment.trace, np.concatenate([x.calls for x in self.groups])
-        sites = tuple(trace.sites[row].id for row in np.unique(trace.calls["site"][tuned]))
+        rows = np.unique(trace.calls["site"][tuned[~is_double(trace)[tuned]]])
+        sites = tuple(trace.sites[row].id for row in rows)
         plan = Plan((Rule(Selector(site=sites), TF32),), self.options.observe)
         (run,) = self.trials.measure([plan], [f"{TF32.name} at every tuned site, to compare"])
         if run.outcome.failures or any(run.flops[1]):
@@ -451,17 +465,6 @@ class Tuning:
         )
 
 
-def _fp64_advice(trace: Trace) -> str:
-    dtypes = [each.name.lower() for each in DOUBLE if each in trace.calls["a_type"]]
-    if not dtypes:
-        return ""
-    return (
-        f". Calls in {' and '.join(dtypes)} are not tuned, as no recipe of their accuracy is "
-        "faster. To see what one does to the result, give the same requirements to `replay --pass "
-        f"FILE`, with: passes: [quantize: {{slices: 7, where: {{dtype: [{', '.join(dtypes)}]}}}}]"
-    )
-
-
 def _shared_sites(experiment: Experiment, wanted: Array, large: Trace) -> list[Group]:
     """A group for each site with calls to tune in both runs.
 
@@ -471,7 +474,8 @@ def _shared_sites(experiment: Experiment, wanted: Array, large: Trace) -> list[G
     shared = wanted & at_sites(experiment.trace, [large.sites[row] for row in rows])
     if not shared.any():
         raise GemmtraceError(
-            f"there is nothing to tune: no site has fp32 or complex64 calls both in this run and "
+            f"there is nothing to tune: no site has {_TYPES} calls both in this run and "
             f"in {large.path}" + (", on a GPU" if experiment.gpus else "")
         )
-    return divide(experiment.trace, searchable_calls(experiment, shared), 1, by_shape=False)
+    order = searchable_calls(experiment, shared)
+    return divide(experiment.trace, order, 1, by_shape=False, by_kind=True)

@@ -17,7 +17,9 @@ from replay.tuning.groups import Group
 from replay.tuning.search.history import NATIVE, Choice, chosen
 from replay.tuning.timeline import Outside, outside_gemms
 from replay.tuning.trials import Measurement, Trials
-from replay.tuning.tune.workload import Workload, tunable
+from replay.tuning.tune.recipes import Menu
+from replay.tuning.tune.workload import Workload, is_double, tunable
+from tracer.specs.abi import Operation
 from tracer.support import terminal
 from tracer.support.text import counted
 from tracer.trace.flops import call_flops
@@ -113,34 +115,43 @@ class Times:
         return max(0.0, float(added))
 
 
-def estimate(workload: Workload, recipes: Sequence[Recipe], costs: Costs) -> Times:
+def estimate(workload: Workload, menu: Menu, costs: Costs) -> Times:
     shapes = Shapes.of(workload.trace.calls, workload.trace.sites)
-    columns = [costs.seconds(shapes, recipe) for recipe in (None, *recipes)]
-    seconds = np.column_stack([*columns, costs.vendor_tf32(shapes)])
+    offered = menu.offered(is_double(workload.trace))
+    seconds = np.full((len(shapes), 2 + len(menu.recipes)), np.inf)
+    seconds[:, NATIVE], seconds[:, -1] = costs.seconds(shapes, None), costs.vendor_tf32(shapes)
+    for option, (recipe, own) in enumerate(zip(menu.recipes, offered.T, strict=True), 1):
+        if own.any():
+            seconds[own, option] = costs.seconds(shapes[own], recipe)
     seconds[tiles := attention_tiles(workload.trace)] = 0
     table, others, tf32 = _totals(workload, seconds)
     gpu = (costs.model if isinstance(costs, CostTable) else costs).image.gpu
-    has_tf32 = Format.TF32 in gpu.formats
+    has_tf32 = Format.TF32 in gpu.formats and bool(menu.single)
     notes = [*tiles_notes(workload.trace), *costs.notes(shapes[~tiles])]
     return Times(workload, table, others, tf32, has_tf32, None, False, costs.label, notes)
 
 
-def measure(workload: Workload, trials: Trials, recipes: Sequence[Recipe]) -> Times:
+def measure(workload: Workload, trials: Trials, menu: Menu) -> Times:
     """Times each shape alone on the GPU. The program's own warm calls overrule that."""
     experiment, trace, larger = trials.experiment, workload.trace, workload.larger
     shapes, timed = Shapes.of(trace.calls), tunable(trace, on_gpu=True)
     recorded = larger.recorded_seconds() if larger else recorded_seconds(trace)
     # A resumed search must get the same times, to take the same steps.
-    name = f"times {recipes}"
+    name = f"times {menu}"
     if larger:
         name += f" on {digest(shapes.records(), shapes.by_columns, recorded, *workload.calls)}"
     if not (kept := experiment.cache.get(name)):
-        setup, backend = experiment.setup, experiment.gpus[0]
-        task = partial(
-            time_shapes, backend, setup.kernel, recipes, tf32=True, in_process=setup.is_callable
-        )
-        seconds = np.tile(np.nan_to_num(recorded)[:, None], 2 + len(recipes))
-        seconds[timed] = in_program(experiment.run_task(task, shapes[timed]), recorded[timed])
+        seconds = np.tile(np.nan_to_num(recorded)[:, None], 2 + len(menu.recipes))
+        seconds[timed, 1:] = np.inf
+        double, setup = is_double(trace), experiment.setup
+        timer = partial(time_shapes, experiment.gpus[0], setup.kernel, in_process=setup.is_callable)
+        for recipes, own in ((menu.single, timed & ~double), (menu.double, timed & double)):
+            if own.any():
+                single = not double[own].any()
+                task = partial(timer, recipes, tf32=single)
+                options = [NATIVE, *(1 + menu.recipes.index(x) for x in recipes), *[-1] * single]
+                alone = experiment.run_task(task, shapes[own])
+                seconds[np.ix_(own, options)] = in_program(alone, recorded[own])
         table, others, tf32 = _totals(workload, seconds)
         kept = [table.tolist(), others, tf32]
         experiment.cache.put(name, kept)
@@ -159,7 +170,7 @@ def measure(workload: Workload, trials: Trials, recipes: Sequence[Recipe]) -> Ti
                 f"{calls} that cannot be tuned and never ran warm counted as start-up: {taken}"
             )
     (rows, others, tf32), label = kept, f"measured on {experiment.machine.name}, warm"
-    has_tf32 = bool(np.isfinite(tf32))
+    has_tf32 = bool(np.isfinite(tf32) and menu.single)
     return Times(workload, np.array(rows), others, tf32, has_tf32, outside, True, label, notes)
 
 
@@ -171,6 +182,10 @@ def _totals(workload: Workload, seconds: Array) -> tuple[Array, float, float]:
     """A `Times`' seconds, others and tf32, from seconds by call and option, with TF32's last."""
     others = float(seconds[~workload.members, NATIVE].sum())
     # The switch is the whole program's, so it also takes the calls that only a larger run makes.
-    switched = tunable(workload.trace, on_gpu=False)
+    calls = workload.trace.calls
+    switched = tunable(workload.trace, on_gpu=False) & ~is_double(workload.trace)
+    # Other operations are taken to stay as they are, unless there is a time for them.
+    switched &= (calls["operation"] <= Operation.GEMMT) | np.isfinite(seconds[:, -1])
+    switched &= calls["opt_in"] == 0
     tf32 = float(np.where(switched, seconds[:, -1], seconds[:, NATIVE]).sum())
     return workload.by_group(seconds[:, :-1]), others, tf32

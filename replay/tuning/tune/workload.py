@@ -6,7 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from passes.plan import SINGLE
+from passes.plan import DOUBLE, SINGLE, Rule
+from passes.recipe import FLOOR
 from replay.costs.attention import attention_tiles
 from replay.costs.larger import LargerRun
 from replay.tuning.groups import Group
@@ -27,7 +28,10 @@ class Workload:
     def of_larger(cls, larger: LargerRun, groups: Sequence[Group], on_gpu: bool) -> Self:
         """Each group must be a whole site: another run has other shapes and occurrences."""
         wanted = tunable(larger.trace, on_gpu)
-        calls = [np.flatnonzero(wanted & group.where.mask(larger.trace)) for group in groups]
+        calls = []
+        for group in groups:
+            ids = group.where.ids(larger.trace)
+            calls.append(ids[wanted[ids] & Rule(group.where, FLOOR).takes(larger.trace.calls[ids])])
         return cls(larger.trace, calls, larger)
 
     @property
@@ -41,10 +45,14 @@ class Workload:
         return np.array([seconds[ids].sum(axis=0) for ids in self.calls])
 
 
+def is_double(trace: Trace) -> Array:
+    """For each call, whether it is in fp64 or complex128."""
+    return np.isin(trace.calls["a_type"], DOUBLE)
+
+
 def tunable(trace: Trace, on_gpu: bool) -> Array:
     """For each call, whether a recipe could speed it up."""
-    wanted: Array = np.isin(trace.calls["a_type"], SINGLE) & multiplies(trace)
-    wanted &= trace.calls["opt_in"] == 0  # a group's rule names no operation
+    wanted: Array = np.isin(trace.calls["a_type"], SINGLE + DOUBLE) & multiplies(trace)
     wanted &= ~attention_tiles(trace)
     if on_gpu:  # its calls on the CPU stay there, and so can gain nothing
         wanted &= trace.calls["backend"] != Backend.CPU

@@ -232,6 +232,21 @@ def test_fp64_is_swept_when_it_is_selected(trace):
     assert (vendor["seconds"], vendor["problem"]) == (None, "not for fp64")
 
 
+def test_a_trace_of_double_precision_is_swept_from_refine_to_full_accuracy(tmp_path):
+    program = Recording()
+    a, b = (np.float64(normal(*shape)) / 3 for shape in ((12, 40), (40, 9)))
+    program.gemm(a, b, source="real.py:1")
+    program.gemm(a + 1j * a[::-1], b - 1j * b[::-1], source="complex.py:2")
+    with program.save(tmp_path / "trace.h5") as trace:
+        report = swept(trace, backend="cpu")
+    assert len(report["sites"]) == 2
+    for site in report["sites"]:
+        errors = {name: row["rel_fro"] for name, row in by_name(site).items()}
+        ladder = [errors[f"residues({moduli})"] for moduli in range(6, 14)]
+        assert all(5 < coarse / fine < 50 for coarse, fine in itertools.pairwise(ladder))
+        assert errors["residues"] < 2 * errors["native"] < 1e-15 < 1e-8 < errors[REFINE] < 1e-6
+
+
 def test_an_emulation_is_named_and_has_that_gpus_formats(trace):
     report = swept(trace, select="source: plain.py", arithmetic="mi200")
     assert "emulating a model of AMD MI200" in report["hardware"]

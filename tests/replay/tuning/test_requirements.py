@@ -8,7 +8,6 @@ import pytest
 import gemmtrace
 from passes.pipeline import load_plan
 from tests.replay.tuning.test_tuning import FACTORS, FAST, SAFE, error_under, recipes, report
-from tests.support import ROOT, system_blas
 
 ITERATIONS = r"stdout:iterations (\d+)"
 # Line 6 chooses among near-duplicates, and line 7 only scores.
@@ -214,14 +213,3 @@ def test_a_budget_is_not_met_by_a_plan_that_changes_an_id(work):
     work.write("fast.yaml", "passes: [demote]\nbudget: 0.5\nobserve: [out.npz]")
     blamed = report(work, "blame", "--pass", "fast.yaml", "--", *program)
     assert (blamed["sites"][0]["source"], blamed["sites"][0]["failed"]) == ("prog.py:6", True)
-
-
-def test_an_fp64_solver_is_told_what_to_try_instead(work):
-    blas = system_blas("libblas.so.3")
-    source = (ROOT / "examples/solve.c").read_text()
-    program = work.compile(source, blas, f"-Wl,-rpath,{blas.parent}", "-lm")
-    rule = "--require", ITERATIONS, "max=native+1"
-    said = work.refuse("replay", "tune", *rule, "--", program)
-    assert "Calls in fp64 are not tuned" in said
-    work.write("own.yaml", re.search("passes: .*", said)[0])
-    assert work.replay("own.yaml", "--quick", *rule, "--", program)["verdict"] == "met"
