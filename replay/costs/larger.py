@@ -18,6 +18,7 @@ from replay.executor.library import LoadedPlan
 from tracer.errors import GemmtraceError
 from tracer.record.trace_files import open_trace
 from tracer.support.child import describe_status
+from tracer.support.terminal import percent
 from tracer.support.text import counted
 from tracer.trace.caveats import caveats
 from tracer.trace.flops import call_flops
@@ -27,7 +28,7 @@ from tracer.trace.reader import Trace
 from tracer.trace.schema import Array
 from tracer.trace.signature import is_ours
 
-_SITES_NAMED = 5
+_SITES_NAMED = 3
 
 
 def open_larger(stack: ExitStack, path: Path) -> Trace:
@@ -110,10 +111,11 @@ class LargerRun:
         """The sites that only one run has, and what the larger one's trace lacks."""
         name, notes = self.trace.path.name, []
         if self.only_large:
-            calls = int(at_sites(self.trace, self.only_large).sum())
+            own, flops = at_sites(self.trace, self.only_large), call_flops(self.trace.calls)
             notes.append(
                 f"only {name} has {counted(len(self.only_large), 'site')}, with "
-                f"{counted(calls, 'call')} whose error no run has shown: "
+                f"{counted(own.sum(), 'call')} whose error no run has shown "
+                f"({percent(flops[own].sum() / max(flops.sum(), 1))} of its flops): "
                 f"{name_sites(self.only_large)}"
             )
         if self.only_small:
@@ -146,10 +148,12 @@ def at_sites(trace: Trace, sites: Sequence[Site]) -> Array:
 
 
 def sites_of(trace: Trace) -> list[Site]:
-    """Those that have calls."""
-    return [trace.sites[row] for row in np.unique(trace.calls["site"])]
+    """Those that have calls, with the most flops first."""
+    rows = np.unique(trace.calls["site"])
+    flops = np.bincount(trace.calls["site"], call_flops(trace.calls))[rows]
+    return [trace.sites[row] for row in rows[np.argsort(-flops, kind="stable")]]
 
 
 def name_sites(sites: Collection[Site]) -> str:
-    names = ", ".join(site_names(list(sites))[:_SITES_NAMED])
+    names = "; ".join(site_names(list(sites))[:_SITES_NAMED])
     return f"{names} and {len(sites) - _SITES_NAMED} more" if len(sites) > _SITES_NAMED else names

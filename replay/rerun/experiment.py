@@ -51,7 +51,13 @@ _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 _MOST_SITES_SELECTED = 1000  # a selection must fit in one environment variable
-_EXPECTED_IN_FLOOR = (Reason.REWRITTEN, Reason.NOT_SELECTED, Reason.NOT_FP32, Reason.INVALID)
+_EXPECTED_IN_FLOOR = (
+    Reason.REWRITTEN,
+    Reason.NOT_SELECTED,
+    Reason.NOT_NAMED,
+    Reason.NOT_FP32,
+    Reason.INVALID,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -331,12 +337,12 @@ class Experiment:
         if unmet := next((x for x in judgements if not x.holds), None):
             found = f": {unmet.finding.text}" if unmet.finding else ""
             return f"{unmet.requirement.title} is not met{found}"
-        has_error = outcome.observed and not outcome.problem and outcome.error != ZERO
-        if has_error:
-            return f"met, {_in_brief(outcome)}"
         tolerances = [x for x in judgements if isinstance(x.requirement, Tolerance) and x.used]
         nearest = max(tolerances, key=lambda each: each.used or 0, default=None)
-        return f"met, with {nearest.finding.text}" if nearest and nearest.finding else "met"
+        if nearest and nearest.finding and not self.criterion.budget:
+            return f"met, with {nearest.finding.text}"
+        has_error = outcome.observed and not outcome.problem and outcome.error != ZERO
+        return f"met, {_in_brief(outcome)}" if has_error else "met"
 
     def _least_values(self) -> Values:
         if self.setup.observe:

@@ -20,6 +20,7 @@ from replay.tuning.tune.workload import is_double
 from tracer.support.terminal import percent, seconds_text
 from tracer.support.text import counted
 
+_MOSTLY = 0.5
 _TIGHT = 0.8  # of the budget
 _SURPRISING = 3  # a factor between a prediction and its trial
 
@@ -72,8 +73,25 @@ def _asked(tuning: Tuning) -> str:
 
 def gain_lines(tuning: Tuning) -> list[str]:
     larger = tuning.times.workload.larger
-    lines = [*_plan_lines(tuning), *([larger.disclaimer] if larger else [])]
+    lines = [*_plan_lines(tuning), *_launch_lines(tuning), *([larger.disclaimer] if larger else [])]
     return [*lines, *_guard_lines(tuning), *_fp64_lines(tuning), *_tf32_lines(tuning)]
+
+
+def _launch_lines(tuning: Tuning) -> Iterator[str]:
+    """A program that was written for a CPU may have many small calls, which hide the gain."""
+    times, choice = tuning.times, tuning.choice
+    if times.launches is None or not _MOSTLY < (small := times.launches.sum()) / times.native < 1:
+        return
+    seconds = tuning.seconds(choice) if choice else times.best
+    saved, others = times.native - seconds, times.native - small
+    if not 0 < saved < others:
+        return
+    yield (
+        f"{percent(small / times.native)} of the native time is "
+        f"{counted(np.count_nonzero(times.launches), 'small call')}, each priced as a launch on "
+        f"the GPU. Without their {seconds_text(small)}, the gain would be "
+        f"{'' if choice else 'at best '}{others / (others - saved):.2f} times."
+    )
 
 
 def _guard_lines(tuning: Tuning) -> Iterator[str]:
@@ -96,18 +114,18 @@ def _fp64_lines(tuning: Tuning) -> Iterator[str]:
     """Says so where the GPU's own fp64 units beat the recipe that is as accurate."""
     if (full := Recipe.residues()) not in tuning.recipes:
         return
-    double = is_double(tuning.experiment.trace)[[group.calls[0] for group in tuning.groups]]
-    native, planned = tuning.times.seconds[double][:, [NATIVE, 1 + tuning.recipes.index(full)]].T
-    if not double.any() or np.isinf(planned).all() or (planned < native).any():
-        return
-    workload = tuning.times.workload
-    if not Shapes.of(workload.trace.calls)[workload.members].launch_bound.all():
+    times, workload = tuning.times, tuning.times.workload
+    double, small = is_double(workload.trace), Shapes.of(workload.trace.calls).launch_bound
+    tuned = [group for group, ids in enumerate(workload.calls) if double[ids].any()]
+    large = [group for group in tuned if not small[workload.calls[group]].all()]
+    native, planned = times.seconds[large][:, [NATIVE, 1 + tuning.recipes.index(full)]].T
+    if large and np.isfinite(planned).all() and (planned >= native).all():
         yield (
-            f"At full fp64 accuracy the answer is native: on these calls the GPU's fp64 units beat "
-            f"{full.name}, which would take at least {(planned / native).min():.2f} times as long."
+            "At full fp64 accuracy the answer is native: on these calls the GPU's fp64 units beat "
+            f"{full.name}, which would take {planned.sum() / native.sum():.2f} times as long."
         )
-    elif not workload.larger:
-        yield "These calls are too small to gain. If real runs are larger, see --price-on."
+    elif tuned and not (large or workload.larger):
+        yield "These calls are too small to gain. If your real runs are larger, use --price-on."
 
 
 def _tf32_lines(tuning: Tuning) -> list[str]:

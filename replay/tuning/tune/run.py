@@ -338,7 +338,7 @@ class Tuning:
                 gain = f"first GEMM to last up to {times.span_speedup(seconds):.2f}"
             best = f"best so far: {gain} times as fast"
             if (error := self.tried[choice].error) and (
-                self.options.budget or self.options.end_to_end
+                self.options.budget or self.options.observe
             ):
                 best += f", error {error:.1e}"
         return f"{best}. At most {counted(left, 'run')} left, about {wait}" if left else best

@@ -10,6 +10,7 @@ from passes.recipe import Format, Recipe
 from replay.costs import Costs, Shapes
 from replay.costs.attention import attention_tiles, tiles_notes
 from replay.costs.measured import time_shapes
+from replay.costs.model import Model
 from replay.costs.table import CostTable
 from replay.costs.warm import in_program, recorded_seconds
 from replay.rerun.cache import digest
@@ -42,6 +43,8 @@ class Times:
     measured: bool
     label: str
     notes: list[str]
+    launches: Array | None = None
+    """In an estimate, the native seconds of each call if it is too small to gain, and else 0."""
 
     @property
     def native(self) -> float:
@@ -127,8 +130,9 @@ def estimate(workload: Workload, menu: Menu, costs: Costs) -> Times:
     table, others, tf32 = _totals(workload, seconds)
     gpu = (costs.model if isinstance(costs, CostTable) else costs).image.gpu
     has_tf32 = Format.TF32 in gpu.formats and bool(menu.single)
+    launches = seconds[:, NATIVE] * shapes.launch_bound if isinstance(costs, Model) else None
     notes = [*tiles_notes(workload.trace), *costs.notes(shapes[~tiles])]
-    return Times(workload, table, others, tf32, has_tf32, None, False, costs.label, notes)
+    return Times(workload, table, others, tf32, has_tf32, None, False, costs.label, notes, launches)
 
 
 def measure(workload: Workload, trials: Trials, menu: Menu) -> Times:
@@ -151,7 +155,7 @@ def measure(workload: Workload, trials: Trials, menu: Menu) -> Times:
                 task = partial(timer, recipes, tf32=single)
                 options = [NATIVE, *(1 + menu.recipes.index(x) for x in recipes), *[-1] * single]
                 alone = experiment.run_task(task, shapes[own])
-                seconds[np.ix_(own, options)] = in_program(alone, recorded[own])
+                seconds[np.ix_(np.flatnonzero(own), options)] = in_program(alone, recorded[own])
         table, others, tf32 = _totals(workload, seconds)
         kept = [table.tolist(), others, tf32]
         experiment.cache.put(name, kept)
