@@ -26,11 +26,17 @@ def kept(path: Path, hold: Callable[[], Findings], again: bool) -> Findings:
     """What `path` holds. If it holds nothing, one process calls `hold`, and the others wait."""
     if not again and (found := _read(path)):
         return found
-    with _claimed(path) as has_waited:
+    failures = path.with_suffix(".failed")
+    earlier = _text_of(failures)
+    with _claimed(path):
         if again or not _read(path):
-            if has_waited and not again:  # or each rank in turn would spend its minute
-                raise GemmtraceError("another process has just failed to hold it")
-            found = hold()
+            if (failure := _text_of(failures)) != earlier:  # or each rank in turn spends a minute
+                raise GemmtraceError(failure.partition(" ")[2])
+            try:
+                found = hold()
+            except GemmtraceError as error:
+                files.write_text(failures, f"{time.time_ns()} {error}")
+                raise
             if again or not _read(path):  # the first findings stand, even if we lost the claim
                 _write(path, found)
         if not (found := _read(path)):
@@ -52,19 +58,14 @@ def add_times(path: Path, times: Times) -> None:
 
 
 @contextmanager
-def _claimed(path: Path) -> Iterator[bool]:
-    """Yields whether another process had the claim first, and gave it up itself.
-
-    A link that names its holder is the lock, as on cluster file systems `flock` may fail, or hold
-    for one host.
-    """
-    claim, waiting_since = path.with_suffix(".held"), time.monotonic()
-    has_waited = has_spoken = False
+def _claimed(path: Path) -> Iterator[None]:
+    """The lock is a link that names its holder: on a cluster, `flock` may span only one host."""
+    claim, waiting_since, has_spoken = path.with_suffix(".held"), time.monotonic(), False
     while True:
         with suppress(FileExistsError):
             claim.symlink_to(f"{_process_table()} {os.getpid()}")
             break
-        has_waited, waited = True, time.monotonic() - waiting_since
+        waited = time.monotonic() - waiting_since
         if waited > _QUIET_SECONDS and not has_spoken:
             terminal.say("Waiting for the trial of this GPU, which another process is holding.")
             has_spoken = True
@@ -72,11 +73,11 @@ def _claimed(path: Path) -> Iterator[bool]:
             # Our own clock counts too, since the file server's may differ.
             age = max(waited, time.time() - claim.lstat().st_mtime)
             if age > _ABANDONED_SECONDS or _has_died(claim.readlink().name):
-                has_waited, waiting_since = False, time.monotonic()
+                waiting_since = time.monotonic()
                 claim.unlink()
         time.sleep(_POLL_SECONDS)
     try:
-        yield has_waited
+        yield
     finally:
         claim.unlink(missing_ok=True)
 
@@ -89,6 +90,10 @@ def _process_table() -> str:
 def _has_died(holder: str) -> bool:
     table, _, pid = holder.rpartition(" ")
     return table == _process_table() and not Path("/proc", pid).exists()
+
+
+def _text_of(path: Path) -> str:
+    return path.read_text() if path.exists() else ""
 
 
 def _write(path: Path, found: Findings) -> None:

@@ -132,8 +132,8 @@ def test_ranks_hold_one_trial_between_them_even_one_that_fails(tmp_path):
 
     assert ranks(tmp_path / "a.json", lambda: FOUND) == [FOUND] * 4
     failures = ranks(tmp_path / "b.json", mock.Mock(side_effect=GemmtraceError("it is busy")))
-    assert all(isinstance(each, GemmtraceError) for each in failures)
-    assert [each.name for each in tmp_path.iterdir()] == ["a.json"]
+    assert [*map(str, failures)] == ["it is busy"] * 4
+    assert ranks(tmp_path / "b.json", lambda: FOUND) == [FOUND] * 4, "a later job tries again"
 
 
 def test_findings_outlast_damage_and_a_killed_holder(tmp_path, monkeypatch):
