@@ -39,7 +39,7 @@ class Manifest:
     layout: str = LAYOUT
 
     def write(self, folder: Path) -> None:
-        files.write_json(folder / NAME, asdict(self))
+        files.write_json(folder / NAME, asdict(self) | {"symbols": " ".join(self.symbols)})
 
 
 def read_manifests(spool: Path) -> list[Manifest]:
@@ -89,7 +89,7 @@ def _read(path: Path) -> Manifest:
             )
         members |= {"run": run_from_json(members["run"])}
         manifest: Manifest = typed(
-            Manifest, members | {"symbols": tuple(map(str, members["symbols"]))}
+            Manifest, members | {"symbols": tuple(str(members["symbols"]).split())}
         )
     except OSError as error:
         raise GemmtraceError(f"cannot read {path}: {error.strerror}") from error

@@ -115,7 +115,7 @@ def test_on_a_full_disk_the_program_runs_on_and_the_old_trace_stays(work, small_
     assert len(trace) > 5000
 
 
-@pytest.mark.parametrize("limit", [32_000, 150_000])  # the manifest has 28 kB
+@pytest.mark.parametrize("limit", [25_000, 150_000])  # a manifest has 20 kB, an empty trace 30
 def test_a_trace_too_large_to_write_leaves_its_spool(work, limit):
     def limited():
         resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
@@ -124,7 +124,7 @@ def test_a_trace_too_large_to_write_leaves_its_spool(work, limit):
     script = f"{program}; {program}"
     stderr = work.run("tracer", "run", "sh", "-c", script, status=5, preexec_fn=limited).stderr
     assert "Traceback" not in stderr
-    assert "tracer recover" in stderr or limit > 32_000
+    assert "tracer recover" in stderr or limit > 25_000
     if "tracer recover" in stderr:
         work.run("tracer", "recover")
     (path,) = (work.path / "traces").iterdir()
