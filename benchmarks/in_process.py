@@ -19,6 +19,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from benchmarks import minilm
 from benchmarks.speed import REPLAY
@@ -61,6 +62,17 @@ def time_tuning(model, batch, budget, plan):
         sys.exit("there is no plan to serve with")
 
 
+def replay_again(model, batch, plan):
+    """Scratch and kernels are kept from one trial to the next, and must not pile up."""
+    from gemmtrace import replay
+
+    free = []
+    for _ in range(3):
+        replay(None, plan, command=lambda: minilm.embed(model, batch), quick=True)
+        free.append(torch.cuda.mem_get_info()[0])
+    print(f"Two more replays keep {(free[0] - free[-1]) / 1e6:.0f} MB more of the GPU's memory.")
+
+
 def serve(model, tokens, batches, random, plan):
     output = plan.with_name("served.npy")
     script = [sys.executable, minilm.__file__, output, *map(str, batches)]
@@ -81,10 +93,13 @@ def main():
     parser.add_argument("--budget", type=float, default=1e-4)
     options = parser.parse_args()
     model, tokens = minilm.load(options.random)
+    batch = minilm.passages(tokens, 0, options.batch)
     others = [max(1, int(options.batch * factor)) for factor in (0.5, 1.5, 0.7)]
     with tempfile.TemporaryDirectory() as folder:
         plan = Path(folder, "plan.yaml")
-        time_tuning(model, minilm.passages(tokens, 0, options.batch), options.budget, plan)
+        time_tuning(model, batch, options.budget, plan)
+        if minilm.DEVICE == "cuda":
+            replay_again(model, batch, plan)
         serve(model, tokens, others, options.random, plan)
 
 

@@ -105,7 +105,8 @@ def _metrics(measured: Iterable[tuple[Array, Array]]) -> Metrics:
 
 def _norm(sizes: Array) -> float:
     scale = float(sizes.max(initial=0))  # the squares of fp64 data could overflow or vanish
-    return scale * float(np.linalg.norm(sizes / scale)) if scale else 0.0
+    # Not by a BLAS, whose threads would have to be woken, and would then spin beside a callable's.
+    return scale * math.sqrt(np.square(sizes / scale).sum()) if scale else 0.0
 
 
 def changed_whole_numbers(result: Array, reference: Array, digits: Array | None) -> int:

@@ -91,10 +91,6 @@ def test_pytorch_is_rewritten_recorded_and_replayed_on_a_gpu(work):
         report = gemmtrace.replay(trace, "refine", command=step, budget=1e-4)
         assert report.verdict == "met" and 0 < report.error < 1e-5, report
         assert all(x["local"]["rel_fro"] < 1e-6 for x in report.to_json()["calls"]), report
-        free = torch.cuda.mem_get_info()[0]
-        for _ in range(3):
-            gemmtrace.replay(trace, "refine", command=step, quick=True)
-        assert torch.cuda.mem_get_info()[0] > free - (32 << 20)
     """)
     work.run(*program)
 

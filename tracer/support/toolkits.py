@@ -74,8 +74,8 @@ def own_hip() -> Path:
     for name in _HIP_NAMES:
         with suppress(OSError):
             ctypes.CDLL(name)
-        if found := _loaded_hip():
-            return found
+            if found := _loaded_hip():
+                return found
     raise GemmtraceError(
         "libamdhip64.so is not in this Python's packages, in ROCM_PATH or on the library path. "
         f"Set {SETTINGS[Backend.ROCM]} to its folder"

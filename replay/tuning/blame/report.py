@@ -200,7 +200,8 @@ def _cautions(found: Blame) -> Iterator[str]:
                 "cancel, compound or saturate, so the shares are only a guide"
             )
     if any(len(row.groups) > 1 and (_share(found, row) or 0) > 0.05 for row in ranking):
-        yield "--max-runs was reached before all were told apart: a larger one goes on from here"
+        resumes = "" if found.experiment.setup.is_callable else ": a larger one goes on from here"
+        yield f"--max-runs was reached before all were told apart{resumes}"
 
 
 def _whole_error(found: Blame) -> Metrics:

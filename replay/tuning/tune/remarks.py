@@ -19,6 +19,7 @@ from replay.tuning.tune.times import Times
 from replay.tuning.tune.workload import is_double
 from tracer.support.terminal import percent, seconds_text
 from tracer.support.text import counted
+from tracer.trace.model import names_callable
 
 _MOSTLY = 0.5
 _TIGHT = 0.8  # of the budget
@@ -36,11 +37,13 @@ def speed_lines(times: Times, seconds: float, subject: str) -> list[str]:
             f"{subject} the GEMMs {gemms}. Times are {times.label}.",
             "The program would gain less, by its time outside GEMMs on that GPU, which is unknown.",
         ]
+    is_callable = names_callable(times.workload.trace.run.command.argv)
+    whole = "the whole callable" if is_callable else "the whole program, start-up included,"
     return [
         f"{subject} the program up to {times.span_speedup(seconds):.2f} times as fast "
         f"from its first GEMM to its last ({seconds_text(times.span(seconds))} instead of "
         f"{seconds_text(times.span(times.native))}).",
-        f"The GEMMs alone are then {gemms}, and the whole program, start-up included, "
+        f"The GEMMs alone are then {gemms}, and {whole} "
         f"{times.program_speedup(seconds):.2f} times. Times are {times.label}.",
     ]
 
@@ -241,7 +244,8 @@ def cautions(tuning: Tuning) -> Iterator[str]:
         resumes = "" if tuning.experiment.setup.is_callable else ": the same command resumes"
         yield f"tuning was interrupted, and this is the best plan so far{resumes}"
     elif not findings.finished:
-        yield "--max-runs was reached, and a faster plan may exist: a larger one goes on from here"
+        resumes = "" if tuning.experiment.setup.is_callable else ": a larger one goes on from here"
+        yield f"--max-runs was reached, and a faster plan may exist{resumes}"
     elif findings.settled:
         times = tuning.times
         now = times.span(tuning.seconds(choice) if choice else times.native)
