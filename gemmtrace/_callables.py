@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from gemmtrace._arguments import Words, words_of
-from replay.observe.returned import RESULT
+from replay.observe.results import RESULT
 from replay.rerun.calling import Repeated
 from tracer.errors import GemmtraceError
 from tracer.record.callee import Named

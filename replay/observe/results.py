@@ -29,6 +29,12 @@ _NAMES_SHOWN = 8
 _SAMPLED = 100
 _PADDED = re.compile(rb"\.\d+0$")  # the mark of a fixed format, which JSON writers do not use
 _BLOCK_BYTES = 1 << 20
+RESULT = "result"
+"""The name of what a callable returns. `result:MEMBER` is a part of it."""
+_NOT_A_CALLABLE = (
+    f". In a plan that was tuned on a callable, `{RESULT}` is what that returned: name this "
+    "program's result with --observe, or in the plan's `require`"
+)
 
 
 class Start(NamedTuple):
@@ -119,7 +125,8 @@ class Observation:
             untracked, path = real not in written, view.reach(real)
             if not path.is_file():
                 state = "it is a folder" if path.is_dir() else f"there is no file {real}"
-                raise GemmtraceError(f"{state}. {_describe(written, cwd)}")
+                advice = _NOT_A_CALLABLE if self.name.partition(":")[0] == RESULT else ""
+                raise GemmtraceError(f"{state}. {_describe(written, cwd)}{advice}")
             if untracked and not _modified_since(path, started_ns):
                 raise GemmtraceError(
                     "this run did not write it, so it would show no error whatever the GEMMs did. "

@@ -12,12 +12,9 @@ import numpy as np
 
 from replay.observe.files import plain
 from replay.observe.members import MAX_DEPTH, Unread, chosen, leaves
-from replay.observe.results import Result, snapshot
+from replay.observe.results import RESULT, Result, snapshot
 from tracer.errors import GemmtraceError
 from tracer.trace.schema import Array
-
-RESULT = "result"
-"""Its name as an observation. `result:MEMBER` is a part of it."""
 
 
 def check_name(name: str) -> None:

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from replay.observe.compare import compare_results
-from replay.observe.results import Result
-from replay.observe.returned import RESULT, copied, returned_result
+from replay.observe.results import RESULT, Result
+from replay.observe.returned import copied, returned_result
 from tracer.errors import GemmtraceError
 from tracer.record.callee import Callee, Named
 

@@ -199,6 +199,9 @@ def test_the_pytest_plugin_takes_a_callable(gemms, here):
     gemms.assert_matches(two_products, here.path / "golden.h5")
 
 
+_PROGRAM = [sys.executable, "-c", "import numpy as np; np.eye(3) @ np.ones((3, 3))"]
+
+
 def _lazy():
     yield A @ B
 
@@ -216,6 +219,7 @@ def _lazy():
         (two_products, {"check": "true"}, "must be callables"),
         (two_products, {"check": np.isclose}, "one truth value"),
         (two_products, {"check": two_products}, "the native result and the plan's"),
+        (_PROGRAM, {"observe": "result"}, "tuned on a callable, `result` is what that returned"),
         ([sys.executable], {"also": [two_products]}, "only if `command` is one"),
     ],
 )
