@@ -110,7 +110,7 @@ def _entry_points(backend: Backend, only_fp32: bool = True) -> list[Sample]:
         for entry in found
         if entry.bits in widths
         and not (entry.opaque or {"groups", "description"} & set(entry.roles))
-        and (not entry.in_place_without or hasattr(library, entry.in_place_without))
+        and not (entry.in_place_beside and hasattr(library, entry.in_place_beside))
         and (entry.dtype in (None, DType.FP32) or not only_fp32)
     ]
     if not symbols:

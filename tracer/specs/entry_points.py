@@ -41,8 +41,8 @@ class EntryPoint:
     opt_in: bool = False
     """Whether gemmtrace 0.1 did not intercept it. Only a rule whose `operation` names its calls
     rewrites them, and they are hidden from the re-runs of a trace of that release."""
-    in_place_without: str = ""
-    """In a library that lacks this symbol, the function has no arguments for D, which is B."""
+    in_place_beside: str = ""
+    """In a library that has this symbol, the function has no arguments for D, which is B."""
 
     @property
     def roles(self) -> list[str]:
@@ -144,7 +144,7 @@ _MKL_NAMES = (
     (Api.CBLAS, "cblas_{}_64", 64),
 )
 _MKL_BATCHES = ("gemm", "gemm3m", "syrk", "trsm")
-_SINCE_ROCM_6 = "rocblas_sgemmt"
+_UNTIL_ROCM_6 = "rocblas_gemm_ext2"
 
 
 def _cpu() -> Iterator[EntryPoint]:
@@ -192,7 +192,7 @@ def _rocblas_typed() -> Iterator[EntryPoint]:
                 Api.ROCBLAS, symbol, _GPU_LETTERS[letter], extend(arguments), operation, opt_in
             )
             # ROCm 6 gave trmm the arguments of ROCm 5's trmm_outofplace, and dropped that name.
-            yield replace(narrow, in_place_without=_SINCE_ROCM_6) if routine == "trmm" else narrow
+            yield replace(narrow, in_place_beside=_UNTIL_ROCM_6) if routine == "trmm" else narrow
             if routine != "trmm_outofplace":
                 yield wide
 

@@ -83,7 +83,7 @@ class Caller:
     def call(self, symbol, changes):
         entry, given, library = ENTRIES[symbol], DEFAULTS | changes, self.library
         roles = entry.roles
-        if entry.in_place_without and not hasattr(library, entry.in_place_without):
+        if entry.in_place_beside and hasattr(library, entry.in_place_beside):
             roles = [role for role in roles if role.partition("_")[0] != "d"]
         arguments = [self.argument(entry, role, given) for role in roles]
         assert library.rocblas_set_pointer_mode(self.handle, given["device_scalars"]) == 0

@@ -32,11 +32,11 @@ typedef struct {
     gt_operation operation;
     bool opt_in;  // only a rule that names its operation rewrites it
     bool has_types, has_d;
-    const char *in_place_without;  // or null; see EntryPoint
-    bool plain;                    // one ordinary GEMM
-    bool indirect;                 // its matrices are arrays of pointers
-    bool symmetric;                // D is symmetric or Hermitian
-    bool lt;                       // descriptors stand for most of its arguments
+    const char *in_place_beside;  // or null; see EntryPoint
+    bool plain;                   // one ordinary GEMM
+    bool indirect;                // its matrices are arrays of pointers
+    bool symmetric;               // D is symmetric or Hermitian
+    bool lt;                      // descriptors stand for most of its arguments
 } gt_entry;
 
 // The plain sgemm of every CPU BLAS that we know. The last has no symbol.

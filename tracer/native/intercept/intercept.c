@@ -51,8 +51,8 @@ static void read_older_trmm(gt_call *call) {
     static char yes, no;
     void *is_older = gt_map_get(&known, (uintptr_t)call->real);
     if (!is_older) {
-        bool has_symbol = gt_symbol_near(call->real, call->entry->in_place_without);
-        is_older = gt_map_add(&known, (uintptr_t)call->real, has_symbol ? &no : &yes);
+        bool has_symbol = gt_symbol_near(call->real, call->entry->in_place_beside);
+        is_older = gt_map_add(&known, (uintptr_t)call->real, has_symbol ? &yes : &no);
     }
     if (is_older != &yes) return;
     if (strstr(call->entry->symbol, "_batched")) call->batch = (int32_t)(intptr_t)call->d.data;
@@ -111,7 +111,7 @@ static int begin(gt_visit *visit, gt_call *call, const void *caller) {
     bool recording = layer->recorder >= 0;
     int64_t entered_ns = recording ? gt_now_ns() : 0;
     if (is_step_of_blas(call, caller) || is_hidden(layer, call)) return GT_RUN_NATIVELY;
-    if (call->entry->in_place_without) read_older_trmm(call);
+    if (call->entry->in_place_beside) read_older_trmm(call);
     if (!outline_unless_declined(call, recording ? NULL : hook)) {
         inside = visit->outermost = true;
         return GT_RUN_NATIVELY;
