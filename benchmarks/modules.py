@@ -1,11 +1,12 @@
 """Times what naming PyTorch's modules adds to each GEMM.
 
-python -m benchmarks.modules [--device cuda] [--rounds N]
+python -m benchmarks.modules [--rounds N]
 
 The models are so narrow that the host's time is all that counts. One process runs each in turns
 under two plans that rewrite nothing: one selects by label, and the other by module, which switches
 naming on. The figure is the median difference between neighbouring steps, over the GEMMs of a step.
 It thus includes the naming of every autograd node, most of which make no GEMM.
+It uses the CPU, and then a GPU if there is one.
 """
 
 import argparse
@@ -52,34 +53,33 @@ def microseconds_a_call(step, plan, device):
     return 1e6 * seconds / (counts.calls / 2)
 
 
+def rows(device, plans, rounds):
+    for name, step in steps(device).items():
+        turns = ([microseconds_a_call(step, plan, device) for plan in plans] for _ in range(rounds))
+        without, named = np.array(list(turns)).T
+        low, middle, high = np.percentile(named - without, [25, 50, 75])
+        yield name, f"{np.median(without):.1f}", f"{middle:.1f}", f"{low:.1f} to {high:.1f}"
+
+
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("--device", default="cpu")
-    parser.add_argument("--rounds", type=int, default=200)
+    parser.add_argument("--rounds", type=int, default=100)
     options = parser.parse_args()
     torch.set_num_threads(1)
     transformers.logging.set_verbosity_error()
-    plans, rows = [], []
+    plans = []
     with tempfile.TemporaryDirectory() as folder:
         for key in ("label", "module"):
             path = Path(folder, f"{key}.yaml")
             path.write_text(f"passes: [keep-native: {{where: {{{key}: other}}}}]")
             plans.append(gemmtrace.applied(path, quiet=True))
-    for name, step in steps(options.device).items():
-        times = np.array(
-            [
-                [microseconds_a_call(step, plan, options.device) for plan in plans]
-                for _ in range(options.rounds)
-            ]
-        )
-        low, middle, high = np.percentile(times[:, 1] - times[:, 0], [25, 50, 75])
-        without = np.median(times[:, 0])
-        rows.append((name, f"{without:.1f}", f"{middle:.1f}", f"{low:.1f} to {high:.1f}"))
-    where = platform.machine() if options.device == "cpu" else torch.cuda.get_device_name()
-    heads = ("step", ">without names µs", ">added µs", ">middle half")
-    print(f"For each GEMM, on {where}, PyTorch {torch.__version__}", *table(heads, rows), sep="\n")
+    for device in ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]:
+        where = platform.machine() if device == "cpu" else torch.cuda.get_device_name()
+        heads = (f"for each GEMM, on {where}", ">without names µs", ">added µs", ">middle half")
+        print(*table(heads, list(rows(device, plans, options.rounds))), "", sep="\n", flush=True)
+    print(f"PyTorch {torch.__version__}, Python {platform.python_version()}")
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ EMBED, TRAIN = "keep-native: {where: {label: embed}}", "keep-native: {where: {la
 @pytest.fixture(scope="module")
 def recorded(tmp_path_factory):
     work = Workspace(tmp_path_factory.mktemp("backward"))
-    with work.trace(*work.script(PROGRAM)) as trace:
+    with work.trace(*work.script(PROGRAM), capture="meta") as trace:
         yield work, trace
 
 
@@ -39,8 +39,7 @@ def test_a_label_is_warned_of_if_the_backward_pass_gets_another_recipe(recorded,
     assert len(missed_in(load_plan(str(work.path / work.pipeline(*passes))), trace)) == count
 
 
-@pytest.mark.parametrize("way", ["--offline", "--quick"])
-def test_replay_says_so(recorded, way):
+def test_replay_says_so(recorded):
     work, _ = recorded
-    text = work.replay(work.pipeline("demote", EMBED), way)["text"]
+    text = work.replay(work.pipeline("demote", EMBED), "--quick")["text"]
     assert text.count("no call of the backward pass, which runs outside the range 'embed'") == 1

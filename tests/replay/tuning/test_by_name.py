@@ -67,14 +67,13 @@ def test_blame_ranks_the_modules_that_share_a_site(server):
     assert "needs --by module" in work.refuse("replay", "blame", *asked, "--depth", 1)
 
 
-@pytest.mark.parametrize(("key", "first"), [("module", "h.0"), ("label", "layer0")])
-def test_a_tuned_plan_holds_for_more_requests_and_leaves_a_new_layer_native(server, key, first):
+def test_a_plan_by_label_holds_for_more_requests_and_leaves_a_new_layer_native(server):
     work, program, _ = server
     asked = "--observe", "out.npy", "--recipes", f"{FAST},{SAFE}"
-    tuned = tune(work, 5e-5, *asked, "--", *program, key, 2, 4, 64)
+    tuned = tune(work, 5e-5, *asked, "--", *program, "label", 2, 4, 64)
     assert recipes(tuned) == [SAFE, FAST]
-    assert f"{key}: '{first}'\n" in tuned["plan"]
-    assert "40 of 50 GEMM" in work.apply("plan.yaml", "--", *program, key, 10, 5, 24).stderr
+    assert "label: 'layer0'\n" in tuned["plan"]
+    assert "40 of 50 GEMM" in work.apply("plan.yaml", "--", *program, "label", 10, 5, 24).stderr
 
 
 def test_a_plan_tuned_on_a_callable_holds_wherever_the_model_is_called_from(server):

@@ -18,7 +18,6 @@ from concurrent.futures import ThreadPoolExecutor
 import module_hooks
 import torch
 from torch import nn
-from torch.testing._internal.distributed.fake_pg import FakeStore
 from torch.utils.checkpoint import checkpoint
 
 from tracer import region
@@ -251,6 +250,8 @@ def models_at_one_address():
 
 
 def wrappers():
+    from torch.testing._internal.distributed.fake_pg import FakeStore
+
     model = Field()
     train(nn.DataParallel(model, [0] if device == "cuda" else None))
     torch.distributed.init_process_group("fake", store=FakeStore(), rank=0, world_size=1)

@@ -74,7 +74,9 @@ def run(request, tmp_path_factory):
 @pytest.mark.parametrize("case", ["forces", "attention", "potential", "gpt2"])
 def test_names_are_those_that_pytorchs_hooks_report(run, case):
     by_hooks = [reported(call.label) for call in run.calls[f"{case}_hooked"]]
-    assert run.names[case] == run.names[f"{case}_hooked"] == by_hooks
+    assert run.names[f"{case}_hooked"] == by_hooks
+    # A GPU's autograd thread numbers its nodes apart, so a double backward's order may change.
+    assert Counter(run.names[case]) == Counter(by_hooks)
     assert all(by_hooks)
     nodes = {call.label for call in run.calls[case]}
     assert {"", "backward/AddmmBackward0", "backward/MmBackward0"} <= nodes
