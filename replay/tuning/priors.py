@@ -15,7 +15,7 @@ from passes.recipe import Recipe, Scaling
 from replay.executor.executor import Executor
 from tracer.compare.matching import Matching
 from tracer.graph.chains import chain_ids
-from tracer.specs.abi import DType
+from tracer.specs.abi import DType, Operation
 from tracer.trace.grouping import number_rows
 from tracer.trace.reader import Trace
 from tracer.trace.schema import Array, Evidence
@@ -36,6 +36,10 @@ def local_variances(calls: Table, notes: Array, recipes: Sequence[Recipe]) -> tu
     with np.errstate(all="ignore"):
         a, b = notes["a_norm"] / np.sqrt(batch * m * k), notes["b_norm"] / np.sqrt(batch * n * k)
         cancellation = abs(calls["alpha"]) * a * b * np.sqrt(batch * m * n * k) / notes["norm"]
+        # A solve's products are those of A with the solution, and they sum to alpha·B.
+        of_solve = notes["a_norm"] * notes["norm"] / abs(calls["alpha"]) / notes["b_norm"]
+        is_solve = calls["operation"] == Operation.TRSM
+        cancellation = np.where(is_solve, of_solve / np.sqrt(batch * k), cancellation)
         magnitudes = np.log2([a, b, notes["a_largest"], notes["b_largest"]]).T
     is_real = np.isin(calls["a_type"], (DType.FP32, DType.FP64))
     known = is_real & np.isfinite(magnitudes.sum(axis=1) + cancellation)

@@ -84,6 +84,19 @@ def test_a_sweep_takes_each_operation_with_its_values_or_random_ones(work, captu
         assert errors["native"] < 1e-6 < 1e-5 < errors["demote(fp16)"] < 1e-3
 
 
+def test_tune_chooses_them_and_its_plan_names_their_operations(work):
+    program = work.script("""
+        from scipy.linalg import blas
+        a, b = normal(2, 640, 640)
+        np.save("out.npy", blas.ssymm(1, a, b))
+        blas.strsm(1, a[:64, :64] + 20 * np.eye(64, dtype="f4"), b[:64])  # too small to gain
+    """)
+    options = "--observe", "out.npy", "--budget", "1e-5", "--recipes", "refine", "--target", "h200"
+    work.run("replay", "tune", *options, "--max-runs", "4", "-o", "plan.yaml", "--", *program)
+    assert "operation: symm" in (work.path / "plan.yaml").read_text()
+    assert "1 of 2 GEMM calls rewritten" in work.apply("plan.yaml", *program).stderr
+
+
 ON_ROCM = [f"rocblas_s{name}" for name in ("syr2k_batched", "symm", "trmm", "trsm_batched")]
 
 
