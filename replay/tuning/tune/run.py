@@ -377,8 +377,10 @@ class Tuning:
 
     def _try_tf32(self) -> None:
         trace, tuned = self.experiment.trace, np.concatenate([x.calls for x in self.groups])
-        rows = np.unique(trace.calls["site"][tuned[~is_double(trace)[tuned]]])
-        sites = tuple(trace.sites[row].id for row in rows)
+        switched = ~is_double(trace) & (trace.calls["opt_in"] == 0)
+        rows = np.unique(trace.calls["site"][tuned[switched[tuned]]])
+        if not (sites := tuple(trace.sites[row].id for row in rows)):
+            return
         plan = Plan((Rule(Selector(site=sites), TF32),), self.options.observe)
         (run,) = self.trials.measure([plan], [f"{TF32.name} at every tuned site, to compare"])
         if run.outcome.failures or any(run.flops[1]):

@@ -20,12 +20,13 @@ _SKETCHES_ONLY = (
 _EVERY_TYPE = "demote: {format: bf16}", "quantize: {slices: 5, where: {dtype: [fp64, complex128]}}"
 
 
-def both_ways(work, pipeline, *program, status=0):
+def both_ways(work, pipeline, *program, status=0, exact=True):
     """The reports from sketches alone, however small the calls are, and with --exact."""
     options = "--pass", pipeline, "--quick", "--json", "-"
     commands = (sys.executable, "-c", _SKETCHES_ONLY), ("replay", "--exact")
     return [
-        json.loads(work.run(*x, *options, "--", *program, status=status).stdout) for x in commands
+        json.loads(work.run(*x, *options, "--", *program, status=status).stdout)
+        for x in commands[: 1 + exact]
     ]
 
 

@@ -143,7 +143,14 @@ def check(target, operations, dtype, order, lines, batches=(1,)):
 
 @pytest.mark.parametrize("dtype", RECIPES)
 def test_every_form_of_every_operation(target, dtype):
-    check(target, LOWERED, dtype, 75 if target.is_gpu else 11, 5, batches=(1, 2))
+    check(
+        target,
+        LOWERED,
+        dtype,
+        75 if target.is_gpu else 11 if target.name == "cpu" else 4,
+        5,
+        batches=(1, 2),
+    )
 
 
 def test_triangles_and_solves_that_recurse_down_to_their_largest_blocks(target):

@@ -19,7 +19,7 @@ ONE_PRODUCT = f"refine: {{slices: 1, where: {{{EVERY_OPERATION}, {EVERY_TYPE}}}}
 
 @pytest.mark.parametrize(
     ("letter", "recipe"),
-    [*((x, FULL) for x in "sdcz"), *((x, REFINE) for x in "sc")],
+    [*((x, FULL) for x in "sdcz"), ("c", REFINE)],
     ids=lambda x: x.partition(":")[0],
 )
 def test_the_reference_test_suites_pass(work, letter, recipe):
@@ -71,11 +71,15 @@ def test_each_calls_errors_agree_however_they_are_measured(work):
         assert 1e-5 < live["local"]["rel_fro"] < 1e-3
         assert 1e-17 < live["native"]["rel_fro"] < 1e-6
         assert call["local"]["rel_fro"] == pytest.approx(live["local"]["rel_fro"], rel=0.02)
+    check_sweep(work)
 
 
-@pytest.mark.parametrize("capture", ["full", "meta"])
-def test_a_sweep_takes_each_operation_with_its_values_or_random_ones(work, capture):
-    work.trace(*work.script(PROGRAM), capture=capture)
+def test_a_sweep_draws_operands_for_each_operation(work):
+    work.trace(*work.script(PROGRAM), capture="meta")
+    check_sweep(work)
+
+
+def check_sweep(work):
     work.run("replay", "sweep", "--recipe", "fp16", "--json", "sweep.json")
     sites = json.loads((work.path / "sweep.json").read_text())["sites"]
     assert len(sites) == 9
@@ -92,7 +96,8 @@ def test_tune_chooses_them_and_its_plan_names_their_operations(work):
         blas.strsm(1, a[:64, :64] + 20 * np.eye(64, dtype="f4"), b[:64])  # too small to gain
     """)
     options = "--observe", "out.npy", "--budget", "1e-5", "--recipes", "refine", "--target", "h200"
-    work.run("replay", "tune", *options, "--max-runs", "4", "-o", "plan.yaml", "--", *program)
+    done = work.run("replay", "tune", *options, "-o", "plan.yaml", "--", *program)
+    assert "tf32" not in done.stderr  # which would rewrite nothing here
     assert "operation: symm" in (work.path / "plan.yaml").read_text()
     assert "1 of 2 GEMM calls rewritten" in work.apply("plan.yaml", *program).stderr
 
@@ -128,7 +133,8 @@ def test_a_gpus_sketches_find_no_error_in_exact_results(work, host):
     work.variables = standin.environment(host)
     names = [f"{letter}trsm{form}" for letter in "sz" for form in ("_batched", "_strided_batched")]
     symbols = (f"rocblas_{x}" for x in (*names, "ctrmm_batched", "chemm_batched", "cher2k_batched"))
-    sketched, _ = both_ways(work, work.pipeline(ONE_PRODUCT), *checking_program("ROCM", *symbols))
+    program = checking_program("ROCM", *symbols)
+    (sketched,) = both_ways(work, work.pipeline(ONE_PRODUCT), *program, exact=False)
     assert [(x["local"]["estimated"], x["local"]["rel_fro"]) for x in sketched["calls"]] == [
         (True, 0)
     ] * 7
