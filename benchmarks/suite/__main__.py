@@ -47,7 +47,7 @@ def parse() -> argparse.Namespace:
     add("--modes", nargs="+", choices=MODES, default=MODES, help="native is always run")
     add("--profile", nargs="*", choices=MODES, default=["ours"], help="the modes to profile")
     add("--rounds", type=int, default=3, help="turns that each mode takes")
-    add("--pairs", type=int, default=8, help="pairs of processes, for the host's time")
+    add("--pairs", type=int, default=8, help="of PyTorch processes; C takes twice as many")
     add("--tiny", action="store_true", help="check the PyTorch parts on a CPU, at tiny sizes")
     add("--save", type=Path, default="speed.json", help="also holds each program's top kernels")
     add("--plot", type=Path, default="speed.svg")
@@ -87,7 +87,7 @@ def measure(options: argparse.Namespace, folder: Path) -> dict[str, Any]:
     parts: dict[str, Callable[[], Any]] = {
         "programs": programs,
         "shapes": lambda: shapes.measure(folder, options.rounds),
-        "host-c": lambda: host.from_c(folder, options.pairs),
+        "host-c": lambda: host.from_c(folder, 2 * options.pairs),
         "host-pytorch": lambda: host.from_pytorch(device, options.pairs),
     }
     for part in options.parts:

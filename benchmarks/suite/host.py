@@ -2,6 +2,7 @@
 
 One process is steadily faster or slower than the next, by more than we add. So the unit of the
 statistics is a pair of processes. They are all alive at once, and take short turns on one core.
+Other work on the machine only ever adds time, so each process's fastest turn counts.
 """
 
 import os
@@ -20,7 +21,9 @@ from tests.support.standin import build_cuda_program
 
 HERE = Path(__file__).parent
 LEFT_NATIVE, REWRITTEN = 64, 1024
-TURNS = {LEFT_NATIVE: 15, REWRITTEN: 2}
+WITHIN = f"{LEFT_NATIVE}, in one process"
+"""Pairs of a direct call and a usual one, which miss whatever slows the whole process."""
+TURNS = {LEFT_NATIVE: 40, REWRITTEN: 2}
 
 Pairs = list[list[float]]
 """The microseconds of a call in each pair's native process, and in its process under our plan."""
@@ -33,12 +36,14 @@ def in_pairs(command: Sequence[Any], pairs: int, sizes: Sequence[int]) -> dict[s
         with ThreadPoolExecutor(len(workers)) as pool:
             list(pool.map(lambda worker: worker.exchange(str(sizes[-1])), workers))
         for n in sizes:
-            times: dict[Worker, list[float]] = {worker: [] for worker in workers}
+            times: dict[Worker, list[list[float]]] = {worker: [] for worker in workers}
             for turn in range(TURNS[n]):
                 for worker in workers if turn % 2 else reversed(workers):
                     times[worker].append(worker.exchange(str(n)))
-            medians = [statistics.median(each) for each in times.values()]
-            found[str(n)] = np.reshape(medians, (pairs, 2)).tolist()
+            turns = np.array(list(times.values()))  # by process, turn, and way of calling
+            found[str(n)] = turns[..., 0].min(axis=1).reshape(pairs, 2).tolist()
+            if n == LEFT_NATIVE and turns.shape[2] > 1:
+                found[WITHIN] = turns[1::2, :, ::-1].mean(axis=1).tolist()
     finally:
         close_all(workers)
     return found

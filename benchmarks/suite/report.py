@@ -149,11 +149,14 @@ def share_lines(programs: dict[str, Modes], mode: str) -> list[str]:
 
 def host_lines(found: dict[str, Any]) -> list[str]:
     rows = [
-        (part, n, *(f"{statistics.mean(each):.2f}" for each in zip(*pairs, strict=True)))
+        (
+            *(part, n, *(f"{statistics.mean(each):.2f}" for each in zip(*pairs, strict=True))),
+            "{:+.2f} ± {:.2f}".format(*host.added(pairs)),
+        )
         for part in ("host-c", "host-pytorch")
         for n, pairs in found.get(part, {}).items()
     ]
-    return table(("host µs a call", ">n", ">native", ">ours"), rows) if rows else []
+    return table(("host µs a call", "n", ">native", ">ours", ">added"), rows) if rows else []
 
 
 def failures(found: dict[str, Any]) -> dict[str, str]:

@@ -1,15 +1,17 @@
 // Times the host's part of a cuBLAS call. For each n on its input, it prints the median
-// microseconds that a square sgemm takes to return. Its argument is the core to run on.
+// microseconds that a square sgemm takes to return: when it is called as usual, and when it is
+// called past any preloaded library. Its argument is the core to run on.
 #define _GNU_SOURCE
 #include <cublas_v2.h>
 #include <cuda_runtime.h>
+#include <dlfcn.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 
 // A burst is too short to fill the GPU's queue, which would make the host wait.
-enum { LARGEST = 1024, BURST = 40, BURSTS = 9 };
+enum { LARGEST = 1024, BURST = 20, BURSTS = 5 };
 
 static void check(int status) {
     if (!status) return;
@@ -40,19 +42,21 @@ int main(int argc, char **argv) {
     }
     cpu_set_t core = {0};
     CPU_SET(argc > 1 ? atoi(argv[1]) : 0, &core);
+    typeof(cublasSgemm) *ways[] = {cublasSgemm,
+                                   dlsym(dlopen("libcublas.so.13", RTLD_LAZY), "cublasSgemm_v2")};
     for (int n; scanf("%d", &n) == 1 && n <= LARGEST;) {
-        double times[BURSTS];
-        for (int burst = 0; burst < BURSTS; burst++) {
+        double times[2][BURSTS];
+        for (int burst = 0; burst < 2 * BURSTS; burst++) {
             double started = microseconds();
             for (int i = 0; i < BURST; i++)
-                check(cublasSgemm(handle, 0, 0, n, n, n, &one, a, n, b, n, &zero, c, n));
-            times[burst] = (microseconds() - started) / BURST;
+                check(ways[burst % 2](handle, 0, 0, n, n, n, &one, a, n, b, n, &zero, c, n));
+            times[burst % 2][burst / 2] = (microseconds() - started) / BURST;
             check(cudaDeviceSynchronize());
         }
-        qsort(times, BURSTS, sizeof *times, by_value);
+        for (int way = 0; way < 2; way++) qsort(times[way], BURSTS, sizeof **times, by_value);
         // Only now, so that many processes can load their libraries at once.
         check(sched_setaffinity(0, sizeof core, &core));
-        printf("%f\n", times[BURSTS / 2]);
+        printf("[%f, %f]\n", times[0][BURSTS / 2], times[1][BURSTS / 2]);
         fflush(stdout);
     }
 }

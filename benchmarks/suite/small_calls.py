@@ -1,4 +1,4 @@
-"""What small_calls.c does, through a PyTorch layer: python small_calls.py CORE DEVICE"""
+"""small_calls.c's first figure, for a PyTorch layer: python small_calls.py CORE DEVICE"""
 
 import os
 import statistics
@@ -7,7 +7,7 @@ import time
 
 import torch
 
-BURST, BURSTS = 40, 9
+BURST, BURSTS = 20, 5
 
 
 def main(core: str, device: str) -> None:
@@ -22,7 +22,7 @@ def main(core: str, device: str) -> None:
             times.append(1e6 * (time.perf_counter() - started) / BURST)
             y[0, 0].item()  # waits for the GPU
         os.sched_setaffinity(0, [int(core)])
-        print(statistics.median(times), flush=True)
+        print([statistics.median(times)], flush=True)
 
 
 if __name__ == "__main__":
