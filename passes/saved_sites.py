@@ -51,7 +51,7 @@ def _of_callable(plan: Plan, trace: Trace) -> dict[str, str]:
     it has code of the user's or a PyTorch module, or it is all that the callable does. The frame
     stays where the rest would also select a site that has other rules.
     """
-    sites = {site.id: site for site in trace.sites if site.fingerprint and site.inner}
+    sites = {site.id: site for site in trace.sites if site.inner}
     python = {key: [x for x in site.frames if not x.module] for key, site in sites.items()}
     is_wrapper = len({frames[-1] for frames in python.values()}) == 1
     has_name = np.array([name not in ("", UNKNOWN_MODULE) for name in trace.modules], bool)

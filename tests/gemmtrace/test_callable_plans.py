@@ -1,5 +1,7 @@
 """A plan that was made for a callable, in a program that does not have the callable."""
 
+import runpy
+
 import numpy as np
 import pytest
 
@@ -76,3 +78,12 @@ def test_the_callables_own_frame_counts_where_the_rest_would_select_other_calls(
         return first, head()
 
     assert under(plan_for(twice, 0), twice, head) == ["native", "fp16", "native"]
+
+
+def test_a_module_that_was_written_in_this_session_is_tuned_with_a_warning(here):
+    here.write("model.py", "def product(a, b):\n    return a @ b\n")
+    product = runpy.run_path("model.py")["product"]
+    here.write("costs.csv", "recipe,factor\ndemote(fp16),0.2\n")
+    tuned = gemmtrace.tune(None, 0.01, command=lambda: product(X, IDENTITY), costs="costs.csv")
+    assert "such as model.py:2, only by where the lines lie" in str(tuned)
+    assert under(tuned.plan, lambda: note(product(X, IDENTITY))) == ["fp16"]

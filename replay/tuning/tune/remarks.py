@@ -315,6 +315,15 @@ def cautions(tuning: Tuning) -> Iterator[str]:
             f"{unguarded.name} runs without the guard, so an output that is far smaller than its "
             "row and column may lose its digits, and Inf may become NaN"
         )
+    named = {site for rule in rules for site in rule.where.site}
+    sites = tuning.experiment.trace.sites
+    if unmarked := [site for site in sites if site.id in named and not site.fingerprint]:
+        again = "Restart Python and tune again"
+        yield (
+            f"the plan knows {counted(len(unmarked), 'site')}, such as {unmarked[0].source}, only "
+            "by where the lines lie, as a file on the stack was written after the process started. "
+            + (again if tuning.experiment.setup.is_callable else "An edit will make them native")
+        )
     if any(rule.where.occurrence for rule in rules):
         yield "rules with `occurrence` count a site's calls, so they suit only runs that loop alike"
 

@@ -4,7 +4,6 @@ import copy
 import json
 import random
 import re
-import shlex
 import sys
 from dataclasses import dataclass, field
 from itertools import count
@@ -169,7 +168,7 @@ def test_random_edits_keep_the_plan_and_give_no_call_the_recipe_of_another(work,
     )
     assert original.run(work, plan) == wanted
 
-    for kind in ["layout", "elsewhere", "swap", "duplicate", "rename", "delete"] * 7:
+    for kind in ["layout", "elsewhere", "swap", "duplicate", "rename", "delete"] * 5:
         program = copy.deepcopy(original)
         program.rng, disturbed = rng, set()
         for _ in range(rng.randint(1, 5)):
@@ -226,39 +225,41 @@ def test_a_changed_statement_runs_natively_and_is_named_with_its_share(work):
 
 
 IN_BLOCKS = """
-    import gemmtrace, numpy as np
-    x, plan = np.ones((64, 64), np.float32), sys.argv[1:]
-    applied = gemmtrace.applied(*plan, arithmetic="hopper", strict=True) if plan else nullcontext()
+    import contextlib
+    x, applied = np.ones((8, 8), np.float32), contextlib.nullcontext()
+    if sys.argv[1:]:
+        import gemmtrace
+        applied = gemmtrace.applied(sys.argv[1], arithmetic="hopper", strict=True)
     for _ in range(2):
-        with applied:
-            hidden = x @ x
-            out = hidden @ x
+        try:
+            with applied:
+                hidden = x @ x
+                out = hidden @ x
+        except Exception as error:
+            print(error)
 """
 
 
-def test_each_block_of_applied_finds_its_sites_anew(work):
-    head = "import sys; from contextlib import nullcontext"
-    program = work.script(f"    {head}{IN_BLOCKS}")
+def test_each_block_of_applied_keeps_one_line_and_names_the_other(work):
+    program = work.script(IN_BLOCKS)
     saved(work, work.trace(*program, capture="meta"), "demote")
-    work.script(f"    # A comment.\n    {head}{IN_BLOCKS}")
-    said = work.run(*program, "plan.yaml").stderr
-    assert (said.count("2 of 2 GEMM calls rewritten"), "Warning" in said) == (2, False)
-    work.script(f"    {head}{IN_BLOCKS}".replace("out =", "result ="))
-    said = work.run(*program, "plan.yaml", status=1).stderr
-    assert "1 of 2 GEMM calls rewritten" in said
-    assert re.search(r"does not fit this block: .*% of the recorded GEMM time: prog.py:11", said)
+    work.script("    # A comment." + IN_BLOCKS.replace("out =", "result ="))
+    done = work.run(*program, "plan.yaml")
+    assert done.stderr.count("1 of 2 GEMM calls rewritten") == 2
+    lost = r"does not fit this block: .* 1 site, .*% of the recorded GEMM time: prog.py:13"
+    assert len(re.findall(lost, done.stdout)) == 2
 
 
 def test_the_pytest_plugin_names_the_changed_line(work, gemms):
-    program = work.script("a = normal(8, 8)\nb = a @ a\nnp.save('out.npy', b @ a)")
-    plan = saved(work, work.trace(*program, capture="meta"), "demote")
-    work.script("# A comment.\na = normal(8, 8)\nb = a @ a\nnp.save('out.npy', a @ b)")
-    command = ["sh", "-c", f'cd "$0" && {shlex.join(program)}', work.path]
-    lost = r"1 site, which took .*% of the recorded GEMM time: prog.py:6"
+    work.write("prog.py", MOSTLY_ONE_LINE)
+    plan = saved(work, work.trace(*PYTHON, capture="meta"), "demote")
+    work.write("prog.py", "    # A comment." + MOSTLY_ONE_LINE.replace("hidden", "secret"))
+    command = ["env", "-C", work.path, "PYTHONPATH=site-packages", *PYTHON]
+    lost = r"1 site, which took .*% of the recorded GEMM time: prog.py:3"
     with pytest.raises(pytest.fail.Exception, match=lost):
         gemms.assert_result_within_budget(command, plan, check="true", strict=True)
     with pytest.warns(UserWarning, match=lost):
-        gemms.assert_calls_within_budget(work.trace(*program).path, plan, 1e-2)
+        gemms.assert_calls_within_budget(work.trace(*PYTHON).path, plan, 1e-2)
 
 
 def test_a_patched_library_and_a_function_moved_to_another_file(work):

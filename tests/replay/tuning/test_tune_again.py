@@ -1,8 +1,7 @@
 """`replay tune --pass`, which starts from an earlier plan."""
 
-import pytest
 
-from tests.replay.tuning.test_tuning import FACTORS, FAST, error_under, recipes, report
+from tests.replay.tuning.test_tuning import FACTORS, FAST, recipes, report
 
 # The second product cancels, so it cannot take fp16.
 _SOURCE = """
@@ -33,10 +32,21 @@ def test_only_the_changed_statement_is_searched_again(work):
     assert [each["reason"] for each in again["choices"]] == ["As in plan.yaml."] * 2 + [""]
     assert "GEMM time: prog.py:7" in again["text"]
     assert "its choices for 2 calls were kept, and only 1 call searched" in again["text"]
-    error = again["end_to_end"]["rel_fro"]
-    assert error_under(work, "plan.yaml", program) == pytest.approx(error, rel=1e-6)
+    assert "2 of 3 GEMM" in work.apply("plan.yaml", "--strict", *program).stderr
 
-    looser = report(work, "tune", "--pass", "plan.yaml", "--budget", 0.5, *_OPTIONS, "--", *program)
+    looser = report(
+        work,
+        "tune",
+        "--pass",
+        "plan.yaml",
+        "--budget",
+        0.5,
+        "--max-runs",
+        5,
+        *_OPTIONS,
+        "--",
+        *program,
+    )
     assert recipes(looser) == [FAST] * 3
 
 

@@ -5,8 +5,10 @@ import sys
 import numpy as np
 import pytest
 
+from passes.pipeline import load_plan
 from replay.costs.attention import attention_tiles
-from tests.support import Workspace, need
+from tests.replay.apply.test_edits import saved
+from tests.support import Workspace, need, skip_without_gpu
 from tracer.selector import parse_selector
 
 TORCH = """\
@@ -21,7 +23,7 @@ for batch in (8, 8, 16):
 q = torch.randn(4, 2, 16, 8, requires_grad=True)
 y = torch.nn.functional.scaled_dot_product_attention(q, q, q)
 y.sum().backward()
-torch.ones(2048, 768) @ torch.ones(768, 768)
+torch.ones(64, 64) @ torch.ones(64, 64)
 """
 
 
@@ -54,6 +56,26 @@ def test_tiles_of_attention_are_left_out_of_estimates_on_any_thread(recorded):
     rest = work.replay("fp16", "rest.h5", "--offline", "--quick")["time"]
     for key in ("native_seconds", "plan_seconds"):
         assert replayed["time"][key] == pytest.approx(rest[key])
+
+
+def test_on_a_gpu_a_plan_finds_compiled_and_backward_calls_after_an_edit(work):
+    skip_without_gpu()
+    source = """
+        import sys, torch
+        layers = torch.nn.Sequential(torch.nn.Linear(64, 64), torch.nn.Linear(64, 32)).cuda()
+        x = torch.randn(int(sys.argv[1]), 64, device="cuda")
+        layers(x).sum().backward()
+        with torch.no_grad():
+            torch.compile(layers)(x)
+    """
+    work.write("prog.py", source)
+    before = work.trace(sys.executable, "prog.py", 8, capture="meta")
+    plan = load_plan(saved(work, before, "demote", "keep-native: {where: {call: 0..1}}"))
+    work.write("prog.py", f"        # A comment.{source}")
+    after = work.trace(sys.executable, "prog.py", 16, capture="meta")
+    assert {call.site.source for call in list(after)[-2:]} == {"prog.py:7"}
+    assert plan.describe_counts(after) == "demote(fp16): 5 calls; native: 2 calls"
+    assert plan.rule_indices(after).tolist() == plan.rule_indices(before).tolist()
 
 
 def test_code_from_a_string_is_named_by_the_line_that_runs_it(work):

@@ -26,6 +26,7 @@ gt_fingerprint gt_fingerprint_of(uint64_t seed, const gt_frame *frames, int coun
     enum { INNER_SALT = 1 };  // so that no whole stack is taken for a part of another
     gt_mark sum = {.text = seed};
     bool is_innermost = true, is_compiled = count && frames[0].place->generated, is_named = false;
+    bool is_changed = false;
     if (inner) *inner = (gt_fingerprint){0};
     for (const gt_frame *frame = frames; frame < frames + count; frame++) {
         const gt_place *place = frame->place;
@@ -41,8 +42,8 @@ gt_fingerprint gt_fingerprint_of(uint64_t seed, const gt_frame *frames, int coun
         } else {
             mark = mark_library(place);
         }
-        if (marking == GT_SOURCE_CHANGED) return (gt_fingerprint){0};
-        if (marking == GT_NO_SOURCE) mark = (gt_mark){.text = gt_mix(place->hash, frame->line)};
+        is_changed |= marking == GT_SOURCE_CHANGED;
+        if (marking != GT_MARKED) mark = (gt_mark){.text = gt_mix(place->hash, frame->line)};
         if (mark.text) sum.text = gt_mix(sum.text, mark.text);
         if (mark.copy) sum.copy = gt_mix(sum.copy, mark.copy);
         sum.exact = gt_mix(sum.exact, mark.exact);
@@ -53,6 +54,7 @@ gt_fingerprint gt_fingerprint_of(uint64_t seed, const gt_frame *frames, int coun
             *inner = (gt_fingerprint){0};
         }
     }
+    if (is_changed) return (gt_fingerprint){0};
     // The stack of a library's worker thread says too little: any other task could read the same.
     return finish(sum, is_named ? 0 : sum.exact);
 }
