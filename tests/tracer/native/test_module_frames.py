@@ -72,6 +72,30 @@ assert torch.references() == 3
     assert names(trace) == ["a", "b.c", "größe.b.c", "", "c", "", "m499", "b", "b"]
 
 
+def test_a_model_that_is_rearranged_between_passes_has_its_new_names(work):
+    body = """
+import random
+random.seed(0)
+class Chain(Module):
+    def forward(self):
+        for name, layer in self._modules.items():
+            print(name); layer()
+layers = [Module() for _ in range(20)]
+chain = Chain(**{f"n{i}": layer for i, layer in enumerate(layers)})
+for step in range(200):
+    chain()
+    if step % 3 == 2:  # a layer is renamed, and one may be left out
+        items = list(chain._modules.items())
+        at = random.randrange(1, len(items))
+        items[at] = f"r{step}", items[at][1]
+        if step % 30 == 2: del items[random.randrange(len(items))]
+        chain._modules.clear(); chain._modules.update(items)
+"""
+    script = with_torch(work, body)
+    expected = work.run(sys.executable, script).stdout.split()
+    assert names(work.trace(sys.executable, script, capture="meta")) == expected
+
+
 def test_a_model_that_another_thread_keeps_changing_gets_no_wrong_name(work):
     body = """
 import threading

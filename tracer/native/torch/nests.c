@@ -12,14 +12,21 @@
 // nodes that are then alive have unknown modules.
 enum { MAX_NESTS = 1 << 16 };
 
-typedef struct {
-    gt_path *path;  // null until it is needed
+// How many of the nests that follow one are checked with it.
+enum { AHEAD = 8 };
+
+typedef struct entry {
+    gt_path *path;          // null until it is needed
+    uint64_t serial;        // from 1, in the order that their names were first needed
+    struct entry *next;     // in that order
+    _Atomic bool is_alone;  // one of those that follow it has changed, and may never run again
     int count, resumed;
     gt_module modules[];  // outermost first
 } entry;
 
 static gt_map entries;
 static int entry_count;
+static entry *newest;
 static pthread_rwlock_t lock = PTHREAD_RWLOCK_INITIALIZER;
 
 static void before_fork(void) { pthread_rwlock_wrlock(&lock); }
@@ -36,13 +43,14 @@ static bool add(gt_nest nest, const gt_module *modules, int count, gt_nest outer
         gt_map_each(&entries, free_path);
         gt_map_clear(&entries);
         entry_count = 0;
+        newest = NULL;
     }
     const entry *before = gt_map_get(&entries, outer);
     int resumed = before ? before->count : 0;
     if ((!before && outer != GT_EMPTY_NEST) || resumed + count > GT_MAX_RUNNING) return false;
     entry *new = malloc(sizeof *new + (resumed + count) * sizeof *modules);
     if (!new) return false;
-    *new = (entry){NULL, resumed + count, resumed};
+    *new = (entry){.count = resumed + count, .resumed = resumed};
     for (int i = 0; i < new->count; i++)
         new->modules[i] = i < resumed ? before->modules[i] : modules[new->count - 1 - i];
     gt_map_add(&entries, nest, new);
@@ -65,11 +73,19 @@ gt_nest gt_nest_of(const gt_module *modules, int count, gt_nest outer) {
     return is_there ? nest : GT_UNKNOWN_NEST;
 }
 
+static void enlist(entry *new) {
+    static uint64_t serials;
+    new->serial = ++serials;
+    if (newest) newest->next = new;
+    newest = new;
+}
+
 static const char *find_name(const gt_py_layout *py, gt_nest nest) {
     pthread_rwlock_wrlock(&lock);
     entry *found = gt_map_get(&entries, nest);
     const char *name = GT_UNKNOWN_MODULE;
     if (found) {
+        if (!found->serial) enlist(found);
         free(found->path);
         found->path = gt_path_of(py, found->modules, found->count, found->resumed);
         if (found->path) name = found->path->name;
@@ -78,13 +94,45 @@ static const char *find_name(const gt_py_layout *py, gt_nest nest) {
     return name;
 }
 
+// Checks an entry's path and those of its model that follow. Returns the last serial that holds, or
+// 0 if any has changed.
+static uint64_t check_ahead(const entry *first) {
+    gt_seen words[GT_MAX_SEEN];
+    int count = 0;
+    const entry *last = NULL, *each = first;
+    for (int i = 0; each && i <= AHEAD; i++, last = each, each = each->next) {
+        const gt_path *path = each->path;
+        if (!path || each->modules[0].object != first->modules[0].object) break;
+        int shared = 0;  // neighbours' paths begin alike
+        while (last && shared < path->count && shared < last->path->count &&
+               !memcmp(path->seen + shared, last->path->seen + shared, sizeof *words))
+            shared++;
+        if (count + path->count - shared > GT_MAX_SEEN) break;
+        while (shared < path->count) words[count++] = path->seen[shared++];
+    }
+    return gt_is_unchanged(words, count) ? last->serial : 0;
+}
+
+// A check is a system call, which costs more than all the rest of naming. So one serves a thread
+// for as long as it moves on through a model. Starting again, or in another model, takes a new one.
+static bool is_current(entry *found) {
+    static __thread uint64_t previous, checked;
+    if (found->serial <= previous || found->serial > checked) {
+        checked = found->is_alone ? 0 : check_ahead(found);
+        if (!checked && !gt_is_unchanged(found->path->seen, found->path->count)) return false;
+        if (!checked) found->is_alone = true;
+    }
+    previous = found->serial;
+    return true;
+}
+
 const char *gt_nest_name(const gt_py_layout *py, gt_nest nest, bool is_running) {
     if (nest == GT_EMPTY_NEST) return NULL;
     if (nest == GT_UNKNOWN_NEST) return GT_UNKNOWN_MODULE;
     pthread_rwlock_rdlock(&lock);
-    const entry *found = gt_map_get(&entries, nest);
+    entry *found = gt_map_get(&entries, nest);
     const gt_path *path = found ? found->path : NULL;
-    bool holds = path && (!is_running || gt_is_unchanged(path->seen, path->count));
+    bool holds = path && (!is_running || is_current(found));
     const char *name = holds ? path->name : NULL;
     pthread_rwlock_unlock(&lock);
     if (!name) name = find_name(py, nest);
