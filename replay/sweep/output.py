@@ -5,6 +5,7 @@ import io
 from collections.abc import Iterator
 from typing import Any
 
+from passes.plan import DOUBLE
 from replay.costs.model import VENDOR_TF32
 from replay.sweep.results import Block, Row, ShapeResult, SiteResult, Sweep
 from tracer.support import terminal
@@ -26,7 +27,12 @@ def summarise(sweep: Sweep, every_site: bool) -> Iterator[str]:
     yield f"A time is the total for all of a site's calls, {sweep.timing}" + (
         ", after a warm-up, by device events." if sweep.measured else ". NO GPU WAS TIMED."
     )
-    yield "An error is the worst of one call against fp64. It is not that of the program's result."
+    is_double = any(x.call.a.dtype in DOUBLE for site in sweep.sites for x in site.shapes)
+    truth = "the exact product" if is_double else "fp64"
+    yield (
+        f"An error is the worst of one call against {truth}. It is not that of the program's "
+        "result."
+    )
     shown = sweep.sites if every_site else sweep.sites[:SITES_SHOWN]
     for site in shown:
         run = sum(len(shape.case.samples) for shape in site.shapes)

@@ -21,7 +21,8 @@ from tracer.support.terminal import percent, seconds_text
 from tracer.support.text import counted
 from tracer.trace.model import names_callable
 
-_MOSTLY = 0.5
+_MOSTLY = 0.5  # of the time
+_LONGER = 4  # a factor of k
 _TIGHT = 0.8  # of the budget
 _SURPRISING = 3  # a factor between a prediction and its trial
 
@@ -127,7 +128,7 @@ def _fp64_lines(tuning: Tuning) -> Iterator[str]:
             "At full fp64 accuracy the answer is native: on these calls the GPU's fp64 units beat "
             f"{full.name}, which would take {planned.sum() / native.sum():.2f} times as long."
         )
-    elif tuned and not (large or workload.larger):
+    elif tuned and not (large or workload.larger or tuning.tried):
         yield "These calls are too small to gain. If your real runs are larger, use --price-on."
 
 
@@ -309,6 +310,7 @@ def cautions(tuning: Tuning) -> Iterator[str]:
             "rules that name modules and no site hold wherever the model is called from. They also "
             "take its backward pass, and any other model in the process that has these names"
         )
+    yield from _longer_sums(tuning, choice)
     scaled = (x.recipe for x in rules if x.recipe and x.recipe.scaling == Scaling.ROWS)
     if unguarded := next((recipe for recipe in scaled if not recipe.guard), None):
         yield (
@@ -326,6 +328,22 @@ def cautions(tuning: Tuning) -> Iterator[str]:
         )
     if any(rule.where.occurrence for rule in rules):
         yield "rules with `occurrence` count a site's calls, so they suit only runs that loop alike"
+
+
+def _longer_sums(tuning: Tuning, choice: Choice) -> Iterator[str]:
+    """A fixed number of moduli holds a row's norm, so each entry gets fewer bits as k grows."""
+    small, workload = tuning.experiment.trace.calls["k"], tuning.times.workload
+    ratios = [
+        int(workload.trace.calls["k"][ids].max(initial=0)) / int(small[group.calls].max())
+        for option, group, ids in zip(choice, tuning.groups, workload.calls, strict=True)
+        if option and tuning.recipes[option - 1].moduli not in (None, "auto")
+    ]
+    if (ratio := max(ratios, default=0)) >= _LONGER:
+        yield (
+            f"the larger run's k is up to {ratio:.0f} times this run's, so with the same moduli a "
+            f"call errs up to {ratio**0.5:.0f} times as much there. One more modulus divides that "
+            "by about 15"
+        )
 
 
 def _used(tuning: Tuning, choice: Choice) -> float:

@@ -8,6 +8,7 @@ import pytest
 
 from passes.recipe import MAX_MODULI, MIN_MODULI, Recipe
 from passes.refine import Refine
+from replay.costs import Shapes, load_costs
 from replay.executor.abi import Reason
 from replay.executor.executor import Executor
 from tests.replay.executor.test_recipes import TYPES, distance, normal
@@ -208,3 +209,5 @@ def test_exact_sums_do_not_drift_as_hoppers_fused_sums_do():
             errors.append(distance(x[0], exact))
     native, fused, residues = errors
     assert residues < 3 * native and fused > 5 * native
+    hopper, large = load_costs("hopper"), Shapes(8192, 8192, 8192)
+    assert hopper.seconds(large, AUTO) < hopper.seconds(large, None)

@@ -6,7 +6,7 @@ import pytest
 
 from passes.pipeline import load_plan
 from tests.replay.tuning.test_tuning import recipes, report
-from tests.support import ROOT, system_blas
+from tests.support import ROOT, need, skip_without_gpu, standin, system_blas
 from tracer.trace.reader import Trace
 
 COARSE, FINE = "residues(6)", "residues(13)"
@@ -55,11 +55,15 @@ def test_a_solver_gets_a_coarse_recipe_at_first_and_a_fine_one_for_its_last_resi
 
 
 def test_each_precision_has_its_own_recipes_and_rules_name_the_type_and_the_operation(work):
-    program = work.script("""
-        from scipy.linalg.blas import zherk
+    program = work.script(f"""
+        from ctypes import CDLL, RTLD_GLOBAL, byref, c_double, c_int
         a = rng.standard_normal((64, 64))
         single, double = (x @ x[::-1].copy() for x in (np.float32(a), a))
-        np.savez("out.npz", single=single, double=double, herk=zherk(1, a + 1j * a.T))
+        z, herk = a + 1j * a.T, np.zeros((64, 64), complex)
+        n, one = byref(c_int(64)), byref(c_double(1))
+        CDLL("{system_blas("libblas.so.3")}", RTLD_GLOBAL)
+        CDLL(None).zherk_(b"U", b"N", n, n, one, z.ctypes, n, one, herk.ctypes, n)
+        np.savez("out.npz", single=single, double=double, herk=herk)
     """)
     limits = {"single": 1e-2, "double": 1e-10, "herk": 3e-8}
     rules = [
@@ -69,6 +73,7 @@ def test_each_precision_has_its_own_recipes_and_rules_name_the_type_and_the_oper
     single, double, herk = recipes(tuned)
     assert single in ("refine(0,0,0)", "demote(fp16)")
     assert double in ("residues(10)", "residues(11)") and herk in ("residues(8)", "residues(9)")
+    assert "k is up to 128 times this run's" in tuned["text"]
     with Trace(work.path / "large.h5") as trace:
         assert "native" not in load_plan(str(work.path / "plan.yaml")).describe_counts(trace)
     work.run(*program)
@@ -128,3 +133,36 @@ def test_blame_ranks_double_precision_sites_far_below_fp32s_rounding(work):
     strong, faint = blamed["sites"]
     assert (strong["source"], faint["source"]) == ("prog.py:6", "prog.py:5")
     assert 10 * blamed["floor"]["rel_fro"] < faint["error"] < strong["error"] < 1e-11
+
+
+def test_on_a_gpu_both_precisions_are_timed(work, host):
+    work.variables |= standin.environment(host)
+    client = standin.build_client("sized", work.path, host)
+    arguments = "--budget", 1e-2, "--observe", "stdout", "--recipes", "residues(4)"
+    tuned = tune(work, *arguments, "--", client, 16, "fp64")
+    single, double = tuned["choices"]
+    assert tuned["time"]["measured"] and "no time for" not in tuned["text"]
+    assert ("fp64" in double["where"], "dtype" in single["where"]) == (True, False)
+    assert double["native_seconds"] > 0
+
+
+@pytest.mark.gpu
+def test_fp64_is_tuned_by_measured_times_and_the_guard_is_seen_on_a_gpu(work):
+    skip_without_gpu()
+    need("torch")
+    program = work.script("""
+        import torch, gemmtrace
+        torch.manual_seed(0)
+        a, b = torch.randn(2, 6144, 6144, dtype=torch.float64, device="cuda")
+        report = gemmtrace.tune(None, 1e-9, command=lambda: (a @ b)[:64].cpu())
+        print(report)
+        assert report.verdict == "met" and report.to_json()["time"]["gemm_speedup"] > 1.1
+        assert report.to_json()["choices"][0]["recipe"] in ("residues(9)", "residues(10)")
+
+        irrep = torch.randint(4, (6144,), device="cuda")
+        a, b = (x.float() * torch.where(irrep[:, None] == irrep, 1, 1e-16) for x in (a, b))
+        report = gemmtrace.tune(None, 1e-5, command=lambda: (a @ b).sum(0).cpu())
+        print(report)
+        assert report.to_json()["choices"][0]["recipe"] == "refine(1,1,0, guard=false)"
+    """)
+    print(work.run(*program).stdout)
