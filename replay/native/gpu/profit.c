@@ -8,16 +8,17 @@
 // Estimates err, so a call stays native unless it is expected to gain by this factor and this time.
 static const double LEAST_GAIN = 1.35, LEAST_SECONDS = 4e-6;
 
-// A measured time needs less room, the nearer its shape is to the call's.
-static const double MEASURED_GAIN = 1.1, GAIN_BY_DOUBLING = 0.1;
+// A trial's time needs more room, the further its shape is from the call's. On an H200, nine gains
+// in ten were foreseen within about this much.
+static const double MEASURED_GAIN = 1.1, GAIN_BY_DOUBLING = 0.2, DISTANT_GAIN = 1.5;
 
 // A path whose estimates of long calls are close may ask for less, too.
 static double least_gain(const gt_image *image, const gt_job *job, const gt_path *path) {
     if (!image->timings.count) return path->least_gain ?: LEAST_GAIN;
     if (job->call->entry->operation != GT_OPERATION_GEMM)
-        return LEAST_GAIN;  // no trial times those
+        return DISTANT_GAIN;  // no trial times those
     double distance = gt_timing_of(image, job, path).distance;
-    return fmin(LEAST_GAIN, MEASURED_GAIN + GAIN_BY_DOUBLING * distance);
+    return fmin(DISTANT_GAIN, MEASURED_GAIN + GAIN_BY_DOUBLING * distance);
 }
 
 double gt_job_seconds(const gt_image *image, const gt_job *job) {
