@@ -8,9 +8,8 @@ enum {
     GT_MASK_WORDS = GT_TILE * GT_TILE / 32,  // for one tile of the output
     GT_SCAN_DEPTH = 32,                      // entries that one thread scans
     GT_PANEL = 32,
-    GT_REPAIRED_SINGLY = 32,  // up to this many outputs of a tile are recomputed one by one
-    GT_SAFE_TILE = 128,       // real lines of each factor that a block multiplies in fp64
-    GT_FUSED_TILE = 128,      // lines of each factor that one of Hopper's blocks multiplies
+    GT_SAFE_TILE = 128,   // real lines of each factor that a block multiplies in fp64
+    GT_FUSED_TILE = 128,  // lines of each factor that one of NVIDIA's blocks multiplies
     GT_SLICE_BYTES = GT_FUSED_TILE * 128,  // of one such tile and step of k
 };
 
@@ -19,8 +18,7 @@ typedef struct {
     gt_numerics numerics;
     gt_line *lines;          // by member, then line; zeroed beforehand
     unsigned short *slices;  // by slice, member, line and k
-    long long k, last_k;     // the latter is the last member's
-    long long padded_lines, padded_k;
+    long long k, padded_lines, padded_k;
     int count;   // of slices
     int panels;  // whether k is cut into panels of GT_PANEL, each stored by line
 } gt_split_arguments;

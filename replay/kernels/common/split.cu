@@ -1,10 +1,6 @@
 // Scales an fp32 factor and splits it into slices. Compiled for HIP and CUDA alike.
 #include "slices.cuh"
 
-GT_INLINE long long k_of(const gt_split_arguments &args, long long member) {
-    return member == args.factor.members - 1 ? args.last_k : args.k;
-}
-
 // Finds each line's largest magnitude.
 extern "C" __global__ void __launch_bounds__(256) gt_scan(gt_split_arguments args) {
     __shared__ unsigned partial[GT_THREADS];
@@ -16,7 +12,7 @@ extern "C" __global__ void __launch_bounds__(256) gt_scan(gt_split_arguments arg
     int part = factor.along_k ? threadIdx.x % parts : threadIdx.x / lines;
     long long line = place.y * lines + row, k = place.x * gt_scan_k(factor) + part;
     long long k_step = factor.along_k ? 1 : factor.ld, line_step = factor.along_k ? factor.ld : 1;
-    long long left = line < factor.lines ? k_of(args, place.z) - k : 0;
+    long long left = line < factor.lines ? args.k - k : 0;
     const float *from = member_of(factor, place.z) + line * line_step + k * k_step;
     unsigned largest = 0;
 #pragma unroll
@@ -50,7 +46,7 @@ extern "C" __global__ void __launch_bounds__(256) gt_split(gt_split_arguments ar
     // Backwards, to start with what the scan left in the cache.
     Place place = place_of(gridDim.x - 1 - blockIdx.x, gt_tiles(args.padded_k, GT_TILE),
                            gt_tiles(args.padded_lines, GT_TILE));
-    load_tile(tile, factor, k_of(args, place.z), place.z, place.y * GT_TILE, place.x * GT_TILE);
+    load_tile(tile, factor, args.k, place.z, place.y * GT_TILE, place.x * GT_TILE);
     __syncthreads();
 #pragma unroll
     for (int pass = 0; pass < GT_TILE * GT_TILE / 8 / GT_THREADS; pass++) {

@@ -3,11 +3,11 @@
 //
 // A block of eight warps computes 128×128 outputs, one panel of k at a time, from a ring of three
 // stages that asynchronous copies fill. Each warp has 64×32 of them, in strips of 16 rows.
-#include "../common/repair.cuh"
+#include "../nvidia/repair.cuh"
 #include "arguments.h"
 
 constexpr int STAGES = 3, STRIPS = 4, GROUPS = 4;  // a group is 8 columns
-constexpr int LINE_BYTES = 2 * GT_PANEL, PANEL_BYTES = GT_SM80_TILE * LINE_BYTES;
+constexpr int LINE_BYTES = 2 * GT_PANEL, PANEL_BYTES = GT_SM80_PANEL_BYTES;
 
 typedef unsigned Quad[4];
 typedef float Sums[STRIPS][GROUPS][4];
@@ -38,19 +38,19 @@ GT_INLINE void multiply_strip(float (&d)[GROUPS][4], const Quad (&a)[2], const Q
         multiply_half(d[e % GROUPS], a[e / GROUPS], b[e % GROUPS], e / GROUPS);
 }
 
+// A tile's place among those of all the factor's members.
+GT_INLINE long long among_members(const gt_factor &x, const gt_sliced &sliced, int member,
+                                  int tile) {
+    return (x.members > 1) * member * sliced.tiles + tile;
+}
+
 // A thread's share of the copies of one factor's panels.
 template <int SLICES>
 struct Copier {
     const char *from;
-    long long panel_step, slice_step;
 
-    GT_INLINE Copier(const unsigned short *slices, const gt_factor &x, int panels, long long member,
-                     long long tile) {
-        panel_step = gt_tiles(x.lines, GT_SM80_TILE) * PANEL_BYTES;
-        slice_step = x.members * panels * panel_step;
-        from = (const char *)slices + (x.members > 1) * member * panels * panel_step +
-               tile * PANEL_BYTES + threadIdx.x * 16;
-    }
+    GT_INLINE Copier(const gt_sliced &x, int steps, long long tile)
+        : from(x.slices + tile * steps * SLICES * GT_SLICE_BYTES + threadIdx.x * 16) {}
 
     // Past the last panel it copies that one again, which spares the loop a branch.
     GT_INLINE void copy(unsigned to, bool has_next) {
@@ -59,20 +59,20 @@ struct Copier {
 #pragma unroll
         for (int e = 0; e < 2 * SLICES; e++)
             asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to + e * HALF),
-                         "l"(from + e / 2 * slice_step + e % 2 * HALF));
-        from += has_next ? panel_step : 0;
+                         "l"(from + e * HALF));
+        from += has_next ? SLICES * PANEL_BYTES : 0;
     }
 };
 
 // The matrix unit rounds toward zero as it accumulates. So the leading product starts afresh in
 // each panel and joins `sums` by an ordinary addition, while the small products stay in the unit.
 template <int A_SLICES, int B_SLICES>
-GT_INLINE void accumulate(const gt_sm80_arguments &args, Place tile, unsigned memory, Sums &sums) {
+GT_INLINE void accumulate(const gt_fused_arguments &args, Place tile, unsigned memory, Sums &sums) {
     constexpr int A_BYTES = A_SLICES * PANEL_BYTES, STAGE_BYTES = A_BYTES + B_SLICES * PANEL_BYTES;
     const gt_problem &p = args.product.problem;
     int panels = gt_tiles(p.k, GT_PANEL), copied = 0;
-    Copier<A_SLICES> a_copier(args.a_slices, p.a, panels, tile.z, tile.x);
-    Copier<B_SLICES> b_copier(args.b_slices, p.b, panels, tile.z, tile.y);
+    Copier<A_SLICES> a_copier(args.a, args.steps, among_members(p.a, args.a, tile.z, tile.x));
+    Copier<B_SLICES> b_copier(args.b, args.steps, among_members(p.b, args.b, tile.z, tile.y));
     auto copy = [&](unsigned stage) {
         copied++;
         a_copier.copy(stage, copied < panels), b_copier.copy(stage + A_BYTES, copied < panels);
@@ -134,20 +134,20 @@ GT_INLINE void accumulate(const gt_sm80_arguments &args, Place tile, unsigned me
 
 // The tile on its way out, which takes the place of the stages.
 struct Finished {
-    float sums[GT_SM80_TILE][GT_SM80_TILE + 4];  // by column, then row
-    gt_scale columns[GT_SM80_TILE];
+    float sums[GT_FUSED_TILE][GT_FUSED_TILE + 4];  // by column, then row
+    gt_scale rows[GT_FUSED_TILE], columns[GT_FUSED_TILE];
 };
 static_assert(sizeof(Finished) <= GT_SM80_SHARED_BYTES);
 
 // A thread writes one row of half the columns, a few at a time. It reads their C first: D may be C,
 // so the compiler would not move a load above a store. Returns whether it held any output back.
 GT_INLINE bool write_tile(const gt_product_arguments &args, Place tile, const Finished &finished) {
-    constexpr int TOGETHER = 16, HALF = GT_SM80_TILE / 2;
+    constexpr int TOGETHER = 16, HALF = GT_FUSED_TILE / 2;
     const gt_problem &p = args.problem;
-    int row = threadIdx.x % GT_SM80_TILE, first = threadIdx.x / GT_SM80_TILE * HALF;
-    int i = tile.x * GT_SM80_TILE + row, left = tile.y * GT_SM80_TILE;
+    int row = threadIdx.x % GT_FUSED_TILE, first = threadIdx.x / GT_FUSED_TILE * HALF;
+    int i = tile.x * GT_FUSED_TILE + row, left = tile.y * GT_FUSED_TILE;
     if (i >= p.a.lines) return false;
-    gt_scale a = scale_at(args.numerics, p.a, args.a_lines, tile.z, i);
+    gt_scale a = finished.rows[row];
     float bias = p.bias ? p.bias[tile.z * p.bias_stride + i] : 0;
     const float *c = p.beta != 0 ? gt_member(p.c, p.indirect, p.c_stride, tile.z) + i : nullptr;
     float *d = gt_member(p.d, p.indirect, p.d_stride, tile.z) + i;
@@ -187,14 +187,18 @@ GT_INLINE bool write_tile(const gt_product_arguments &args, Place tile, const Fi
 }
 
 template <int A_SLICES, int B_SLICES>
-GT_INLINE void portable(const gt_sm80_arguments &args) {
+GT_INLINE void portable(const gt_fused_arguments &args) {
     extern __shared__ __align__(128) char memory[];
     const gt_problem &p = args.product.problem;
-    Place tile = banded_place(blockIdx.x, gt_tiles(p.a.lines, GT_SM80_TILE),
-                              gt_tiles(p.b.lines, GT_SM80_TILE), 8);
+    Place tile = banded_place(blockIdx.x, gt_tiles(p.a.lines, GT_FUSED_TILE),
+                              gt_tiles(p.b.lines, GT_FUSED_TILE), 8);
     if (!gt_is_written(p.side, tile.x, tile.y)) return;
     Sums sums = {};
     accumulate<A_SLICES, B_SLICES>(args, tile, __cvta_generic_to_shared(memory), sums);
+    int is_b = threadIdx.x / GT_FUSED_TILE, line = threadIdx.x % GT_FUSED_TILE;
+    gt_line found =
+        is_b ? args.b.lines[among_members(p.b, args.b, tile.z, tile.y) * GT_FUSED_TILE + line]
+             : args.a.lines[among_members(p.a, args.a, tile.z, tile.x) * GT_FUSED_TILE + line];
     __syncthreads();
     Finished &finished = *(Finished *)memory;
     int row = threadIdx.x / 32 % 2 * 64 + threadIdx.x % 32 / 4;
@@ -203,16 +207,13 @@ GT_INLINE void portable(const gt_sm80_arguments &args) {
     for (int e = 0; e < 64; e++)
         finished.sums[column + e / 4 % 4 * 8 + e % 2][row + e / 16 * 16 + e / 2 % 2 * 8] =
             sums[e / 16][e / 4 % 4][e % 4];
-    long long j = tile.y * GT_SM80_TILE + threadIdx.x;
-    if (threadIdx.x < GT_SM80_TILE && j < p.b.lines)
-        finished.columns[threadIdx.x] =
-            scale_at(args.product.numerics, p.b, args.product.b_lines, tile.z, j);
+    (is_b ? finished.columns : finished.rows)[line] = gt_scale_of(args.product.numerics, found);
     __syncthreads();
     if (!__syncthreads_or(write_tile(args.product, tile, finished))) return;
 #pragma unroll 1
     for (int square = 0; square < 4; square++) {
-        int top = tile.x * GT_SM80_TILE + square % 2 * GT_TILE;
-        int left = tile.y * GT_SM80_TILE + square / 2 * GT_TILE;
+        int top = tile.x * GT_FUSED_TILE + square % 2 * GT_TILE;
+        int left = tile.y * GT_FUSED_TILE + square / 2 * GT_TILE;
         if (top < p.a.lines && left < p.b.lines)
             repair_square(args.product, *(RepairMemory *)memory, tile.z, top, left);
     }
@@ -221,7 +222,7 @@ GT_INLINE void portable(const gt_sm80_arguments &args) {
 #define SM80_KERNEL extern "C" __global__ void __launch_bounds__(GT_THREADS, 1)
 
 // The digits are the number of slices of A and of B.
-SM80_KERNEL gt_sm80_11(const __grid_constant__ gt_sm80_arguments args) { portable<1, 1>(args); }
-SM80_KERNEL gt_sm80_12(const __grid_constant__ gt_sm80_arguments args) { portable<1, 2>(args); }
-SM80_KERNEL gt_sm80_21(const __grid_constant__ gt_sm80_arguments args) { portable<2, 1>(args); }
-SM80_KERNEL gt_sm80_22(const __grid_constant__ gt_sm80_arguments args) { portable<2, 2>(args); }
+SM80_KERNEL gt_sm80_11(const __grid_constant__ gt_fused_arguments args) { portable<1, 1>(args); }
+SM80_KERNEL gt_sm80_12(const __grid_constant__ gt_fused_arguments args) { portable<1, 2>(args); }
+SM80_KERNEL gt_sm80_21(const __grid_constant__ gt_fused_arguments args) { portable<2, 1>(args); }
+SM80_KERNEL gt_sm80_22(const __grid_constant__ gt_fused_arguments args) { portable<2, 2>(args); }

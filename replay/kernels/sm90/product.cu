@@ -3,7 +3,7 @@
 // The grid is persistent. In each block one thread feeds a ring of shared-memory stages with bulk
 // copies, one warp prepares the epilogue's sheets, and two warpgroups multiply 64×128 outputs each.
 // The slices lie as the matrix unit reads them, so a stage needs no tensor map.
-#include "../common/repair.cuh"
+#include "../nvidia/repair.cuh"
 #include "output.cuh"
 #include "ring.cuh"
 

@@ -49,17 +49,6 @@ GT_INLINE void prefetch(const void *address) {
     asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
-// Rounds two numbers to fp16, and leaves their residuals.
-GT_INLINE unsigned take_halves(float &first, float &second) {
-    unsigned pair;
-    asm("{ .reg .f16 low, high; .reg .f32 taken;\n"
-        "cvt.rn.f16x2.f32 %0, %2, %1; mov.b32 {low, high}, %0;\n"
-        "cvt.f32.f16 taken, low; sub.rn.f32 %1, %1, taken;\n"
-        "cvt.f32.f16 taken, high; sub.rn.f32 %2, %2, taken; }"
-        : "=&r"(pair), "+f"(first), "+f"(second));
-    return pair;
-}
-
 GT_INLINE void barrier_init(unsigned barrier, int arrivals) {
     asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals));
 }

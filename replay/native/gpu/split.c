@@ -16,7 +16,6 @@ static gt_split_arguments split_of(gt_split_layout *l, char *base, gt_factor fac
         .numerics = l->product.numerics,
         .lines = gt_carve(base, &l->bytes, factor.members * factor.lines * sizeof(gt_line)),
         .k = k,
-        .last_k = k - l->product.problem.missing_k,
         .padded_lines = tile ? gt_round_up(factor.lines, tile) : factor.lines,
         .padded_k = gt_round_up(k, tile ? GT_PANEL : 8),
         .count = count,

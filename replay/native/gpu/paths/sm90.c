@@ -3,6 +3,7 @@
 
 #include "gpu/cost.h"
 #include "gpu/sm90.h"
+#include "gpu/strips.h"
 
 enum { SPLIT, PRODUCTS };
 
@@ -10,93 +11,18 @@ static bool prepare(const gt_gpu *gpu, void *const *kernels) {
     return gt_sm90_prepare(gpu, kernels + PRODUCTS, GT_SM90_PRODUCT_COUNT);
 }
 
-static bool takes(const gt_image *image, const gt_job *job) {
-    (void)image;
-    return gt_fits_two_accumulators(&job->recipe);
-}
-
-typedef struct {
-    gt_fused_arguments arguments;
-    size_t bytes;
-} layout;
-
-static gt_sliced sliced_of(layout *l, char *base, gt_factor factor, int count) {
-    int64_t tiles = gt_tiles(factor.lines, GT_FUSED_TILE), all = tiles * factor.members;
-    return (gt_sliced){
-        .slices = gt_carve(base, &l->bytes, all * l->arguments.steps * count * GT_SLICE_BYTES),
-        .lines = gt_carve(base, &l->bytes, all * GT_FUSED_TILE * sizeof(gt_line)),
-        .count = count,
-        .tiles = tiles,
-        .aligned = !factor.indirect && !((uintptr_t)factor.data % 16) &&
-                   !((factor.ld | factor.stride) % 4),
-    };
-}
-
-// With a null base it gives the sizes.
-static layout lay_out(const gt_job *job, char *base) {
-    const gt_problem *p = &job->problem;
-    layout l = {.arguments = {.steps = gt_tiles(p->k, GT_TILE),
-                              .strip_warps = 1,
-                              .wide = gt_sm90_is_wide(job),
-                              .triangle = p->side}};
-    gt_fused_arguments *x = &l.arguments;
-    while (x->strip_warps < GT_SLICER_WARPS && x->strip_warps * GT_SLICER_DEPTH < x->steps)
-        x->strip_warps *= 2;
-    x->a = sliced_of(&l, base, p->a, job->recipe.a_slices);
-    x->b = gt_has_one_factor(job) ? x->a : sliced_of(&l, base, p->b, job->recipe.b_slices);
-    x->mask_words = job->recipe.guarded * gt_output_tiles(p, GT_TILE) * GT_MASK_WORDS;
-    x->product = (gt_product_arguments){
-        .problem = *p,
-        .numerics = gt_numerics_of(job, false),
-        .mask = gt_carve(base, &l.bytes, x->mask_words * 4),
-    };
-    return l;
-}
-
-static size_t scratch_bytes(const gt_image *image, const gt_job *job) {
-    (void)image;
-    return lay_out(job, NULL).bytes;
-}
-
-static gt_sm90_grid split_grid(const gt_fused_arguments *x) {
-    const gt_problem *p = &x->product.problem;
-    int64_t b_tiles = x->b.slices == x->a.slices ? 0 : p->b.members * x->b.tiles;
-    int64_t strips = (p->a.members * x->a.tiles + b_tiles) * (GT_FUSED_TILE / GT_STRIP);
-    return (gt_sm90_grid){
-        strips * x->strip_warps / GT_SLICER_WARPS,
-        gt_at_most(gt_tiles(x->steps, GT_SLICER_WARPS * GT_SLICER_DEPTH), GT_MAX_CLUSTER),
-        32 * GT_SLICER_WARPS, 0, false};
-}
-
 static gt_reason run(const gt_task *task) {
-    gt_fused_arguments x = lay_out(task->job, task->scratch).arguments;
-    x.product.guarded = task->guarded;
-    return gt_outcome(gt_sm90_launch(task, SPLIT, split_grid(&x), &x) &&
+    gt_fused_arguments x = gt_strips_arguments(task);
+    x.wide = gt_sm90_is_wide(task->job), x.triangle = task->job->problem.side;
+    gt_sm90_grid grid = {gt_strip_teams(&x), gt_strip_blocks(x.steps, GT_MAX_CLUSTER),
+                         32 * GT_SLICER_WARPS, 0, false};
+    return gt_outcome(gt_sm90_launch(task, SPLIT, grid, &x) &&
                       gt_sm90_multiply(task, PRODUCTS, &x));
 }
 
-// The constants of the estimate, fitted to an H200.
-static const double UNALIGNED = 1.37;   // the split's time, where lines may not be 16 bytes apart
-static const double READ_TWICE = 1.25;  // and where a line is too long for a cluster's registers
-
-static double split_seconds(const gt_image *image, const gt_job *job) {
-    const gt_problem *p = &job->problem;
-    const gt_factor *factors[] = {&p->a, &p->b};
-    int slices[] = {job->recipe.a_slices, job->recipe.b_slices};
-    double k = gt_round_up(p->k, GT_TILE), bytes = 0, strips = 0;
-    for (int i = 0; i < 2 - gt_has_one_factor(job); i++) {
-        double lines = factors[i]->members * gt_round_up(factors[i]->lines, GT_FUSED_TILE);
-        bytes += lines * k * (4 + 2 * slices[i]) * ((factors[i]->lines | p->k) % 4 ? UNALIGNED : 1);
-        strips += lines / GT_STRIP;
-    }
-    if (k > GT_MAX_CLUSTER * GT_SLICER_WARPS * GT_SLICER_DEPTH * GT_TILE) bytes *= READ_TWICE;
-    // Each cluster splits a strip of whole lines, so few long lines leave most of the GPU idle.
-    double busy = fmin(1, strips * GT_MAX_CLUSTER / (2 * image->multiprocessors));
-    return bytes / (busy * image->rates.bytes);
-}
-
 static double seconds(const gt_image *image, const gt_job *job) {
-    return fmax(2 * image->rates.launch, 2 * image->rates.latency + split_seconds(image, job) +
+    return fmax(2 * image->rates.launch, 2 * image->rates.latency +
+                                             gt_strips_seconds(image, job, GT_MAX_CLUSTER) +
                                              gt_sm90_product_seconds(image, &job->problem, job) +
                                              gt_fp32_safe_seconds(image, job, GT_REPAIRED_SINGLY));
 }
@@ -106,8 +32,8 @@ const gt_path gt_sm90_path = {
     .name = "sm90",
     .kernel_names = {"gt_sm90_split", GT_SM90_PRODUCTS},
     .prepare = prepare,
-    .takes = takes,
-    .scratch_bytes = scratch_bytes,
+    .takes = gt_strips_take,
+    .scratch_bytes = gt_strips_bytes,
     .seconds = seconds,
     .run = run,
     .may_capture = true,

@@ -1,6 +1,7 @@
 // The safe path of NVIDIA's fused products: a block recomputes what it held back itself.
 #pragma once
-#include "output.cuh"
+#include "../common/output.cuh"
+#include "arguments.h"
 
 struct RepairMemory {
     DirectTiles tiles;
