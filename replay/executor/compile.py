@@ -126,7 +126,7 @@ def compiled_image(device: Device, fused_path: str) -> Image:
     target = device.architecture.partition(":")[0] + (device.gpu.fused_suffix if fused_path else "")
     if device.backend == Backend.CUDA:
         _check_nvrtc(device)
-        options = [f"--gpu-architecture={target}", "-std=c++17"]
+        options = [f"--gpu-architecture={target}", "-std=c++17", "--split-compile=8"]  # threads
     else:
         options = [f"--offload-arch={target}", "-std=c++17", "-O3", f"-DDIES={_dies(device)}"]
         options.append("-mcode-object-version=5")  # the newest that ROCm 6.0 loads
