@@ -141,21 +141,31 @@ extern "C" __global__ void __launch_bounds__(256) gt_general_cut(gt_cut_argument
     }
 }
 
-// A thread's share of a tile.
-constexpr int RUN = GT_TILE * GT_TILE / GT_THREADS;
+// Loads `count` sums by even steps, all at once, and zeros for the rest.
+template <int MOST>
+GT_INLINE void load_sums(double (&found)[MOST], const gt_sums &sums, long long at, long long step,
+                         int count) {
+    unsigned last[MOST];
+#pragma unroll
+    for (int e = 0; e < MOST; e++) {
+        last[e] = e < count ? ((const unsigned *)sums.last)[at + e * step] : 0;
+        found[e] = e < (sums.has_joined ? count : 0) ? sums.joined[at + e * step] : 0;
+    }
+#pragma unroll
+    for (int e = 0; e < MOST; e++) found[e] = gt_sum_of(&sums, last[e], found[e]);
+}
 
 // Adds the library's last output to the sums in fp64. A block takes as many as a tile holds.
 extern "C" __global__ void __launch_bounds__(256) gt_general_join(gt_sums sums) {
+    constexpr int EACH = GT_TILE * GT_TILE / GT_THREADS;
     long long first = (long long)blockIdx.x * GT_TILE * GT_TILE + threadIdx.x;
-    double found[RUN];
+    long long left = gt_tiles(sums.size - first, GT_THREADS);
+    int count = left < EACH ? left : EACH;
+    double found[EACH];
+    load_sums(found, sums, first, GT_THREADS, count);
 #pragma unroll
-    for (int e = 0; e < RUN; e++) {
-        long long at = first + e * GT_THREADS;
-        found[e] = at < sums.size ? gt_sum_at(&sums, at) : 0;
-    }
-#pragma unroll
-    for (int e = 0; e < RUN; e++) {
-        if (first + e * GT_THREADS < sums.size) sums.joined[first + e * GT_THREADS] = found[e];
+    for (int e = 0; e < EACH; e++) {
+        if (e < count) sums.joined[first + e * GT_THREADS] = found[e];
     }
 }
 
@@ -174,39 +184,39 @@ GT_INLINE unsigned char *mark_of(const gt_general_arguments &args, Place tile) {
 
 // Turns the sums into outputs, and marks the tiles of those that the guard holds back.
 extern "C" __global__ void __launch_bounds__(256) gt_general_finish(gt_general_arguments args) {
-    constexpr int TOGETHER = 4;
     __shared__ gt_wide_scale scales[GT_FINISH_COLUMNS];
+    __shared__ double sums[GT_FINISH_COLUMNS][GT_THREADS];
     const gt_general_problem &g = args.problem;
     int doubled = g.b.doubled;
     Place place = place_of(blockIdx.x, gt_tiles(g.a.factor.lines, GT_THREADS),
                            gt_tiles(gt_real_lines(&g.b), GT_FINISH_COLUMNS));
     long long i = place.x * GT_THREADS + threadIdx.x, first = place.y * GT_FINISH_COLUMNS;
-    int count = gt_real_lines(&g.b) - first;
-    if (threadIdx.x < GT_FINISH_COLUMNS && threadIdx.x < count)
+    long long left = gt_real_lines(&g.b) - first;
+    int count = left < GT_FINISH_COLUMNS ? left : GT_FINISH_COLUMNS;
+    bool is_inside = i < g.a.factor.lines;
+    double own[GT_FINISH_COLUMNS];
+    load_sums(own, args.sums, place.z * args.sums.stride + first * args.sums.ld + i, args.sums.ld,
+              is_inside ? count : 0);
+    gt_wide_scale a = scale_at(g.a, args.a_lines, place.z, is_inside ? i : 0);
+    if (threadIdx.x < count)
         scales[threadIdx.x] =
             scale_at(g.b, args.b_lines, place.z, (first + threadIdx.x) >> doubled);
+    // The loop below is too long to unroll, and could not index registers.
+#pragma unroll
+    for (int e = 0; e < GT_FINISH_COLUMNS; e++) sums[e][threadIdx.x] = own[e];
     __syncthreads();
-    if (i >= g.a.factor.lines) return;
-    gt_wide_scale a = scale_at(g.a, args.a_lines, place.z, i);
-    long long at = place.z * args.sums.stride + first * args.sums.ld + i;
+    if (!is_inside) return;
 #pragma unroll 1
-    for (int start = 0; start < GT_FINISH_COLUMNS; start += TOGETHER) {
-        double sums[TOGETHER + 1] = {};
-#pragma unroll
-        for (int e = 0; e < TOGETHER; e++)
-            sums[e] =
-                start + e < count ? gt_sum_at(&args.sums, at + (start + e) * args.sums.ld) : 0;
-#pragma unroll
-        for (int e = 0; e < TOGETHER; e++) {
-            long long column = first + start + e, j = column >> doubled;
-            if (e & doubled || start + e >= count || !gt_is_written(g.shape.side, i, j)) continue;
-            gt_wide_scale b = scales[start + e];
-            if (gt_is_wide_safe(&g, sums[e], sums[e + 1], a, b)) {
-                gt_general_store(&g, place.z, i, j, gt_wide_unscale(sums[e], a, b),
-                                 doubled ? gt_wide_unscale(sums[e + 1], a, b) : 0);
-            } else {
-                *mark_of(args, {i / GT_SAFE_TILE, column / GT_SAFE_TILE, place.z}) = 1;
-            }
+    for (int e = 0; e < count; e += 1 + doubled) {
+        long long j = (first + e) >> doubled;
+        if (!gt_is_written(g.shape.side, i, j)) continue;
+        double re = sums[e][threadIdx.x], im = sums[e + doubled][threadIdx.x];
+        gt_wide_scale b = scales[e];
+        if (gt_is_wide_safe(&g, re, im, a, b)) {
+            gt_general_store(&g, place.z, i, j, gt_wide_unscale(re, a, b),
+                             doubled ? gt_wide_unscale(im, a, b) : 0);
+        } else {
+            *mark_of(args, {i / GT_SAFE_TILE, (first + e) / GT_SAFE_TILE, place.z}) = 1;
         }
     }
 }

@@ -232,8 +232,12 @@ typedef struct {
     unsigned long long *guarded;
 } gt_general_arguments;
 
+GT_INLINE double gt_sum_of(const gt_sums *sums, unsigned last_bits, double joined) {
+    return sums->weight * (sums->is_int32 ? (double)(int)last_bits : gt_float(last_bits)) + joined;
+}
+
 GT_INLINE double gt_sum_at(const gt_sums *sums, long long at) {
-    double last =
-        sums->is_int32 ? (double)((const int *)sums->last)[at] : ((const float *)sums->last)[at];
-    return sums->weight * last + (sums->has_joined ? sums->joined[at] : 0);
+    unsigned last_bits = sums->is_int32 ? ((const unsigned *)sums->last)[at]
+                                        : gt_bits(((const float *)sums->last)[at]);
+    return gt_sum_of(sums, last_bits, sums->has_joined ? sums->joined[at] : 0);
 }

@@ -4,7 +4,7 @@
 // registers, and its warps exchange their maxima through shared memory. Of a strip that is too
 // long for that, the rest is read twice.
 #pragma once
-#include "arguments.h"
+#include "ptx.cuh"
 
 #define SPLIT_KERNEL extern "C" __global__ void __launch_bounds__(32 * GT_SLICER_WARPS, 2)
 
@@ -55,6 +55,17 @@ GT_INLINE void load_patch(Patch &patch, const Strip &strip, int k) {
             patch[0][i] = x.x, patch[1][i] = x.y, patch[2][i] = x.z, patch[3][i] = x.w;
         }
     }
+}
+
+// Has the L2 cache fetch what the warp will load from entry `k` on. The cache follows all writes,
+// so the kernel before need not have ended.
+GT_INLINE void prefetch_patches(const Strip &strip, int k, int quad, int lane) {
+    int line = strip.along_k ? lane / 2 : 0;
+    k += strip.along_k ? lane % 2 * 32 : 8 * lane + 2 * quad;
+    const float *at = strip.data + (strip.along_k ? line * strip.ld + k : k * strip.ld);
+    if (line >= strip.lines_left || k + 1 >= strip.k) return;
+    prefetch(at);
+    if (!strip.along_k) prefetch(at + strip.ld);
 }
 
 // Rounds two numbers to fp16, and leaves their residuals.
@@ -134,7 +145,7 @@ GT_INLINE void split_strips(const gt_fused_arguments &args, Team team) {
 
     // The warps that share the strip take its steps in turn, a round of DEPTH steps at a time.
     int first = team.rank * sharing + warp - first_warp, stride = team.size * sharing;
-    team.begin();
+    if (factor.indirect) team.await();
     Strip strip{gt_member(factor.data, factor.indirect, factor.stride, member) +
                     (factor.along_k ? line * factor.ld : line),
                 factor.ld,
@@ -142,6 +153,10 @@ GT_INLINE void split_strips(const gt_fused_arguments &args, Team team) {
                 int(gt_k_of(&p, member)),
                 bool(factor.along_k),
                 bool(sliced.aligned)};
+#pragma unroll
+    for (int i = 0; i < GT_SLICER_DEPTH; i++)
+        prefetch_patches(strip, min(first + i * stride, args.steps) * GT_TILE, quad, lane);
+    team.await();
     Patch patches[GT_SLICER_DEPTH];
     auto load_round = [&](int step) __attribute__((always_inline)) {
 #pragma unroll

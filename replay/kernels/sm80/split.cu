@@ -12,7 +12,7 @@ struct BlockTeam {
         return eighth / 4 * slices * SLICE_STEP + line * 2 * GT_PANEL + eighth % 4 * 16;
     }
 
-    GT_INLINE void begin() const {}
+    GT_INLINE void await() const {}
     GT_INLINE void meet() const { __syncthreads(); }
     GT_INLINE uint4 read(const uint4 &x, unsigned) const { return x; }
     GT_INLINE void end_reading() const {}

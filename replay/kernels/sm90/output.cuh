@@ -12,6 +12,7 @@ struct alignas(16) Sheet {
     int member, top, left;
     bool ordinary;  // the guard has no doubt, and multiplying by the two factors is exact
     bool whole;     // all of the tile is written, and two rows can be reached in one access
+    bool plain;     // it is both of those, and there is no C and no activation
 };
 
 // A sum is zero or between 2^-59 and 2^61, so with such shifts it stays a normal number.
@@ -57,10 +58,13 @@ GT_INLINE void fill_sheet(Sheet &sheet, const gt_fused_arguments &args, Work wor
     sheet.ordinary = shift <= numerics.max_shift;
     sheet.whole = inside && p.side * (left - top) >= (p.side ? GT_FUSED_TILE : 0) &&
                   !(((size_t)d | (size_t)c) % 8) && !((p.d_ld | (c ? p.c_ld : 0)) % 2);
+    sheet.plain = sheet.ordinary && sheet.whole && !c && !p.activation;
 }
 
-// A thread holds two neighbouring rows, by four neighbouring columns in each 16. These give the
-// place of a fragment's entry, from the thread's first.
+// A thread holds two neighbouring rows, by four neighbouring columns in each 16. These give its
+// first in the tile, and the place of a fragment's entry from there.
+GT_INLINE int first_row(int half) { return half * 64 + threadIdx.x % 128 / 4 * 2; }
+GT_INLINE int first_column() { return threadIdx.x % 4 * 4; }
 GT_INLINE int row_of(int e) { return e / 2 % 2; }
 GT_INLINE int column_of(int e) { return e / 8 * 16 + e % 2 * 2 + e / 4 % 2; }
 
@@ -84,10 +88,24 @@ GT_INLINE void walk_columns(Float *at, long long ld, Visit visit) {
     }
 }
 
-// `row` and `column` are the thread's first in the tile. Returns whether it held any output back.
-GT_INLINE bool write_out(const gt_fused_arguments &args, const Sheet &sheet, Fragment &sums,
-                         int row, int column) {
+// It needs few registers, so products may be running meanwhile.
+GT_INLINE void write_plain(const gt_fused_arguments &args, const Sheet &sheet, const Fragment &sums,
+                           int half) {
     const gt_problem &p = args.product.problem;
+    int row = first_row(half), column = first_column();
+    float2 factors = (const float2 &)sheet.row_factors[row], bias = (const float2 &)sheet.bias[row];
+    walk_columns(sheet.d + column * p.d_ld + row, p.d_ld, [&](int e, float *at) {
+        float factor = sheet.column_factors[column + column_of(e)];
+        __stwb((float2 *)at, make_float2(fmaf(p.alpha, sums[e] * factors.x * factor, bias.x),
+                                         fmaf(p.alpha, sums[e + 2] * factors.y * factor, bias.y)));
+    });
+}
+
+// For any tile. Returns whether the thread held any output back.
+GT_INLINE bool write_out(const gt_fused_arguments &args, const Sheet &sheet, Fragment &sums,
+                         int half) {
+    const gt_problem &p = args.product.problem;
+    int row = first_row(half), column = first_column();
     unsigned held[2] = {};
     if (sheet.ordinary) {
 #pragma unroll

@@ -24,6 +24,7 @@ struct Product {
     Sheet *sheets;
     Ring<STAGES> stage;
     Ring<SHEETS> sheet;
+    unsigned used;  // the `empty` barrier of the stage that was multiplied last
 
     GT_INLINE unsigned a_stage() const { return memory + stage.index * (A_BYTES + B_BYTES); }
 
@@ -37,6 +38,9 @@ struct Product {
             bool is_half = schedule.is_half(args);
             const char *a = args.a.slices + (long long)work.a_tile * args.steps * A_BYTES;
             const char *b = args.b.slices + (long long)work.b_tile * args.steps * B_STEP;
+            await_previous_kernel();
+            // Not before the wait: the program's next kernel may count on all work before its GEMM.
+            let_next_kernel_start();
 #pragma unroll 1
             for (int step = 0; step < args.steps; step++, a += A_BYTES, b += B_STEP) {
                 stage.await_empty();
@@ -66,6 +70,7 @@ struct Product {
     GT_INLINE void prepare_sheets() {
         for (Schedule schedule; schedule.has_work(args); schedule.advance()) {
             Work work = schedule.work(args);
+            await_previous_kernel();
 #pragma unroll 1
             for (int tile = 0; tile <= WIDE;
                  tile++, work.column++, work.b_tile++, sheet.advance()) {
@@ -76,92 +81,105 @@ struct Product {
         }
     }
 
-    // A warp frees a stage in each block of the cluster, for an absent warpgroup too.
-    GT_INLINE static void release(unsigned barrier, bool alone) {
+    // A warp frees the `used` stage in each block of the cluster, for an absent warpgroup too.
+    GT_INLINE void release(Rows rows) const {
         unsigned lane = threadIdx.x % 32, blocks = this_cluster().size;
-        if (lane < blocks << alone) barrier_arrive_in(barrier, lane & (blocks - 1));
-    }
-
-    GT_INLINE void accumulate(Fragment &left, Fragment &right, int half, bool alone) {
-        unsigned used;
-        __builtin_assume(args.steps > 0);
-#pragma unroll 1
-        for (int step = 0; step < args.steps; step++, stage.advance()) {
-            stage.await_full();
-            begin_products();
-            multiply(left, right, a_stage() + half * HALF_BYTES, a_stage() + A_BYTES, step);
-            commit();
-            await<1>();  // for the step before
-            if (step) release(used, alone);
-            used = stage.empty();
-        }
-        await<0>(left), await<0>(right);
-        release(used, alone);
-    }
-
-    // The matrix unit rounds toward zero as it accumulates. So the leading product starts afresh at
-    // each step and joins `sums` by an ordinary addition, made while the small products run. Their
-    // own drift is 2^-11 of that, and they stay in the unit.
-    GT_INLINE void accumulate(Fragment &sums, int half, bool alone) {
-        unsigned used;
-        Fragment leading, small;
-        __builtin_assume(args.steps > 0);
-#pragma unroll
-        for (int e = 0; e < 64; e++) sums[e] = 0;
-#pragma unroll 1
-        for (int step = 0; step < args.steps; step++, stage.advance()) {
-            unsigned a = a_stage() + half * HALF_BYTES, b = a_stage() + A_BYTES;
-            stage.await_full();
-            begin_products();
-            multiply(leading, a, b, false);
-            commit();
-            if (REFINED) {
-                await<1>();  // for the small products of the step before
-                if (step) release(used, alone);
-                if (B_SLICES > 1) multiply(small, a, b + GT_SLICE_BYTES, step);
-                if (A_SLICES > 1) multiply(small, a + GT_SLICE_BYTES, b, step || B_SLICES > 1);
-                commit();
-            }
-            await<REFINED>(leading);
-            used = stage.empty();
-            if (!REFINED) release(used, alone);
-#pragma unroll
-            for (int e = 0; e < 64; e++) sums[e] += leading[e];
-        }
-        if (!REFINED) return;
-        await<0>(small);
-        release(used, alone);
-        float weight = args.product.numerics.scaled ? 1.0f / (1 << GT_LIFT) : 1;
-#pragma unroll
-        for (int e = 0; e < 64; e++) sums[e] = fmaf(weight, small[e], sums[e]);
+        if (lane < blocks << rows.alone) barrier_arrive_in(used, lane & (blocks - 1));
     }
 
     GT_INLINE bool write(Fragment &sums, int half) {
-        sheet.await_full();
-        bool held = write_out(args, sheets[sheet.index], sums,
-                              half * 64 + threadIdx.x % WARPGROUP / 4 * 2, threadIdx.x % 4 * 4);
+        return write_out(args, sheets[sheet.index], sums, half);
+    }
+
+    GT_INLINE void return_sheet() {
         barrier_arrive(sheet.empty());
         sheet.advance();
+    }
+
+    // Both return whether this thread held any output back.
+    GT_INLINE bool compute_wide(int warpgroup) {
+        bool held = false;
+        for (Schedule schedule; schedule.has_work(args, warpgroup); schedule.advance()) {
+            Rows rows = schedule.rows(args, warpgroup);
+            Fragment left, right;
+            __builtin_assume(args.steps > 0);
+#pragma unroll 1
+            for (int step = 0; step < args.steps; step++, stage.advance()) {
+                stage.await_full();
+                begin_products();
+                multiply(left, right, a_stage() + rows.half * HALF_BYTES, a_stage() + A_BYTES,
+                         step);
+                commit();
+                await<1>();  // for the step before
+                if (step) release(rows);
+                used = stage.empty();
+            }
+            await<0>(left), await<0>(right);
+            release(rows);
+            sheet.await_full(), held |= write(left, rows.half), return_sheet();
+            sheet.await_full(), held |= write(right, rows.half), return_sheet();
+        }
         return held;
     }
 
-    // Returns whether this thread held any output back.
+    // The matrix unit rounds toward zero as it accumulates. So the leading product starts afresh at
+    // each step and joins the sums by an ordinary addition, made while the small products run.
+    // Their own drift is 2^-11 of that, and they stay in the unit.
+    GT_INLINE void start_step(Fragment &leading, Fragment &small, Rows rows, bool is_first) {
+        unsigned a = a_stage() + rows.half * HALF_BYTES, b = a_stage() + A_BYTES;
+        stage.await_full();
+        begin_products();
+        multiply(leading, a, b, false);
+        commit();
+        if (!REFINED) return;
+        if (!is_first) await<1>(), release(rows);  // after the small products of the step before
+        if (B_SLICES > 1) multiply(small, a, b + GT_SLICE_BYTES, !is_first);
+        if (A_SLICES > 1) multiply(small, a + GT_SLICE_BYTES, b, !is_first || B_SLICES > 1);
+        commit();
+    }
+
+    GT_INLINE void end_step(Fragment &sums, Fragment &leading, Rows rows) {
+        await<REFINED>(leading);
+        used = stage.empty();
+        stage.advance();
+        if (!REFINED) release(rows);
+#pragma unroll
+        for (int e = 0; e < 64; e++) sums[e] += leading[e];
+    }
+
+    // A plain tile is written while the first step of the next one runs.
     GT_INLINE bool compute(int warpgroup) {
-        bool held = false;
-        for (Schedule schedule; schedule.has_work(args); schedule.advance()) {
-            bool alone = schedule.is_half(args);
-            if (alone && warpgroup) break;
-            int half = alone ? schedule.half(args) : warpgroup;
-            Fragment sums, right;
-            if (WIDE) {
-                accumulate(sums, right, half, alone);
-            } else {
-                accumulate(sums, half, alone);
+        Schedule schedule;
+        Fragment sums, leading, small;
+        bool held = false, is_pending = false;
+        for (Rows written;; schedule.advance()) {
+            if (!schedule.has_work(args, warpgroup)) {
+                if (is_pending) write_plain(args, sheets[sheet.index], sums, written.half);
+                return held;
             }
-            held |= write(sums, half);
-            if (WIDE) held |= write(right, half);
+            Rows rows = schedule.rows(args, warpgroup);
+            start_step(leading, small, rows, true);
+            if (is_pending) {
+                write_plain(args, sheets[sheet.index], sums, written.half);
+                return_sheet();
+            }
+#pragma unroll
+            for (float &sum : sums) sum = 0;
+            end_step(sums, leading, rows);
+#pragma unroll 1
+            for (int step = 1; step < args.steps; step++)
+                start_step(leading, small, rows, false), end_step(sums, leading, rows);
+            if (REFINED) {
+                await<0>(small);
+                release(rows);
+                float weight = args.product.numerics.scaled ? 1.0f / (1 << GT_LIFT) : 1;
+#pragma unroll
+                for (int e = 0; e < 64; e++) sums[e] = fmaf(weight, small[e], sums[e]);
+            }
+            sheet.await_full();
+            is_pending = __any_sync(~0u, sheets[sheet.index].plain), written = rows;
+            if (!is_pending) held |= write(sums, rows.half), return_sheet();
         }
-        return held;
     }
 };
 
@@ -199,10 +217,8 @@ GT_INLINE void fused(const gt_fused_arguments &args) {
     }
     __syncwarp();
     cluster_arrive(), cluster_wait();
-    await_previous_kernel();
-    // Not before the wait: the program's next kernel may count on all work before its GEMM.
-    let_next_kernel_start();
 
+    // Each role waits for the kernel before only when it has done all that it can without.
     int role = __shfl_sync(~0u, threadIdx.x / WARPGROUP, 0);
     if (role == 2) {
         asm volatile("setmaxnreg.dec.sync.aligned.u32 56;");
@@ -210,7 +226,8 @@ GT_INLINE void fused(const gt_fused_arguments &args) {
         if (threadIdx.x / 32 == MULTIPLYING_WARPS + 1) block.prepare_sheets();
     } else {
         asm volatile("setmaxnreg.inc.sync.aligned.u32 224;");
-        bool held = block.compute(role);
+        await_previous_kernel();
+        bool held = WIDE ? block.compute_wide(role) : block.compute(role);
         if (!args.product.numerics.guarded) return;
         // The third warpgroup counts as arrived once it has ended. The stages are then free.
         if (__syncthreads_or(held)) repair_own_tiles(args, *(RepairMemory *)memory);

@@ -1,5 +1,6 @@
 // The instructions of sm_90a that Hopper's kernels use.
 #pragma once
+#include "../nvidia/ptx.cuh"
 #include "arguments.h"
 
 GT_INLINE unsigned shared_address(const void *pointer) { return __cvta_generic_to_shared(pointer); }
@@ -43,10 +44,6 @@ GT_INLINE uint4 load_from_block(const void *pointer, unsigned rank) {
                  : "r"(in_block(shared_address(pointer), rank))
                  : "memory");
     return x;
-}
-
-GT_INLINE void prefetch(const void *address) {
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
 GT_INLINE void barrier_init(unsigned barrier, int arrivals) {

@@ -8,7 +8,7 @@ struct ClusterTeam : Cluster {
         return gt_tiled_offset(line, 0, 0, 16 * eighth);
     }
 
-    GT_INLINE void begin() const { await_previous_kernel(); }
+    GT_INLINE void await() const { await_previous_kernel(); }
     GT_INLINE void meet() const {
         if (size > 1) {
             cluster_arrive(), cluster_wait();

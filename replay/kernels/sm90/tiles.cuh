@@ -8,6 +8,12 @@ struct Work {
     int a_tile, b_tile;  // among all the tiles of the factor's members
 };
 
+// The 64 rows of a tile that a warpgroup multiplies.
+struct Rows {
+    int half;
+    bool alone;  // whether the other warpgroup has none
+};
+
 // Tiles are taken in bands of this many rows, so that those in progress fit the L2 cache.
 constexpr unsigned BAND = 16;
 
@@ -27,6 +33,13 @@ struct Schedule {
         return (task - args.whole_tasks) % 2 * this_cluster().size + this_cluster().rank;
     }
     GT_INLINE int half(const gt_fused_arguments &args) const { return part(args) % 2; }
+
+    GT_INLINE bool has_work(const gt_fused_arguments &args, int warpgroup) const {
+        return task < (warpgroup ? args.whole_tasks : args.tasks);
+    }
+    GT_INLINE Rows rows(const gt_fused_arguments &args, int warpgroup) const {
+        return {is_half(args) ? half(args) : warpgroup, is_half(args)};
+    }
 
     GT_INLINE Work work(const gt_fused_arguments &args) const {
         const gt_problem &p = args.product.problem;
