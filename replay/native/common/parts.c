@@ -1,32 +1,56 @@
 #include "parts.h"
 
 #include "general.h"
+#include "kernels/common/triangle.h"
 
+// The cut is the fastest for one nominal GPU, whatever the real one. Times are in steps of k.
 enum {
-    WAVE = 132,  // tiles that a large GPU takes at once
-    FEWEST_PARTS = 3,
-    SHORTEST_PART = 512,
-    LONGEST_PART = 8192,  // that Hopper splits with one reading
+    HALF_WAVE = 66,    // half as many tiles as that GPU takes at once
+    MOST_TILES = 264,  // more fill its waves well enough
+    SHORTEST_PART = 4,
+    LONGEST_PART = 128,  // that Hopper splits with one reading
+    TILE_STEPS = 2,      // to start a tile and to write it
+    JOIN_STEPS = 8,      // to launch the join
+    TILES_JOINED_IN_STEP = 48,
+    WAVES_TRIED = 5,
 };
+
+static int side_of_parts(const gt_job *job) { return job->problem.side ?: -gt_has_one_factor(job); }
+
+static int64_t count_tiles(const gt_job *job) {
+    int64_t rows = gt_tiles(job->problem.a.lines, GT_FUSED_TILE), height = 2 - rows % 2;
+    return side_of_parts(job) && rows < MOST_TILES
+               ? height * gt_triangle_tasks(rows / height, height)
+               : rows * gt_tiles(job->problem.b.lines, GT_FUSED_TILE);
+}
+
+static double steps_taken(int64_t tiles, int64_t length, int64_t parts) {
+    double product = gt_tiles(tiles * parts, HALF_WAVE) / 2.0 * (length + TILE_STEPS);
+    return product + (parts > 1) * (JOIN_STEPS + tiles * (parts + 1.0) / TILES_JOINED_IN_STEP);
+}
 
 static int64_t part_length(const gt_job *job) {
     const gt_problem *p = &job->problem;
-    int64_t tiles = gt_tiles(p->a.lines, GT_FUSED_TILE) * gt_tiles(p->b.lines, GT_FUSED_TILE);
-    if (job->is_part || p->batch > 1 || p->indirect || 2 * tiles > WAVE || gt_is_general(job) ||
-        !gt_fits_two_accumulators(&job->recipe) ||
+    int64_t steps = gt_tiles(p->k, GT_TILE), tiles = count_tiles(job);
+    if (job->is_part || p->batch > 1 || p->indirect || steps <= 2 * JOIN_STEPS || !tiles ||
+        tiles > MOST_TILES || gt_is_general(job) || !gt_fits_two_accumulators(&job->recipe) ||
         2.0 * p->a.lines * p->b.lines * p->k < GT_LIMIT_LEAST_FLOP)
         return p->k;
-    int64_t in_wave = WAVE / tiles, waves = gt_tiles(p->k, in_wave * LONGEST_PART);
-    int64_t parts = gt_at_most(in_wave * waves, p->k / SHORTEST_PART);
-    return parts < FEWEST_PARTS && p->k <= LONGEST_PART ? p->k
-                                                        : gt_tiles(p->k, parts * GT_TILE) * GT_TILE;
+    int64_t fewest = gt_tiles(steps, LONGEST_PART), best = gt_tiles(steps, fewest);
+    int64_t first = gt_tiles(tiles * fewest, HALF_WAVE);
+    double least = steps_taken(tiles, best, fewest);
+    for (int64_t halves = first; halves < first + 2 * WAVES_TRIED; halves++) {
+        int64_t length =
+            gt_tiles(steps, gt_at_most(halves * HALF_WAVE / tiles, steps / SHORTEST_PART));
+        double taken = steps_taken(tiles, length, gt_tiles(steps, length));
+        if (taken < least) least = taken, best = length;
+    }
+    return best * GT_TILE;
 }
 
 int64_t gt_count_parts(const gt_job *job) {
     return job->problem.k ? gt_tiles(job->problem.k, part_length(job)) : 1;
 }
-
-static int side_of_parts(const gt_job *job) { return job->problem.side ?: -gt_has_one_factor(job); }
 
 static gt_factor parts_of(gt_factor x, int64_t length, int64_t first, int64_t count) {
     x.stride = length * (x.along_k ? 1 : x.ld);
