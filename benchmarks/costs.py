@@ -33,7 +33,7 @@ from tracer.support import files
 from tracer.support.terminal import table
 
 _FOR_ALL = ["native", "refine(1,1,0)", "demote(fp16)"]
-_FOR_WIDE = [*_FOR_ALL, "refine(2,2,1)", "quantize(slices=7)"]
+_FOR_WIDE = [*_FOR_ALL, "refine(2,2,1)", "quantize(slices=7)", "residues"]
 RECIPES = {
     DType.FP32: [
         *_FOR_ALL,
@@ -42,6 +42,7 @@ RECIPES = {
     ],
     DType.FP64: _FOR_WIDE,
     DType.COMPLEX64: _FOR_WIDE,
+    DType.COMPLEX128: ["native", "refine(1,1,0)", "residues"],
 }
 PROGRAM_TIMES = Path(__file__).parent.parent / "tests/support/recorded/hopper_times.txt"
 
