@@ -135,7 +135,7 @@ class Request(IntEnum):
 
 
 class Limit(IntEnum):
-    LEAST_FLOP = 400_000_000
+    LEAST_FLOP = 250_000_000
     """Any GPU does less work than this before a recipe's kernels could be launched."""
     RATIO_UNIT = 2**24
     """What stands for 1, in a plan's ratios of measured to estimated times."""

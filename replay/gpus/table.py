@@ -28,13 +28,13 @@ class Rates(NamedTuple):
     """That the memory moves in a second."""
     cache: float = 0
     """The bytes of sums that stay in its cache from one GEMM to the next."""
-    launch: float = 5.7e-6
+    launch: float = 3e-6
     """The host's seconds to queue one of our kernels."""
-    library_call: float = 17e-6
+    library_call: float = 10e-6
     """The host's seconds to queue one of the vendor's GEMMs."""
-    latency: float = 4.5e-6
+    latency: float = 4e-6
     """The device's seconds to start any kernel."""
-    ramp: float = 7e-6
+    ramp: float = 6e-6
     """A GEMM whose arithmetic takes t at the full rate loses √(t · ramp) in reaching that rate."""
 
 
@@ -147,7 +147,7 @@ GPUS = (
         fused_suffix="a",
         names=("hopper", "h200", "h100"),
         title="NVIDIA H200",
-        rates=Rates(66e12, 50.7e12, 342e12, 952e12, 952e12, 1860e12, bytes=3.01e12, cache=40e6),
+        rates=Rates(62e12, 51.5e12, 330e12, 970e12, 900e12, 1820e12, bytes=3.1e12, cache=40e6),
         fit=Fit(multiprocessors=132, median_error=0.18, error_of_most=0.92),
         emulation=Emulation(
             "hopper", "NVIDIA Hopper", "hopper", {"fp16": 16, "bf16": 16, "tf32": 8}, checked=True

@@ -24,9 +24,15 @@ static int64_t count_tiles(const gt_job *job) {
                : rows * gt_tiles(job->problem.b.lines, GT_FUSED_TILE);
 }
 
-static double steps_taken(int64_t tiles, int64_t length, int64_t parts) {
-    double product = gt_tiles(tiles * parts, HALF_WAVE) / 2.0 * (length + TILE_STEPS);
-    return product + (parts > 1) * (JOIN_STEPS + tiles * (parts + 1.0) / TILES_JOINED_IN_STEP);
+static double steps_taken(const gt_problem *p, int64_t tiles, int64_t length) {
+    const double half_wave = 0.8;        // its blocks wait for their operands
+    const double slower_split = 2.5e-5;  // for each tile and step of a factor, and step of a part
+    int64_t steps = gt_tiles(p->k, GT_TILE), parts = gt_tiles(steps, length);
+    int64_t halves = gt_tiles(tiles * parts, HALF_WAVE);
+    double split = slower_split * gt_tiles(p->a.lines + p->b.lines, GT_FUSED_TILE) * steps * length;
+    double product = (halves / 2 + halves % 2 * half_wave) * (length + TILE_STEPS);
+    return split + product +
+           (parts > 1) * (JOIN_STEPS + tiles * (parts + 1.0) / TILES_JOINED_IN_STEP);
 }
 
 static int64_t part_length(const gt_job *job) {
@@ -38,11 +44,11 @@ static int64_t part_length(const gt_job *job) {
         return p->k;
     int64_t fewest = gt_tiles(steps, LONGEST_PART), best = gt_tiles(steps, fewest);
     int64_t first = gt_tiles(tiles * fewest, HALF_WAVE);
-    double least = steps_taken(tiles, best, fewest);
+    double least = steps_taken(p, tiles, best);
     for (int64_t halves = first; halves < first + 2 * WAVES_TRIED; halves++) {
         int64_t length =
             gt_tiles(steps, gt_at_most(halves * HALF_WAVE / tiles, steps / SHORTEST_PART));
-        double taken = steps_taken(tiles, length, gt_tiles(steps, length));
+        double taken = steps_taken(p, tiles, length);
         if (taken < least) least = taken, best = length;
     }
     return best * GT_TILE;

@@ -8,7 +8,7 @@
 enum { SMALLEST_TILE = 32 };  // of the vendors' kernels
 
 // The safe paths' shares of the rate of the vendor's GEMM. Hopper's has a matrix instruction.
-static const double FP32_SAFE_SHARE = 0.25, FP64_SAFE_SHARE = 0.3, SM90_FP64_SAFE_SHARE = 0.75;
+static const double FP32_SAFE_SHARE = 0.25, FP64_SAFE_SHARE = 0.3, SM90_FP64_SAFE_SHARE = 0.72;
 
 void gt_add_kernel(gt_cost *cost, const gt_image *image, double bytes, double share) {
     cost->host += image->rates.launch;
@@ -116,6 +116,31 @@ static double fewest_outputs(const gt_image *image, const gt_call *call) {
     return image->multiprocessors * 128.0 * (operation == GT_OPERATION_SYMM ? 256 : 80);
 }
 
+// cuBLAS's sgemm takes the best of a few tiles. It cuts k to fill the GPU, but not in a batch. The
+// constants are fitted to an H200.
+static double sgemm_seconds(const gt_image *image, const gt_call *call) {
+    static const struct {
+        double rows, columns, share;
+    } tiles[] = {{128, 128, 0.96}, {128, 64, 0.86}, {64, 128, 0.86}, {64, 64, 0.74},
+                 {32, 128, 0.74},  {128, 32, 0.74}, {32, 32, 0.5}};
+    const double tile_k = 19;  // starting and writing a tile take as long as so much more k
+    const double memory_share = 0.9, latencies = 1.2, latencies_to_cut = 1.4, k_in_a_latency = 200;
+    const gt_rates_record *r = &image->rates;
+    double m = call->m, n = call->n, k = call->k, batch = call->batch, best = INFINITY;
+    double bytes = memory_share * r->bytes, units = image->multiprocessors;
+    for (size_t i = 0; i < sizeof tiles / sizeof *tiles; i++) {
+        double rows = tiles[i].rows, columns = tiles[i].columns;
+        double waves = batch * ceil(m / rows) * ceil(n / columns) / units;
+        double wave = units * 2 * rows * columns * (k + tile_k) / (tiles[i].share * r->fp32);
+        double cutting = batch > 1 ? INFINITY : latencies_to_cut * r->latency + 16 * m * n / bytes;
+        best = fmin(best, fmin(ceil(waves) * wave, waves * wave + cutting));
+    }
+    double entries =
+        (call->a.members * m + call->b.members * n) * k + batch * m * n * (call->beta != 0 ? 2 : 1);
+    double seconds = latencies * r->latency + hypot(best, 4 * entries / bytes);
+    return fmax(seconds, batch > 1 ? k / k_in_a_latency * r->latency : 0);
+}
+
 double gt_native_seconds(const gt_image *image, const gt_call *call) {
     gt_operation operation = call->entry->operation;
     double k = gt_is_rank_2k(operation) ? 2.0 * call->k : call->k;
@@ -126,6 +151,9 @@ double gt_native_seconds(const gt_image *image, const gt_call *call) {
     if (gt_is_triangular(operation)) {
         cost.host = image->rates.library_call;
         cost.device = diagonal_seconds(image, call) + k * call->m * call->n * call->batch / rate;
+    } else if (image->vendor == GT_BACKEND_CUDA && operation == GT_OPERATION_GEMM &&
+               call->a.type == GT_DTYPE_FP32 && rate == image->rates.fp32) {
+        cost = (gt_cost){image->rates.library_call, sgemm_seconds(image, call)};
     } else {
         gt_add_gemm(
             &cost, image,

@@ -6,7 +6,7 @@
 #include "paths.h"
 
 // Estimates err, so a call stays native unless it is expected to gain by this factor and this time.
-static const double LEAST_GAIN = 1.35, LEAST_SECONDS = 4e-6;
+static const double LEAST_GAIN = 1.35, LEAST_SECONDS = 2e-6;
 
 // A trial's time needs more room, the further its shape is from the call's. On an H200, nine gains
 // in ten were foreseen within about this much.

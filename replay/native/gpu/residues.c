@@ -156,7 +156,8 @@ gt_reason gt_residues_run(const gt_task *task, gt_multiplier multiplier) {
 }
 
 gt_cost gt_residues_cost(const gt_image *image, const gt_job *job, bool tiled) {
-    const double share = 1;  // of the memory's rate, fitted to an H200
+    // Of the memory's rate, fitted to an H200.
+    const double scan_share = 1.1, convert_share = 1, rebuild_share = 0.63;
     layout l = lay_out(job, NULL, tiled);
     const gt_residue_product *p = &l.panels.product;
     double element = gt_dtype_size(job->call->d.type), k = p->a_panel.k;
@@ -166,18 +167,18 @@ gt_cost gt_residues_cost(const gt_image *image, const gt_job *job, bool tiled) {
     double conversions = is_a_kept ? 1 : gt_tiles(p->b.padded_lines, p->b_panel.lines);
     double outputs = (double)job->problem.batch * p->a.padded_lines * p->b.padded_lines;
     double rebuilt = gt_planes(&p->moduli, l.is_complex) + element * (job->call->beta != 0 ? 2 : 1);
-    const double kernels[] = {l.zeroed_bytes,
-                              a * element,
-                              0,
-                              b * element,
-                              0,
-                              conversions * a * (element + factor_planes(job, &l)),
-                              b * (element + factor_planes(job, &l)),
-                              outputs * rebuilt * (job->problem.side ? 0.5 : 1),
-                              0};
     gt_cost cost = {0};
-    for (size_t i = 0; i < sizeof kernels / sizeof *kernels; i++)
-        gt_add_kernel(&cost, image, kernels[i], share);
+    gt_add_kernel(&cost, image, l.zeroed_bytes, 1);
+    double factors[] = {a, b};
+    for (int i = 0; i < 2; i++) {
+        gt_add_kernel(&cost, image, factors[i] * element, scan_share);
+        gt_add_kernel(&cost, image, 0, 1);
+        gt_add_kernel(&cost, image,
+                      (i ? 1 : conversions) * factors[i] * (element + factor_planes(job, &l)),
+                      convert_share);
+    }
+    gt_add_kernel(&cost, image, outputs * rebuilt * (job->problem.side ? 0.5 : 1), rebuild_share);
+    gt_add_kernel(&cost, image, 0, 1);
     cost.device += gt_fp64_safe_seconds(image, job);
     return cost;
 }

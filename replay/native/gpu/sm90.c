@@ -72,19 +72,25 @@ bool gt_sm90_multiply(const gt_task *task, int first_kernel, gt_fused_arguments 
 }
 
 // The constants of the estimate, fitted to an H200.
-static const double SHARE = 0.866;                    // of the library's best fp16 rate
-static const double LEAST_PRODUCTS = 1.68;            // one product waits for its operands
-static const double COOL_SECONDS = 1e-3, HOT = 1.21;  // then the power limit slows the clock
+static const double SHARE = 0.97;                             // of the library's best fp16 rate
+static const double ONE_PRODUCT = 1.88, WIDE_PRODUCT = 1.35;  // which wait for their operands
+static const double UNPAIRED = 1.09;                          // where blocks do not share B
+static const double COOL_SECONDS = 3e-4, HOT = 1.33;  // then the power limit slows several products
 static const double WAVE_SECONDS = 2.6e-6;            // to write a wave of tiles, and to read C's
+static const double RAGGED = 1.7;                     // more, for tiles written an entry at a time
 
 double gt_sm90_product_seconds(const gt_image *image, const gt_problem *p, const gt_job *job) {
-    int64_t tiles = count_tasks(gt_tiles(p->a.lines, GT_FUSED_TILE),
-                                gt_tiles(p->b.lines, GT_FUSED_TILE), 1, job->problem.side);
+    int64_t rows = gt_tiles(p->a.lines, GT_FUSED_TILE),
+            columns = gt_tiles(p->b.lines, GT_FUSED_TILE);
+    int64_t tiles = count_tasks(rows, columns, 1, job->problem.side);
     double waves = ceil(2.0 * p->batch * tiles / image->multiprocessors) / 2;
     double outputs = waves * image->multiprocessors * GT_FUSED_TILE * GT_FUSED_TILE;
-    double seconds = 2 * outputs * gt_round_up(p->k, GT_TILE) *
-                     fmax(job->recipe.count, gt_sm90_is_wide(job) ? 1 : LEAST_PRODUCTS) /
-                     (SHARE * image->rates.fp16);
-    seconds += (HOT - 1) * fmax(seconds - COOL_SECONDS, 0);
-    return seconds + ceil(waves) * WAVE_SECONDS * (p->beta != 0 ? 2 : 1);
+    double products = fmax(job->recipe.count, gt_sm90_is_wide(job) ? WIDE_PRODUCT : ONE_PRODUCT);
+    double seconds = 2 * outputs * gt_round_up(p->k, GT_TILE) * products *
+                     (rows % 2 ? UNPAIRED : 1) / (SHARE * image->rates.fp16);
+    if (job->recipe.count > 1) seconds += (HOT - 1) * fmax(seconds - COOL_SECONDS, 0);
+    double whole =
+        (double)(p->a.lines / GT_FUSED_TILE) * (p->b.lines / GT_FUSED_TILE) / rows / columns;
+    double writing = WAVE_SECONDS * (RAGGED - (RAGGED - 1) * (p->a.lines % 2 ? 0 : whole));
+    return seconds + waves * writing * (p->beta != 0 ? 2 : 1);
 }

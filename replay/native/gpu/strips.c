@@ -69,8 +69,9 @@ gt_fused_arguments gt_strips_arguments(const gt_task *task) {
 }
 
 // The constants of the estimate, fitted to an H200.
-static const double UNALIGNED = 1.37;   // the split's time, where lines may not be 16 bytes apart
-static const double READ_TWICE = 1.25;  // and where a line is too long for a team's registers
+static const double SHARE = 0.89;      // of the memory's rate
+static const double UNALIGNED = 1.29;  // the time, where lines may not be 16 bytes apart
+static const double LONG_LINES = 0.1;  // what each filling of a team's registers adds to it
 
 double gt_strips_seconds(const gt_image *image, const gt_job *job, int most_blocks) {
     const gt_problem *p = &job->problem;
@@ -78,12 +79,14 @@ double gt_strips_seconds(const gt_image *image, const gt_job *job, int most_bloc
     int slices[] = {job->recipe.a_slices, job->recipe.b_slices};
     double k = gt_round_up(p->k, GT_TILE), bytes = 0, strips = 0;
     for (int i = 0; i < 2 - gt_has_one_factor(job); i++) {
-        double lines = factors[i]->members * gt_round_up(factors[i]->lines, GT_FUSED_TILE);
-        bytes += lines * k * (4 + 2 * slices[i]) * ((factors[i]->lines | p->k) % 4 ? UNALIGNED : 1);
-        strips += lines / GT_STRIP;
+        gt_factor x = *factors[i];
+        double entries = 4.0 * x.lines + 2 * slices[i] * gt_round_up(x.lines, GT_FUSED_TILE);
+        bytes += x.members * k * entries * ((x.lines | p->k) % 4 ? UNALIGNED : 1);
+        strips += x.members * gt_tiles(x.lines, GT_STRIP);
     }
-    if (k > most_blocks * GT_SLICER_WARPS * GT_SLICER_DEPTH * GT_TILE) bytes *= READ_TWICE;
+    double fillings = k / (most_blocks * GT_SLICER_WARPS * GT_SLICER_DEPTH * GT_TILE);
+    bytes *= 1 + LONG_LINES * fmin(fillings, 2);
     // Each team splits a strip of whole lines, so few long lines leave most of the GPU idle.
-    double busy = fmin(1, strips * most_blocks / (2 * image->multiprocessors));
-    return bytes / (busy * image->rates.bytes);
+    double busy = fillings > 1 ? fmin(1, strips * most_blocks / image->multiprocessors) : 1;
+    return bytes / (busy * SHARE * image->rates.bytes);
 }

@@ -240,7 +240,7 @@ def test_hopper_is_what_the_gpu_does(corners, name):
     found = case.multiply(executor("gpu", case.recipe, case.fused), case.size)
     assert (found.reason, found.guarded) == (Reason.REWRITTEN, 0)
     corners[name] = found.output[0, : paths.CORNER, : paths.CORNER]
-    ours, theirs = emulate(case, 264), found.output[0, :264, :264]
+    ours, theirs = emulate(case, case.compared), found.output[0, : case.compared, : case.compared]
     assert error_of(case, ours) == pytest.approx(error_of(case, theirs), rel=0.2)
     if case.exact:
         assert_same_bits(ours, theirs)

@@ -1,6 +1,5 @@
 """`replay tune --pass`, which starts from an earlier plan."""
 
-
 from tests.replay.tuning.test_tuning import FACTORS, FAST, recipes, report
 
 # The second product cancels, so it cannot take fp16.

@@ -27,6 +27,8 @@ class Case:
     beta: float = 0
     exact: bool = True
     """False where the vendor's library may choose another order along k."""
+    compared: int = 264
+    """The lines that are emulated. Their product must be cut along k as the whole one is."""
 
     def operands(self, lines):
         def draw(seed, shape):
@@ -48,7 +50,7 @@ class Case:
 CASES = {
     "fused": Case("refine(1,1,0)", True, 1000),
     "fused-columns": Case("refine(1,1,0)", True, 1000, row_major=False),
-    "fused-long": Case("refine(1,1,0)", True, 8192, positive=True, size=2048),
+    "fused-long": Case("refine(1,1,0)", True, 8192, positive=True, size=2048, compared=120),
     "fused-short": Case("refine(1,1,0)", True, 21),
     "fused-scalars": Case("refine(1,1,0)", True, 200, alpha=0.3, beta=-1.7),
     "fused-unscaled": Case("refine(1,1,0, scaling=none)", True, 500),

@@ -63,8 +63,8 @@ static double seconds(const gt_image *image, const gt_job *job) {
     gt_job parts = gt_parts_job(job, 0, INT64_MAX, NULL);
     gt_cost cost = {2 * image->rates.launch,
                     gt_paths[gt_choose_path(image, &parts)]->seconds(image, &parts)};
+    gt_add_kernel(&cost, image, 0, 1);
     gt_add_kernel(&cost, image, 4.0 * (parts.problem.batch + 1) * parts.problem.d_stride, 1);
-    cost.host += image->rates.launch;
     return gt_seconds_of(cost);
 }
 
@@ -74,6 +74,7 @@ const gt_path gt_parts_path = {
     .takes = takes,
     .scratch_bytes = scratch_bytes,
     .seconds = seconds,
+    .least_gain = 1.2,
     .run = run,
     .may_capture = true,
 };

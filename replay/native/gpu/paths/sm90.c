@@ -20,8 +20,9 @@ static gt_reason run(const gt_task *task) {
                       gt_sm90_multiply(task, PRODUCTS, &x));
 }
 
+// The two kernels hide most of each other's latency.
 static double seconds(const gt_image *image, const gt_job *job) {
-    return fmax(2 * image->rates.launch, 2 * image->rates.latency +
+    return fmax(2 * image->rates.launch, 1.5 * image->rates.latency +
                                              gt_strips_seconds(image, job, GT_MAX_CLUSTER) +
                                              gt_sm90_product_seconds(image, &job->problem, job) +
                                              gt_fp32_safe_seconds(image, job, GT_REPAIRED_SINGLY));
@@ -35,6 +36,7 @@ const gt_path gt_sm90_path = {
     .takes = gt_strips_take,
     .scratch_bytes = gt_strips_bytes,
     .seconds = seconds,
+    .least_gain = 1.2,
     .run = run,
     .may_capture = true,
 };

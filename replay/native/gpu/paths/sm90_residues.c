@@ -54,7 +54,7 @@ static gt_reason run(const gt_task *task) {
 }
 
 // The constants of the estimate, fitted to an H200.
-static const double SHARE = 0.75;           // of the library's best int8 rate, at the power limit
+static const double SHARE = 0.87;           // of the library's best int8 rate, at the power limit
 static const double TILE_SECONDS = 1.5e-6;  // to reduce and write a tile's sums
 
 static double seconds(const gt_image *image, const gt_job *job) {
@@ -80,6 +80,6 @@ const gt_path gt_sm90_residues_path = {
     .takes = takes,
     .scratch_bytes = scratch_bytes,
     .seconds = seconds,
-    .least_gain = 1.05,
+    .least_gain = 1.1,
     .run = run,
 };
