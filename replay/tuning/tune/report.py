@@ -42,7 +42,7 @@ def ceiling(tuning: Tuning) -> list[str]:
 def summarise(tuning: Tuning, every_row: bool) -> list[str]:
     rows = plan_rows(tuning)
     # Those that fall short of the fastest recipe are what a reader looks for.
-    weighty = sorted(rows, key=lambda row: (not (row.recipe and row.reason), -row.seconds))
+    weighty = sorted(rows, key=lambda x: (not (x.recipe and x.reason), not x.recipe, -x.seconds))
     shown = [row for row in rows if every_row or row in weighty[:_ROWS_SHOWN]]
     mark = "" if tuning.times.measured else "est. "
     table = terminal.table(

@@ -57,6 +57,7 @@ _MOST_PIECES = 32  # into which the successive calls of one site and shape are c
 _MOST_GROUPS = 1024
 _CONFIRMING_RUNS = 2  # kept back to confirm a plan, for a program that varies
 _FEW_TRIALS = 4  # a search with no more than these gives up none of them to TF32
+_UNGUARDED = 200  # a factor of variance, so that the guard goes only where that buys time
 _TO_START_AGAIN = 3  # the trials that a search needs
 _TYPES = "fp32, complex64, fp64 or complex128"
 _WORTH_A_TRIAL = 0.04  # of a measured span. Users who allow more runs than usual want them spent
@@ -153,7 +154,8 @@ class Tuning:
         trials = Trials(experiment, groups, recipes, options.fresh)
         # Runs are not spent on a recipe that underflows, if there is one that does not.
         unfit = trials.underflows & ~(trials.underflows | ~offered).all(axis=1, keepdims=True)
-        by_call = np.where(unfit, np.inf, trials.expected)
+        risks = [_UNGUARDED if recipe in menu.unguarded else 1 for recipe in recipes]
+        by_call = np.where(unfit, np.inf, trials.expected * risks)
         expected = np.array([[0, *by_call[group.calls].sum(axis=0)] for group in groups])
         if measured:
             table = times.measure(workload, trials, menu)
