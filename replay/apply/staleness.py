@@ -102,7 +102,8 @@ def _lost(plan: Plan, found: Sequence[int]) -> Iterator[str]:
     if lost := _describe_lost(plan, found):
         yield (
             f"the plan {lost}. A call runs natively once a statement on its stack has changed, or "
-            f"cannot be told from a copy. {_ADVICE}: `replay tune --pass PLAN` starts from it"
+            f"cannot be told from a copy. {_ADVICE}, starting from this one with "
+            "`replay tune --pass PLAN`"
         )
 
 

@@ -104,3 +104,33 @@ def test_instructions_end_where_objdump_says(work):
     for (code, text), line in zip(rows.items(), lines, strict=True):
         is_call = bool(re.match(r"(\w+ +)*call ", text))
         assert line == f"{len(code.split())} {'(%rip)' in text:d} {is_call:d}", (code, text)
+
+
+# As gfortran lays out literals: with no symbol, size or NUL, and passed by address.
+LITERALS = r"""
+    #include <stdio.h>
+    void sgemm_();
+    asm(".section .rodata; .balign 8; .Lone: .float 1; .Lother: .float 3;"
+        ".Lform: .ascii \"N\"; .Ltext: .ascii \"mine\"; .Lnext: .asciz \"theirs\"; .text");
+    #define AT(label) ({ void *at; asm("lea " #label "(%%rip), %0" : "=r"(at)); at; })
+    void other(void) { puts(AT(.Lnext)), puts(AT(.Lother)); }
+    int main(void) {
+        int n = 1;
+        float a = 1.0001f, one = 1, y = 0;
+        sgemm_(AT(.Lform), "N", &n, &n, &n, AT(.Lone), &a, &n, &one, &n, &one, &y, &n, AT(.Ltext));
+        printf("%g", y);
+    }
+"""
+
+
+def test_a_literal_counts_and_another_functions_next_to_it_does_not(work):
+    blas = system_blas("libblas.so.3")
+
+    def build(source):
+        return work.compile(source, blas, f"-Wl,-rpath,{blas.parent}")
+
+    plan = load_plan(saved(work, work.trace(build(LITERALS), capture="meta"), "demote"))
+    elsewhere = LITERALS.replace("float 3", "float 5").replace("theirs", "other text")
+    assert work.under(plan, build(elsewhere)) == HALF
+    assert work.under(plan, build(LITERALS.replace("float 1", "float 2"))) == "2.0002"
+    assert work.under(plan, build(LITERALS.replace("mine", "mind"))) == NATIVE
