@@ -115,7 +115,8 @@ def _describe_lost(plan: Plan, found: Sequence[int]) -> str:
     listed = ", ".join(places + ["…"] * (len(lost) > _SHOWN)) if lost[1:] else lost[0].source
     return (
         f"matched nothing at {counted(len(lost), 'site')}, which took "
-        f"{percent(min(1, sum(site.share for site in lost)))} of the recorded GEMM time: {listed}"
+        f"{percent(min(1, sum(site.share for site in lost)))} of the recorded GEMM time: "
+        f"{listed} (as numbered then)"
     )
 
 

@@ -54,6 +54,10 @@ def run_sweep(
     priced = [site for site in sites if not tiles[site.shapes[0].call.id]]
     if priced and len(priced) < len(sites):
         notes += (f"in the total, {note}" for note in tiles_notes(trace))
+    elif not priced:
+        notes.append(
+            "these are the tiles of PyTorch's attention, which a GPU fuses into one kernel"
+        )
     return Sweep(
         hardware,
         setting.arithmetic,

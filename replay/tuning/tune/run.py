@@ -17,7 +17,7 @@ from replay.accuracy.criterion import NOTHING_REWRITTEN, Criterion, Judgement, V
 from replay.accuracy.outcome import Outcome
 from replay.accuracy.requirements import Strict
 from replay.costs import Costs
-from replay.costs.attention import tiles_notes
+from replay.costs.attention import attention_tiles
 from replay.costs.larger import LargerRun, at_sites, sites_of
 from replay.costs.model import Model
 from replay.report.verdict import one_draw
@@ -128,10 +128,11 @@ class Tuning:
         trace, on_gpu = experiment.trace, bool(experiment.gpus)
         if not (wanted := tunable(trace, on_gpu)).any():
             where = " on its GPU" if on_gpu else ""
+            if not on_gpu and attention_tiles(trace).any():
+                where = " but the tiles of PyTorch's attention, which a GPU fuses into one kernel"
             raise GemmtraceError(
                 f"there is nothing to tune: the program made {counted(len(trace), 'GEMM call')}, "
-                f"and none in {_TYPES}{where}"
-                + "".join(f"\n{note}" for note in (*tiles_notes(trace), *experiment.notes))
+                f"and none in {_TYPES}{where}" + "".join(f"\n{note}" for note in experiment.notes)
             )
         further = FurtherCommands(experiment)
         if large is None:

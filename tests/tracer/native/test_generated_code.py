@@ -6,7 +6,12 @@ import numpy as np
 import pytest
 
 from passes.pipeline import load_plan
+from passes.recipe import FLOOR
+from replay.costs import load_costs
 from replay.costs.attention import attention_tiles
+from replay.tuning.tune.recipes import Menu
+from replay.tuning.tune.times import estimate
+from replay.tuning.tune.workload import Workload, tunable
 from tests.replay.apply.test_edits import saved
 from tests.support import Workspace, need, skip_without_gpu
 from tracer.selector import parse_selector
@@ -50,12 +55,17 @@ def test_tiles_of_attention_are_left_out_of_estimates_on_any_thread(recorded):
     assert len(np.unique(trace.calls["thread"][tiles])) == 2
     said = f"the times leave out {tiles.sum()} calls"
 
+    assert not tunable(trace, on_gpu=False)[tiles].any()
+    times = estimate(Workload(trace, [np.arange(6)]), Menu([FLOOR], [], {}), load_costs())
+    assert said in times.notes[0]
+
     replayed = work.replay("fp16", "--offline", "--quick")
     assert said in replayed["text"]
     work.run("tracer", "extract", "--select", f"call: [0..5, {len(trace) - 1}]", "-o", "rest.h5")
     rest = work.replay("fp16", "rest.h5", "--offline", "--quick")["time"]
     for key in ("native_seconds", "plan_seconds"):
         assert replayed["time"][key] == pytest.approx(rest[key])
+    assert times.native == pytest.approx(rest["native_seconds"])
 
 
 def test_on_a_gpu_a_plan_finds_compiled_and_backward_calls_after_an_edit(work):
