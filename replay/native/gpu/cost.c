@@ -113,7 +113,8 @@ static double fewest_outputs(const gt_image *image, const gt_call *call) {
     if (image->vendor != GT_BACKEND_CUDA || call->a.type != GT_DTYPE_FP32 ||
         operation <= GT_OPERATION_GEMMT || gt_is_triangular(operation))
         return 0;
-    return image->multiprocessors * 128.0 * (operation == GT_OPERATION_SYMM ? 256 : 80);
+    int64_t lines = call->side ? gt_at_most(call->m, call->n) : 0;  // symm's tiles grow with them
+    return image->multiprocessors * 128.0 * (lines < 64 ? 80 : lines < 256 ? 160 : 256);
 }
 
 // cuBLAS's sgemm takes the best of a few tiles. It cuts k to fill the GPU, but not in a batch. The
