@@ -11,13 +11,17 @@ SCRIPTS := $(filter-out %.min.js,$(wildcard tracer/pictures/web/*.js))
 PAGE_GLOBALS := dagre, devicePixelRatio, document, getComputedStyle, history, innerHeight, \
 	innerWidth, matchMedia, ResizeObserver
 
-.PHONY: demo test test-rocm lint lint-js
+.PHONY: demo test test-cuda test-rocm lint lint-js
 
 demo: .venv/has-demo
 	$(BIN)/python tests/support/run_page.py README.md
 
 test: .venv/has-test
 	$(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal
+
+# Compiles the kernels for NVIDIA's GPUs, and needs none.
+test-cuda: .venv/has-test .venv/has-cuda
+	$(BIN)/pytest tests/cuda
 
 # Downloads AMD's own libraries into build/packages, and needs Debian but no GPU.
 test-rocm: .venv/has-test

@@ -40,7 +40,8 @@ def test_it_takes_no_shape_that_a_real_gpu_ran_slower_and_all_that_it_ran_far_fa
 def test_it_knows_the_path_the_device_and_the_baseline():
     large = 8192, 8192, 8192
     with Executor([THREE, FOUR], arithmetic="hopper") as hopper:
-        assert pays(hopper, THREE, *large)
+        assert pays(hopper, THREE, *large) and pays(hopper, THREE, 512, 512, 512)
+        assert pays(hopper, THREE, 256, 256, 131072)  # in parts
         assert not pays(hopper, FOUR, *large)  # the library path, in chunks of 64
         assert not pays(hopper, THREE, *large, reduced_math=1)
         assert pays(hopper, THREE, *large, d_type=DType.COMPLEX64)

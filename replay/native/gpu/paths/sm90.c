@@ -22,7 +22,7 @@ static gt_reason run(const gt_task *task) {
 
 // The two kernels hide most of each other's latency.
 static double seconds(const gt_image *image, const gt_job *job) {
-    return fmax(2 * image->rates.launch, 1.5 * image->rates.latency +
+    return fmax(2 * image->rates.launch, 1.25 * image->rates.latency +
                                              gt_strips_seconds(image, job, GT_MAX_CLUSTER) +
                                              gt_sm90_product_seconds(image, &job->problem, job) +
                                              gt_fp32_safe_seconds(image, job, GT_REPAIRED_SINGLY));
