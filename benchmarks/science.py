@@ -7,67 +7,69 @@ python -m benchmarks.science [--rounds N]
 import argparse
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.speed import HERE, applied, in_turns
+from benchmarks.speed import HERE
+from benchmarks.suite.workers import Worker, close_all
 from replay.gpus.devices import devices
 from tracer.specs.abi import Backend
 from tracer.support.terminal import table
 
 WIDE = "where: {dtype: [fp64, complex128]}"
+NO_LOSS = 0.97
 
-
-def squares(routine, *sizes, data="normal"):
-    return [f"{routine} {n} {n} {n} {data}" for n in sizes]
-
-
-# Shapes on both sides of where `profitable` starts to rewrite.
-SHAPES = (
+# Sizes on both sides of where `profitable` starts to rewrite.
+BORDERLINE = (
+    *("dgemm 1024", "dgemm 2048", "dgemm 2560", "dgemm 3072", "dgemm 4097"),
     *("dgemm 16384 16384 1024", "dgemm 16384 16384 2048", "dgemm 16384 1536 16384"),
-    *("dgemm 2048 2048 65536", "dgemm 1024 1024 131072", "dgemm 4097 4097 4097"),
-    *("dgemm 2560 8192 4000", "zgemm 8192 8192 512", "zgemm 8192 8192 1024"),
-    *("zgemm 768 768 65536", "zgemm 65536 1024 1024", "zgemm 16384 512 16384"),
+    *("dgemm 2048 2048 65536", "dgemm 1024 1024 131072", "dgemm 2560 8192 4000"),
+    *("zgemm 1024", "zgemm 1280", "zgemm 1536", "zgemm 2048"),
+    *("zgemm 8192 8192 256", "zgemm 8192 8192 512", "zgemm 768 768 65536"),
+    *("zgemm 65536 768 768", "zgemm 16384 512 16384"),
 )
-CALLS = {
-    "fast64.yaml": [
-        *squares("dgemm", 1024, 2048, 3072, 4096, 8192, 16384),
-        *squares("zgemm", 1024, 1536, 2048, 4096, 8192),
-        *(f"{shape} normal" for shape in SHAPES),
-        *squares("dgemm", 8192, data="wide"),
-        *squares("zgemm", 4096, data="wide"),
-    ],
-    f"residues: {{moduli: 10, {WIDE}}}": squares("dgemm", 8192),
-    f"refine: {{{WIDE}}}": squares("dgemm", 8192) + squares("zgemm", 8192),
-    "fast.yaml": squares("cgemm", 4096) + squares("strsm", 8192) + squares("ssyrk", 8192),
-    "residues": squares("sgemm", 2048, 4096, 8192) + squares("cgemm", 4096),
+# For each pipeline, its calls and the speed-up that each should reach.
+TARGETS = {
+    "fast64.yaml": {
+        **{"dgemm 4096": 1.15, "dgemm 8192": 1.45, "dgemm 16384": 1.65},
+        **{"zgemm 4096": 1.5, "zgemm 8192": 1.9},
+        **dict.fromkeys(BORDERLINE, NO_LOSS),
+        **{"dgemm 8192 unsafe": None, "zgemm 4096 unsafe": None},
+    },
+    f"residues: {{moduli: 11, {WIDE}}}": {"dgemm 8192": 1.9},
+    f"residues: {{moduli: 10, {WIDE}}}": {"dgemm 8192": None},
+    f"refine: {{{WIDE}}}": {"dgemm 8192": 3.0, "zgemm 8192": 3.0},
+    "fast.yaml": {"cgemm 4096": 3.5, "strsm 8192": 1.7, "ssyrk 8192": 3.0},
+    "residues": dict.fromkeys(("sgemm 2048", "sgemm 4096", "sgemm 8192", "cgemm 4096")),
 }
 
 
-def name_of(call):
-    routine, *sizes, data = call.split()
-    shape = sizes[0] if len(set(sizes)) == 1 else "×".join(sizes)
-    return f"{routine} {shape}" + (", all on the safe path" if data == "wide" else "")
+def start_workers(folder):
+    """One for each pipeline, and a native one. They start together, and are timed in turns."""
+    command = [sys.executable, HERE / "science_calls.py"]
+    workers = {None: Worker(command, None)}
+    for index, name in enumerate(TARGETS):
+        pipeline = Path(folder, f"{index}.yaml")
+        pipeline.write_text(f"passes:\n  - {name}\n")
+        workers[name] = Worker(command, name if name.endswith(".yaml") else pipeline)
+    with ThreadPoolExecutor(len(workers)) as pool:
+        list(pool.map(lambda worker: worker.exchange("sgemm 1024"), workers.values()))
+    return workers
 
 
-def rows_of(recipe, calls, folder, rounds):
-    pipeline = recipe
-    if not recipe.endswith(".yaml"):
-        pipeline = Path(folder, "pipeline.yaml")
-        pipeline.write_text(f"passes:\n  - {recipe}\n")
-    command = [sys.executable, HERE / "science_calls.py", *calls]
-    natives, ours = in_turns([command, applied(pipeline, command)], rounds)
-    scratch = np.maximum(ours[:, 2] - natives[:, 2], 0) / 2**30
-    for call, native, (time, error, _), held in zip(calls, natives, ours, scratch, strict=True):
-        yield (
-            *(recipe, name_of(call), f"{native[0] / 1e3:.2f}", f"{native[0] / time:.2f}"),
-            *(
-                f"{native[1]:.1e}",
-                "native" if error == native[1] else f"{error:.1e}",
-                f"{held:.1f}",
-            ),
-        )
+def row_of(workers, name, call, rounds):
+    turns = [[workers[each].exchange(call) for each in (None, name)] for _ in range(rounds)]
+    (native, native_error, _), (time, error, _) = np.quantile(turns, 0.5, axis=0, method="lower")
+    scratch = max(turns[-1][1][2], 0) / 2**30
+    gain, target = native / time, TARGETS[name][call]
+    return (
+        *(name, call, f"{native / 1e3:.2f}", f"{gain:.2f}"),
+        *((f"{target}", "met" if gain >= target else "missed") if target else ("", "")),
+        *(f"{native_error:.1e}", "native" if error == native_error else f"{error:.1e}"),
+        f"{scratch:.1f}",
+    )
 
 
 def main():
@@ -76,10 +78,16 @@ def main():
     )
     parser.add_argument("--rounds", type=int, default=3)
     rounds = parser.parse_args().rounds
+    device = devices(Backend.CUDA)[0]
     with tempfile.TemporaryDirectory() as folder:
-        rows = [row for each in CALLS.items() for row in rows_of(*each, folder, rounds)]
-    head = ("pass", "call", ">native ms", ">speed-up", ">native error", ">ours", ">GiB held so far")
-    print(devices(Backend.CUDA)[0].name, *table(head, rows), sep="\n")
+        workers = start_workers(folder)
+        try:
+            rows = [row_of(workers, x, call, rounds) for x in TARGETS for call in TARGETS[x]]
+        finally:
+            close_all(workers.values())
+    head = ("pass", "call", ">native ms", ">speed-up", ">target", "verdict")
+    head += (">native error", ">ours", ">GiB held so far")
+    print(device.name, *table(head, rows), sep="\n")
 
 
 if __name__ == "__main__":

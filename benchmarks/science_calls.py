@@ -1,7 +1,10 @@
-"""An ordinary GPU program, for `benchmarks.science`. For each call it prints the median
-microseconds, the relative error of a sample of the result, and the GPU memory that others hold.
+"""An ordinary GPU program, for `benchmarks.science`. For each call that it reads, it prints the
+median microseconds, the relative error of a sample of the result, and the GPU memory that it has
+gained outside PyTorch.
 
-python benchmarks/science_calls.py 'dgemm 4096 4096 4096 normal'...
+echo 'dgemm 4096' | python benchmarks/science_calls.py
+
+A call has one size or m, n and k. With `unsafe` after them, its data trip the guard everywhere.
 """
 
 import statistics
@@ -14,7 +17,7 @@ import torch
 from cupy import cublas
 
 TYPES = {"s": torch.float32, "d": torch.float64, "c": torch.complex64, "z": torch.complex128}
-BURST_SECONDS, BURSTS = 0.02, 5
+BURST_SECONDS, BURSTS = 0.02, 3
 SAMPLE = 24
 
 
@@ -62,20 +65,29 @@ def trsm(a, b):
     return took, distance(extended(x[:, :SAMPLE]), extended(exact))
 
 
-def measure(routine, m, n, k, data):
+def measure(routine, *words):
+    sizes = [word for word in words if word != "unsafe"]
+    m, n, k = sizes * (3 // len(sizes))
     torch.manual_seed(0)
     dtype = TYPES[routine[0]]
     a, b = (torch.randn(int(x), int(y), dtype=dtype, device="cuda") for x, y in ((m, k), (k, n)))
-    if data == "wide":  # which the guard sends to the safe path
+    if "unsafe" in words:
         span = torch.logspace(-100, 100, int(k), base=2, dtype=dtype, device="cuda")
         a, b = a * span, b / span[:, None]
     return {"gemm": gemm, "syrk": syrk, "trsm": trsm}[routine[1:]](a, b)
 
 
+def held_by_others():
+    free, total = torch.cuda.mem_get_info()
+    return total - free - torch.cuda.memory_reserved()
+
+
 if __name__ == "__main__":
-    for call in sys.argv[1:]:
+    gained = 0
+    for turn, call in enumerate(sys.stdin):
+        before = held_by_others()
         figures = measure(*call.split())
         torch.cuda.empty_cache()
         cupy.get_default_memory_pool().free_all_blocks()
-        free, total = torch.cuda.mem_get_info()
-        print(*figures, total - free - torch.cuda.memory_reserved())
+        gained += (held_by_others() - before) * (turn > 0)  # at first, other processes start too
+        print([*figures, gained], flush=True)

@@ -44,7 +44,8 @@ def test_the_kernels_compile_and_fit(architecture, monkeypatch, tmp_path):
     assert device.gpu.fused_path == path
     code = ELFFile(io.BytesIO(compiling.compiled_image(device, path).code))
     sizes = {section.name: section["sh_size"] for section in code.iter_sections()}
-    assert len(names := launched_by(path)) > 15
+    names = launched_by(path)
+    assert len(names) > 15
     for name in names:
         assert sizes[f".text.{name}"] > 0
         is_product = name.startswith(f"gt_{path}_") and not name.endswith("_split")
