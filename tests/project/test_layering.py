@@ -19,7 +19,7 @@ FOLDERS = {
     "probing sweep selftest testing tuning commands cli",
     "tracer/native": "core process stacks fingerprints labels torch record intercept",
     "replay/native": "common gpu emulation cpu level3 sketch executor probe undo overlay",
-    "replay/kernels": "common sm90 cdna",
+    "replay/kernels": "common nvidia sm80 sm90 cdna",
 }
 
 

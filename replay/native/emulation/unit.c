@@ -198,7 +198,7 @@ bool gt_unit_fused(gt_unit *unit, const gt_job *job, const gt_problem *problem) 
 }
 
 bool gt_unit_cuts_k(const gt_unit *unit, const gt_job *job) {
-    return unit && gt_paths[gt_choose_path(unit->image, job)] == &gt_parts_path;
+    return unit && gt_paths[gt_choose_path(unit->image, job)] == &gt_sm90_parts_path;
 }
 
 void gt_unit_gemm(gt_unit *unit, const gt_problem *problem, bool leading) {

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-extern const gt_path gt_sm80_path, gt_sm90_residues_path, gt_residues_path, gt_general_path,
-    gt_dgemm_path, gt_direct_path, gt_cast_path, gt_library_path;
+extern const gt_path gt_sm80_parts_path, gt_sm80_path, gt_sm90_residues_path, gt_residues_path,
+    gt_general_path, gt_dgemm_path, gt_direct_path, gt_cast_path, gt_library_path;
 
 // In order of preference. A path sees only the jobs that those above it have left.
 const gt_path *const gt_paths[] = {
@@ -13,18 +13,19 @@ const gt_path *const gt_paths[] = {
     &gt_general_path,        // complex and fp64 calls, and integer slices
     &gt_dgemm_path,          // sums in fp64, for large calls
     &gt_direct_path,         // no slices: k = 0, or sums in fp64 for small calls
-    &gt_parts_path,    // a small output with a long k, in parts that one of the next two takes
-    &gt_sm90_path,     // Hopper's fused kernel
-    &gt_sm80_path,     // the fused kernel of the other NVIDIA GPUs since Ampere
-    &gt_cdna_path,     // AMD's fused kernel
-    &gt_cast_path,     // one TF32 product, which the library rounds for us
-    &gt_library_path,  // all else: our slices, multiplied by the vendor's GEMM
+    &gt_sm90_parts_path,     // a small output with a long k, in parts that the next one multiplies
+    &gt_sm90_path,           // Hopper's fused kernel
+    &gt_sm80_parts_path,     // likewise
+    &gt_sm80_path,           // the fused kernel of the other NVIDIA GPUs since Ampere
+    &gt_cdna_path,           // AMD's fused kernel
+    &gt_cast_path,           // one TF32 product, which the library rounds for us
+    &gt_library_path,        // all else: our slices, multiplied by the vendor's GEMM
 };
 
 enum { PATH_COUNT = sizeof gt_paths / sizeof *gt_paths };
 _Static_assert((int)PATH_COUNT <= GT_MAX_PATHS, "a context has room for every path's kernels");
 
-bool gt_is_fused(const gt_path *path) { return path->name || path == &gt_parts_path; }
+bool gt_is_fused(const gt_path *path) { return path->name; }
 
 bool gt_has_failed(const gt_image *image, const gt_path *path) {
     for (int64_t i = 0; i < image->failed_count; i++) {

@@ -2,7 +2,7 @@
 #pragma once
 #include "path.h"
 
-extern const gt_path gt_parts_path, gt_sm90_path, gt_sm90_general_path,
+extern const gt_path gt_sm90_parts_path, gt_sm90_path, gt_sm90_general_path,
     gt_cdna_path;  // the emulation follows their order of sums
 extern const gt_path *const gt_paths[];
 

@@ -61,8 +61,9 @@ def decided(image, *shape, dtype=FP32, recipe=REFINE):
 def test_the_checks_reach_every_path():
     others = (absent_image(BY_NAME[name], name, "auto") for name in ("hopper", "mi300x"))
     asked = map(ways.Ways, (AMPERE, *others))
-    reached = {each.path(case).replace(" ", "_") for each in asked for _, case in each.to_check()}
-    assert reached == {path.stem for path in (KERNELS.parent / "native/gpu/paths").glob("*.c")}
+    reached = {each.path(case) for each in asked for _, case in each.to_check()}
+    rows = "".join(path.read_text() for path in (KERNELS.parent / "native/gpu/paths").glob("*.c"))
+    assert reached == set(re.findall(r'\.title = "(.*)"', rows))
 
 
 def test_profitable_follows_the_times_of_each_class_type_and_path():

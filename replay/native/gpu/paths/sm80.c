@@ -1,9 +1,11 @@
 // The fused path for any NVIDIA GPU since Ampere: one kernel splits both factors, and one
 // multiplies with `mma.sync`.
 #include "gpu/cost.h"
+#include "gpu/parts.h"
 #include "gpu/strips.h"
 #include "kernels/sm80/arguments.h"
 
+#define KERNELS "gt_sm80_split", "gt_sm80_11", "gt_sm80_12", "gt_sm80_21", "gt_sm80_22"
 enum { SPLIT, PRODUCTS, PRODUCT_COUNT = 4 };
 
 static bool prepare(const gt_gpu *gpu, void *const *kernels) {
@@ -34,11 +36,28 @@ static double seconds(const gt_image *image, const gt_job *job) {
 const gt_path gt_sm80_path = {
     .title = "sm80",
     .name = "sm80",
-    .kernel_names = {"gt_sm80_split", "gt_sm80_11", "gt_sm80_12", "gt_sm80_21", "gt_sm80_22"},
+    .kernel_names = {KERNELS},
     .prepare = prepare,
     .takes = gt_strips_take,
     .scratch_bytes = gt_strips_bytes,
     .seconds = seconds,
     .run = run,
+    .may_capture = true,
+};
+
+static gt_reason run_in_parts(const gt_task *task) { return gt_parts_run(task, &gt_sm80_path); }
+
+static double seconds_in_parts(const gt_image *image, const gt_job *job) {
+    return gt_parts_seconds(image, job, &gt_sm80_path);
+}
+
+const gt_path gt_sm80_parts_path = {
+    .title = "parts",
+    .name = "sm80",
+    .kernel_names = {GT_PARTS_KERNEL, KERNELS},
+    .takes = gt_parts_take,
+    .scratch_bytes = gt_parts_bytes,
+    .seconds = seconds_in_parts,
+    .run = run_in_parts,
     .may_capture = true,
 };

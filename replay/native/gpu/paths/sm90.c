@@ -2,9 +2,11 @@
 #include <math.h>
 
 #include "gpu/cost.h"
+#include "gpu/parts.h"
 #include "gpu/sm90.h"
 #include "gpu/strips.h"
 
+#define KERNELS "gt_sm90_split", GT_SM90_PRODUCTS
 enum { SPLIT, PRODUCTS };
 
 static bool prepare(const gt_gpu *gpu, void *const *kernels) {
@@ -31,12 +33,30 @@ static double seconds(const gt_image *image, const gt_job *job) {
 const gt_path gt_sm90_path = {
     .title = "sm90",
     .name = "sm90",
-    .kernel_names = {"gt_sm90_split", GT_SM90_PRODUCTS},
+    .kernel_names = {KERNELS},
     .prepare = prepare,
     .takes = gt_strips_take,
     .scratch_bytes = gt_strips_bytes,
     .seconds = seconds,
     .least_gain = 1.2,
     .run = run,
+    .may_capture = true,
+};
+
+static gt_reason run_in_parts(const gt_task *task) { return gt_parts_run(task, &gt_sm90_path); }
+
+static double seconds_in_parts(const gt_image *image, const gt_job *job) {
+    return gt_parts_seconds(image, job, &gt_sm90_path);
+}
+
+const gt_path gt_sm90_parts_path = {
+    .title = "parts",
+    .name = "sm90",
+    .kernel_names = {GT_PARTS_KERNEL, KERNELS},
+    .takes = gt_parts_take,
+    .scratch_bytes = gt_parts_bytes,
+    .seconds = seconds_in_parts,
+    .least_gain = 1.2,
+    .run = run_in_parts,
     .may_capture = true,
 };
