@@ -20,6 +20,10 @@ __device__ inline float expf(float x) { return __builtin_expf(x); }
 // The real one is in ROCm's device library, and this is only compiled.
 __device__ inline double exp(double x) { return __builtin_expf(x); }
 __device__ inline double fma(double a, double b, double c) { return __builtin_fma(a, b, c); }
+__device__ inline float fmaf(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+__device__ inline double fabs(double x) { return __builtin_fabs(x); }
+__device__ inline double fmax(double x, double y) { return __builtin_fmax(x, y); }
+__device__ inline double rint(double x) { return __builtin_rint(x); }
 __device__ inline int __popc(unsigned x) { return __builtin_popcount(x); }
 
 template <typename T>

@@ -38,5 +38,5 @@ def test_rocsolvers_calls_are_the_programs_and_those_inside_trsm_are_not(work, r
     work.variables = real_rocblas | {"PYTHONPATH": ROOT, "ROCBLAS_DEVICE_MEMORY_SIZE": "0"}
     symbols = [entry.symbol for entry in ENTRY_POINTS if "ILb" in entry.symbol]
     trace = work.trace(sys.executable, work.write("solver.py", _SOLVER), *symbols)
-    expected = [*((x, "2 of 4×3×2") for x in symbols), ("rocblas_strsm", "512×512×512")]
+    expected = [*((x, "2 of 4×3×2") for x in symbols), ("rocblas_strsm", "trsm 512×512×512")]
     assert [(call.symbol, call.shape) for call in trace] == expected

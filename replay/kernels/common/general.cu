@@ -185,7 +185,8 @@ GT_INLINE unsigned char *mark_of(const gt_general_arguments &args, Place tile) {
 // Turns the sums into outputs, and marks the tiles of those that the guard holds back.
 extern "C" __global__ void __launch_bounds__(256) gt_general_finish(gt_general_arguments args) {
     __shared__ gt_wide_scale scales[GT_FINISH_COLUMNS];
-    __shared__ double sums[GT_FINISH_COLUMNS][GT_THREADS];
+    // The first stays in a register, so that two blocks fit AMD's 64 KiB.
+    __shared__ double later[GT_FINISH_COLUMNS - 1][GT_THREADS];
     const gt_general_problem &g = args.problem;
     int doubled = g.b.doubled;
     Place place = place_of(blockIdx.x, gt_tiles(g.a.factor.lines, GT_THREADS),
@@ -203,14 +204,15 @@ extern "C" __global__ void __launch_bounds__(256) gt_general_finish(gt_general_a
             scale_at(g.b, args.b_lines, place.z, (first + threadIdx.x) >> doubled);
     // The loop below is too long to unroll, and could not index registers.
 #pragma unroll
-    for (int e = 0; e < GT_FINISH_COLUMNS; e++) sums[e][threadIdx.x] = own[e];
+    for (int e = 1; e < GT_FINISH_COLUMNS; e++) later[e - 1][threadIdx.x] = own[e];
     __syncthreads();
     if (!is_inside) return;
 #pragma unroll 1
     for (int e = 0; e < count; e += 1 + doubled) {
         long long j = (first + e) >> doubled;
         if (!gt_is_written(g.shape.side, i, j)) continue;
-        double re = sums[e][threadIdx.x], im = sums[e + doubled][threadIdx.x];
+        double re = e ? later[e - 1][threadIdx.x] : own[0];
+        double im = doubled ? later[e][threadIdx.x] : re;
         gt_wide_scale b = scales[e];
         if (gt_is_wide_safe(&g, re, im, a, b)) {
             gt_general_store(&g, place.z, i, j, gt_wide_unscale(re, a, b),

@@ -229,7 +229,7 @@ GT_INLINE void rebuild_outputs(const gt_rebuild_arguments &args) {
     for (int e = 0; e < 4; e++) b_units[e] = gt_line_at(&p.b, member, j)[e].unit;
 #pragma unroll
     for (int index = 0; index < GT_MAX_MODULI; index++) {
-        if (index >= p.moduli.count) break;
+        if (index >= p.moduli.count) continue;  // with a break, hipRTC would not unroll it
 #pragma unroll
         for (int e = 0; e < 4; e++)
             gt_add_residue(limbs[e], args.remainders.weights[index], IS_COMPLEX,

@@ -114,6 +114,11 @@ GT_INLINE unsigned gt_dot_bytes(unsigned x, unsigned y, unsigned sum) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 610
     return __dp4a(x, y, sum);
 #else
+#ifdef __AMDGCN__
+#if __has_builtin(__builtin_amdgcn_udot4)
+    return __builtin_amdgcn_udot4(x, y, sum, false);
+#endif
+#endif
     return sum + (x & 255) * (y & 255) + (x >> 8 & 255) * (y >> 8 & 255) +
            (x >> 16 & 255) * (y >> 16 & 255) + (x >> 24) * (y >> 24);
 #endif

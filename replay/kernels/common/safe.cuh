@@ -42,7 +42,7 @@ struct SafeLoader {
     GT_INLINE void load() {
 #pragma unroll
         for (int i = 0; i < EACH; i++) {
-            entries[i] = (i < count) & (i * k_step < k_left) ? read_only(from) : 0;
+            entries[i] = ((i < count) & (i * k_step < k_left)) ? read_only(from) : 0;
             from += i < EACH - 1 ? step : advance;
         }
         k_left -= SAFE_DEPTH;
