@@ -155,7 +155,9 @@ def measure(workload: Workload, trials: Trials, menu: Menu) -> Times:
                 task = partial(timer, recipes, tf32=single)
                 options = [NATIVE, *(1 + menu.recipes.index(x) for x in recipes), *[-1] * single]
                 alone = experiment.run_task(task, shapes[own])
-                seconds[np.ix_(np.flatnonzero(own), options)] = in_program(alone, recorded[own])
+                seconds[np.ix_(np.flatnonzero(own), np.array(options))] = in_program(
+                    alone, recorded[own]
+                )
         table, others, tf32 = _totals(workload, seconds)
         kept = [table.tolist(), others, tf32]
         experiment.cache.put(name, kept)
