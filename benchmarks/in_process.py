@@ -56,10 +56,10 @@ def time_tuning(model, batch, budget, plan):
         ("its target", 1.5 * sum(passes) + 2),
     ]
     heads = f"seconds, batch {len(batch)} on {minilm.DEVICE}", ">elapsed", ">processor"
-    lines = table(heads, [(name, *(f"{x:.3f}" for x in times)) for name, times in rows])
-    print(report, "", *lines, "", sep="\n", flush=True)
+    print(report, end="\n\n", flush=True)
     if not report.beats_native:
         sys.exit("there is no plan to serve with")
+    return table(heads, [(name, *(f"{x:.3f}" for x in times)) for name, times in rows])
 
 
 def replay_again(model, batch, plan):
@@ -97,10 +97,11 @@ def main():
     others = [max(1, int(options.batch * factor)) for factor in (0.5, 1.5, 0.7)]
     with tempfile.TemporaryDirectory() as folder:
         plan = Path(folder, "plan.yaml")
-        time_tuning(model, batch, options.budget, plan)
+        times = time_tuning(model, batch, options.budget, plan)
         if minilm.DEVICE == "cuda":
             replay_again(model, batch, plan)
         serve(model, tokens, others, options.random, plan)
+    print("", *times, sep="\n")
 
 
 if __name__ == "__main__":

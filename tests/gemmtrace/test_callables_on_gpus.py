@@ -101,22 +101,16 @@ def test_a_plan_tuned_on_a_gpu_serves_other_batch_sizes(work):
     need("torch")
     work.write("model.py", _ENCODER)
     tune = work.script("""
-        import time, torch, gemmtrace, model
+        import torch, gemmtrace, model
         net, x = model.encoder(1024, "cuda").eval(), torch.randn(8192, 1024, device="cuda")
-        passes = []
-        @torch.no_grad()
-        def step():
-            start = time.perf_counter()
-            y = net(x)[:64].cpu()
-            passes.append(time.perf_counter() - start)
-            return y
-        step(), passes.clear()
-        start = time.perf_counter()
-        report = gemmtrace.tune(None, 1e-4, command=step, output="plan.yaml")
-        print(f"{time.perf_counter() - start:.2f} s; {len(passes)} passes, {sum(passes):.2f} s")
+        step = torch.no_grad()(lambda: net(x)[:64])
+        timed = gemmtrace.tune(None, 1e-4, command=step, max_runs=5)
+        assert "Times are measured on" in str(timed), timed
+        # The choices of that one depend on what else the GPU is doing.
+        report = gemmtrace.tune(None, 1e-4, command=step, target="hopper", output="plan.yaml")
         assert report.verdict == "met" and report.beats_native, report
     """)
-    print(work.run(*tune).stdout)
+    work.run(*tune)
     serve = work.script(
         """
         import torch, model
