@@ -7,6 +7,12 @@ typedef struct {
     unsigned row, column;
 } gt_task_place;
 
+// The height of Hopper's tasks. Its blocks work in pairs where the rows of tiles are even, but not
+// in a small triangle, of which pairs would compute a tenth or more in vain.
+GT_INLINE int gt_task_height(long long rows, int is_triangle) {
+    return rows % 2 || (is_triangle && rows < 8) ? 1 : 2;
+}
+
 // How many lie in the first rows of a lower triangle.
 GT_INLINE unsigned gt_triangle_tasks(unsigned rows, unsigned height) {
     return rows * (rows + 1) / 2 * height;

@@ -22,7 +22,8 @@ typedef struct {
     gt_product_arguments product;
     gt_sliced a, b;
     int steps;
-    int strip_warps;  // the warps of a block that share one strip: a power of two
+    int strip_warps;   // the warps of a block that share one strip: a power of two
+    int clears_count;  // whether the split zeroes the product's count of guarded outputs
     long long mask_words;
     // The rest is for Hopper's product.
     int wide;  // 1 if a block takes two tiles side by side, which it sums in the matrix unit alone

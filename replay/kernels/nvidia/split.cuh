@@ -118,6 +118,7 @@ GT_INLINE void clear_mask(const gt_fused_arguments &args) {
     unsigned thread = blockIdx.x * blockDim.x + threadIdx.x;
     for (long long i = thread; i < args.mask_words / 4; i += gridDim.x * blockDim.x)
         ((uint4 *)args.product.mask)[i] = {};
+    if (args.clears_count && !thread) *args.product.guarded = 0;
 }
 
 // A Team has a `rank`, `size`, `index` and `count`, and says how the product wants its slices.

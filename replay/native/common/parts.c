@@ -18,7 +18,8 @@ enum {
 static int side_of_parts(const gt_job *job) { return job->problem.side ?: -gt_has_one_factor(job); }
 
 static int64_t count_tiles(const gt_job *job) {
-    int64_t rows = gt_tiles(job->problem.a.lines, GT_FUSED_TILE), height = 2 - rows % 2;
+    int64_t rows = gt_tiles(job->problem.a.lines, GT_FUSED_TILE),
+            height = gt_task_height(rows, true);
     return side_of_parts(job) && rows < MOST_TILES
                ? height * gt_triangle_tasks(rows / height, height)
                : rows * gt_tiles(job->problem.b.lines, GT_FUSED_TILE);

@@ -43,13 +43,11 @@ gt_reason gt_parts_run(const gt_task *task, const gt_path *fused) {
     const gt_job *job = task->job;
     layout l = lay_out(task->context->image, job, task->scratch);
     gt_join_arguments join = gt_join_of(job, l.sums);
-    if (job->recipe.guarded) {
-        if (!gt_clear_scratch(task, sizeof *l.guarded)) return GT_REASON_DEVICE_ERROR;
-        join.parts_guarded = l.guarded, join.guarded = task->guarded;
-    }
+    if (job->recipe.guarded) join.parts_guarded = l.guarded, join.guarded = task->guarded;
     for (int64_t first = 0; first < join.parts; first += l.group) {
         gt_job parts = gt_parts_job(job, first, l.group, l.sums);
-        gt_task inner = {&parts, task->context, task->kernels + FUSED, l.inner, l.guarded};
+        gt_task inner = {&parts,  task->context, task->kernels + FUSED,
+                         l.inner, l.guarded,     first == 0};
         if (fused->run(&inner) != GT_REASON_REWRITTEN) return GT_REASON_DEVICE_ERROR;
     }
     int64_t blocks = gt_tiles(job->problem.a.lines, GT_THREADS) * job->problem.b.lines;
@@ -59,7 +57,6 @@ gt_reason gt_parts_run(const gt_task *task, const gt_path *fused) {
 double gt_parts_seconds(const gt_image *image, const gt_job *job, const gt_path *fused) {
     gt_job parts = gt_parts_job(job, 0, INT64_MAX, NULL);
     gt_cost cost = {2 * image->rates.launch, fused->seconds(image, &parts)};
-    gt_add_kernel(&cost, image, 0, 1);
     gt_add_kernel(&cost, image, 4.0 * (parts.problem.batch + 1) * parts.problem.d_stride, 1);
     return gt_seconds_of(cost);
 }

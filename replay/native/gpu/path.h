@@ -11,6 +11,7 @@ typedef struct {
     void *const *kernels;         // in the order of the path's `kernel_names`
     char *scratch;                // as much as its `scratch_bytes` asked for
     unsigned long long *guarded;  // on the device: the count of outputs sent to the safe path
+    bool clears_count;            // whether NVIDIA's fused split is to zero that count first
 } gt_task;
 
 typedef struct {

@@ -53,9 +53,9 @@ bool gt_sm90_is_wide(const gt_job *job) {
            gt_output_tiles(p, GT_FUSED_TILE) >= FEWEST_WIDE_TILES;
 }
 
-// Blocks work in pairs where the rows of tiles are even.
 static gt_sm90_grid product_grid(gt_fused_arguments *x, int blocks) {
-    int cluster = x->a.tiles % 2 || blocks < 2 ? 1 : 2, clusters = blocks / cluster;
+    int cluster = gt_at_most(gt_task_height(x->a.tiles, x->triangle), blocks),
+        clusters = blocks / cluster;
     x->member_tasks = count_tasks(x->a.tiles, x->b.tiles >> x->wide, cluster, x->triangle);
     int64_t tasks = x->member_tasks * x->product.problem.batch;
     int64_t cut = tasks % clusters <= clusters / 2 ? tasks % clusters : 0;
@@ -82,12 +82,13 @@ static const double RAGGED = 1.7;                     // more, for tiles written
 double gt_sm90_product_seconds(const gt_image *image, const gt_problem *p, const gt_job *job) {
     int64_t rows = gt_tiles(p->a.lines, GT_FUSED_TILE),
             columns = gt_tiles(p->b.lines, GT_FUSED_TILE);
-    int64_t tiles = count_tasks(rows, columns, 1, job->problem.side);
+    int side = job->problem.side;
+    int64_t tiles = count_tasks(rows, columns, 1, side);
     double waves = ceil(2.0 * p->batch * tiles / image->multiprocessors) / 2;
     double outputs = waves * image->multiprocessors * GT_FUSED_TILE * GT_FUSED_TILE;
     double products = fmax(job->recipe.count, gt_sm90_is_wide(job) ? WIDE_PRODUCT : ONE_PRODUCT);
     double seconds = 2 * outputs * gt_round_up(p->k, GT_TILE) * products *
-                     (rows % 2 ? UNPAIRED : 1) / (SHARE * image->rates.fp16);
+                     (gt_task_height(rows, side) > 1 ? 1 : UNPAIRED) / (SHARE * image->rates.fp16);
     if (job->recipe.count > 1) seconds += (HOT - 1) * fmax(seconds - COOL_SECONDS, 0);
     double whole =
         (double)(p->a.lines / GT_FUSED_TILE) * (p->b.lines / GT_FUSED_TILE) / rows / columns;

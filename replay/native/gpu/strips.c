@@ -60,7 +60,7 @@ int gt_strip_blocks(int steps, int most) {
 
 gt_fused_arguments gt_strips_arguments(const gt_task *task) {
     gt_fused_arguments x = lay_out(task->job, task->scratch).arguments;
-    x.product.guarded = task->guarded;
+    x.product.guarded = task->guarded, x.clears_count = task->clears_count;
     // Small factors are spread more thinly, over multiprocessors that would be idle.
     if (x.strip_warps < gt_at_most(x.steps, GT_SLICER_WARPS) &&
         2 * gt_strip_teams(&x) <= task->context->image->multiprocessors)

@@ -112,8 +112,8 @@ GT_INLINE gt_totals fold_on_cpu(const gt_sketch_step *s, bool is_plain) {
 static void run(worker *w, int kernel, const gt_sketch_step *s) {
     if (w->context) {
         int64_t blocks = kernel == TOTALS ? 1 : gt_pieces(s->items, GT_THREADS);
-        gt_task task = {&(gt_job){.call = w->call}, w->context, w->context->sketch_kernels, NULL,
-                        NULL};
+        gt_task task = {
+            &(gt_job){.call = w->call}, w->context, w->context->sketch_kernels, NULL, NULL, false};
         w->ok =
             w->ok && blocks <= GT_MAX_BLOCKS && (!w->memory || gt_launch(&task, kernel, blocks, s));
     } else if (w->memory && kernel == FOLD) {

@@ -191,7 +191,8 @@ def test_a_captured_graph_runs_the_steps_on_its_later_inputs(work):
         for x, y in zip(outputs, exact):
             print(np.linalg.norm(x.T.cpu().numpy() - y) / np.linalg.norm(y))
     """)
-    done = work.apply(work.pipeline(f"demote: {{where: {{{EVERY_OPERATION}}}}}"), *program)
+    one_product = f"refine: {{slices: 1, where: {{{EVERY_OPERATION}}}}}"
+    done = work.apply(work.pipeline(one_product), *program)
     assert "10 of " in done.stderr
     assert [1e-5 < float(x) < 1e-3 for x in done.stdout.split()] == [True] * 5
 

@@ -428,6 +428,7 @@ _LAYERS = """
     x, w = torch.randn({n}, {n}, device="cuda"), torch.randn(2, {n}, {n}, device="cuda") / {n}**0.5
     offset = 300 * torch.randn_like(x)
     turned = (offset.double() @ w[1].double()).float()
+    x.half() @ x.half()
     for layer in range(6):
         x = x @ w[0]
         x = (x + offset) @ w[1] - turned
@@ -446,10 +447,10 @@ def test_a_gpu_program_is_tuned_on_warm_times(work):
     if not re.search("H[12]00", tuned["hardware"]):
         pytest.skip("only Hopper is known to gain")
     assert tuned["time"]["measured"]
-    assert recipes(tuned)[0] in (FAST, "refine(0,0,0)")
+    assert recipes(tuned)[1] in (FAST, "refine(0,0,0)")  # after the dgemm's
     assert recipes(tuned)[-1] == SAFE
     in_sites = sum(choice["native_seconds"] for choice in tuned["choices"])
-    assert tuned["time"]["native_seconds"] == pytest.approx(in_sites)  # not the one cold dgemm
+    assert tuned["time"]["native_seconds"] == pytest.approx(in_sites)  # not the one cold fp16 call
     assert "1 call that cannot be tuned and never ran warm" in tuned["text"]
     assert error_under(work, "plan.yaml", program) == pytest.approx(
         tuned["end_to_end"]["rel_fro"], rel=0.01
