@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from passes.plan import Plan, Rule
+from tracer.selector import EVERY_CALL
 from tracer.selector.site_index import site_index
 from tracer.support.terminal import percent
 from tracer.support.text import counted
@@ -65,6 +66,7 @@ def unmatched(plan: Plan, counts: Sequence[int]) -> Iterator[str]:
         rule
         for rule in plan.rules
         if rule.origin not in origins
+        and not (used and _is_for_any_program(rule))
         and (rule.recipe or not rule.where.site or not met.issuperset(rule.where.site))
         and not (rule.where.site and lost.issuperset(rule.where.site))
     ]
@@ -75,6 +77,11 @@ def unmatched(plan: Plan, counts: Sequence[int]) -> Iterator[str]:
     if missing := [site for site in named if site not in met and site not in told]:
         ids = ", ".join(missing[:_SHOWN]) + (", …" if missing[_SHOWN:] else "")
         yield f"the plan matched nothing at {counted(len(missing), 'site')}: {ids}. {_ADVICE}"
+
+
+def _is_for_any_program(rule: Rule) -> bool:
+    """As in `fast64.yaml`, which has a rule for each precision, though most programs use one."""
+    return rule.only_if_faster and replace(rule.where, dtype=(), operation=()) == EVERY_CALL
 
 
 def unmatched_in(plan: Plan, trace: Trace) -> list[str]:

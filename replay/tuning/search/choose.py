@@ -70,6 +70,8 @@ class Problem:
     """For each part of the result."""
     by_chance: bool = False
     """Whether a trial's error is only one draw of it. The margin is then taken twice."""
+    risks: Array | float = 1
+    """By option, a factor on its variance where it is judged whether its gain is worth having."""
     spent: Array | float = 0
     """For each part of the result, the error that is there with every group native."""
 
@@ -116,7 +118,8 @@ class Search:
         first = safest(self.seconds, self.expected)
         self.least_gain = _WORTH_THE_RISK * (self.seconds.min(axis=1).sum() + problem.untuned)
         """The seconds that a risk must buy: over safer options, and over the safest choice."""
-        self.needless = needless(self.seconds, self.expected, problem.series, self.least_gain)
+        feared = self.expected * problem.risks
+        self.needless = needless(self.seconds, feared, problem.series, self.least_gain)
         self.seconds[self.needless] = np.inf
         self.first: Choice = tuple(np.where(chosen(self.needless, first), NATIVE, first).tolist())
         self.fastest: Choice = tuple(np.lexsort((self.expected, self.seconds))[:, 0].tolist())

@@ -155,8 +155,7 @@ class Tuning:
         trials = Trials(experiment, groups, recipes, options.fresh)
         # Runs are not spent on a recipe that underflows, if there is one that does not.
         unfit = trials.underflows & ~(trials.underflows | ~offered).all(axis=1, keepdims=True)
-        risks = [_UNGUARDED if recipe in menu.unguarded else 1 for recipe in recipes]
-        by_call = np.where(unfit, np.inf, trials.expected * risks)
+        by_call = np.where(unfit, np.inf, trials.expected)
         expected = np.array([[0, *by_call[group.calls].sum(axis=0)] for group in groups])
         if measured:
             table = times.measure(workload, trials, menu)
@@ -296,6 +295,7 @@ class Tuning:
 
     def _search_at_these_times(self, allowed: int) -> None:
         series = np.array([group.series for group in self.groups])
+        unguarded = self.safe_path.menu.unguarded
         assert self.experiment.repeated
         problem = Problem(
             self.times.seconds,
@@ -305,6 +305,7 @@ class Tuning:
             self.gauge.budget,
             untuned=self.times.others,
             roles=self.gauge.roles,
+            risks=np.array([1, *(_UNGUARDED if x in unguarded else 1 for x in self.recipes)]),
             by_chance=not self.repeatable or bool(one_draw(self.experiment.repeated)),
         )
         if outside := self.times.outside:

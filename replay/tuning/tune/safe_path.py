@@ -29,7 +29,7 @@ class SafePath:
     def __init__(
         self, times: Times, groups: Sequence[Group], menu: Menu, model: Model | None
     ) -> None:
-        self._times, self._menu, self._model = times, menu, model
+        self._times, self.menu, self._model = times, menu, model
         self._series = np.array([group.series for group in groups])
         self.added = np.zeros_like(times.seconds)
         """By group and option, the estimated seconds of the safe path."""
@@ -38,8 +38,8 @@ class SafePath:
         """The times, with what this trial's guards rejected and what earlier trials' did."""
         if self._model and run.trips:
             often, outputs = np.array(run.trips).T
-            guards = [None, *map(_guard_of, self._menu.recipes)]
-            for option, recipe in enumerate(self._menu.recipes, 1):
+            guards = [None, *map(_guard_of, self.menu.recipes)]
+            for option, recipe in enumerate(self.menu.recipes, 1):
                 alike = np.array([guards[each] == guards[option] for each in choice])
                 if recipe.guard and (tripped := alike & (often > 0)).any():
                     found = self._estimate(self._model, recipe, often * tripped, outputs)
@@ -61,8 +61,8 @@ class SafePath:
         return np.asarray(np.nan_to_num(ratios) * self._times.seconds[:, NATIVE])
 
     def _with_unguarded(self, seconds: Array) -> Array:
-        recipes, plain = self._menu.recipes, self._times.seconds
-        for unguarded, guarded in self._menu.unguarded.items():
+        recipes, plain = self.menu.recipes, self._times.seconds
+        for unguarded, guarded in self.menu.unguarded.items():
             option, like = 1 + recipes.index(unguarded), 1 + recipes.index(guarded)
             costly = self._series[self.added[:, like] > COSTLY * plain[:, like]]
             seconds[:, option] = np.where(np.isin(self._series, costly), plain[:, like], np.inf)

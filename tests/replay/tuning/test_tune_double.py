@@ -166,3 +166,9 @@ def test_fp64_is_tuned_by_measured_times_and_the_guard_is_seen_on_a_gpu(work):
         assert report.to_json()["choices"][0]["recipe"] == "refine(1,1,0, guard=false)"
     """)
     print(work.run(*program).stdout)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_fast64_is_not_called_stale_on_a_program_of_one_precision(work, dtype):
+    said = work.apply("fast64.yaml", *work.script(_SYMMETRY), dtype).stderr
+    assert "0 of 1 GEMM call" in said and "matched nothing" not in said
