@@ -27,7 +27,8 @@ def traced_like_native(work, program):
 
 def check_refined(work, trace, tolerance):
     report = work.replay("refine.yaml", "--observe", "out.npy", "--quick")
-    assert report["rewritten"] == len(trace), json.dumps(report["calls"])
+    products = np.count_nonzero(trace.calls["opt_in"] == 0)  # cuSOLVER also calls trsm
+    assert report["rewritten"] == products, json.dumps(report["calls"])
     assert 0 < report["end_to_end"]["rel_fro"] < tolerance
     for call in report["calls"]:
         assert call["local"]["rel_fro"] < max(2 * call["native"]["rel_fro"], 2**-21)
