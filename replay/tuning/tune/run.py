@@ -359,6 +359,7 @@ class Tuning:
             self.times = self.safe_path.learn(choice, run)
             self._try_further(choice)
             seen = self.times.seen(self.groups, choice, run)
+            seen = self.safe_path.where_unseen(seen, choice)
             trials.append(replace(self.figures(choice), seconds=seen, extra=self.extra(choice)))
         return trials
 

@@ -49,6 +49,12 @@ class SafePath:
     def seconds(self, choice: Choice) -> float:
         return float(chosen(self.added, choice).sum())
 
+    def where_unseen(self, seen: Array | None, choice: Choice) -> Array:
+        """A trial's times by group. Where it shows none but the guard tripped, the estimate."""
+        added = chosen(self.added, choice)
+        estimated = np.where(added > 0, chosen(self._times.seconds, choice) + added, np.nan)
+        return estimated if seen is None else np.where(np.isnan(seen), estimated, seen)
+
     def _estimate(self, model: Model, recipe: Recipe, often: Array, outputs: Array) -> Array:
         """By group. The model gives the ratio to the native time, which may be a measured one."""
         workload = self._times.workload

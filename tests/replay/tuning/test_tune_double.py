@@ -109,7 +109,8 @@ def test_symmetry_trips_the_guard_and_the_times_apply_and_tune_all_know_it(work,
     assert "for the guard's safe path" in replayed["text"]
     assert "can make these calls slower than native" in work.apply(pipeline, *program).stderr
 
-    named = ("--recipes", "refine") * (dtype == "float64")
+    # With so few runs the search does not start again, and must correct its times as it goes.
+    named = ("--recipes", "refine", "--max-runs", 5) * (dtype == "float64")
     tuned = tune(work, *named, *arguments)
     assert "The guard trips on this program's data" in tuned["text"]
     assert tuned["trials"][0]["seconds"] == pytest.approx(replayed["time"]["plan_seconds"])
