@@ -1,7 +1,7 @@
 """Times an unmodified program's fp64, complex and triangular calls on an NVIDIA GPU, natively and
 under `replay apply`.
 
-python -m benchmarks.science [--rounds N]
+python -m benchmarks.science [--rounds N] [--calls CALL...]
 """
 
 import argparse
@@ -46,11 +46,11 @@ TARGETS = {
 }
 
 
-def start_workers(folder):
+def start_workers(folder, names):
     """One for each pipeline, and a native one. They start together, and are timed in turns."""
     command = [sys.executable, HERE / "science_calls.py"]
     workers = {None: Worker(command, None)}
-    for index, name in enumerate(TARGETS):
+    for index, name in enumerate(names):
         pipeline = Path(folder, f"{index}.yaml")
         pipeline.write_text(f"passes:\n  - {name}\n")
         workers[name] = Worker(command, name if name.endswith(".yaml") else pipeline)
@@ -60,14 +60,18 @@ def start_workers(folder):
 
 
 def row_of(workers, name, call, rounds):
-    turns = [[workers[each].exchange(call) for each in (None, name)] for _ in range(rounds)]
+    turns = []
+    for turn in range(rounds):  # whichever comes second finds the GPU warmer
+        order = (name, None) if turn % 2 else (None, name)
+        answers = {each: workers[each].exchange(call) for each in order}
+        turns.append([answers[None], answers[name]])
     (native, native_error, _), (time, error, _) = np.quantile(turns, 0.5, axis=0, method="lower")
     scratch = max(turns[-1][1][2], 0) / 2**30
     gain, target = native / time, TARGETS[name][call]
     return (
         *(name, call, f"{native / 1e3:.2f}", f"{gain:.2f}"),
         *((f"{target}", "met" if gain >= target else "missed") if target else ("", "")),
-        *(f"{native_error:.1e}", "native" if error == native_error else f"{error:.1e}"),
+        *(f"{native_error:.1e}", "the same" if error == native_error else f"{error:.1e}"),
         f"{scratch:.1f}",
     )
 
@@ -77,12 +81,15 @@ def main():
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("--rounds", type=int, default=3)
-    rounds = parser.parse_args().rounds
+    every = {call for calls in TARGETS.values() for call in calls}
+    parser.add_argument("--calls", nargs="+", choices=sorted(every), default=every, metavar="CALL")
+    options = parser.parse_args()
+    cases = [(name, call) for name in TARGETS for call in TARGETS[name] if call in options.calls]
     device = devices(Backend.CUDA)[0]
     with tempfile.TemporaryDirectory() as folder:
-        workers = start_workers(folder)
+        workers = start_workers(folder, dict(cases))
         try:
-            rows = [row_of(workers, x, call, rounds) for x in TARGETS for call in TARGETS[x]]
+            rows = [row_of(workers, *case, options.rounds) for case in cases]
         finally:
             close_all(workers.values())
     head = ("pass", "call", ">native ms", ">speed-up", ">target", "verdict")

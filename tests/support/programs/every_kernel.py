@@ -1,6 +1,6 @@
 """Runs the kernels of a back end on whole and ragged tiles, with and without the safe path.
 
-python every_kernel.py BACKEND
+python every_kernel.py BACKEND [INDEX OF A CALL]...
 """
 
 import sys
@@ -31,9 +31,10 @@ CALLS = [
 ]
 
 
-def main(backend):
+def main(backend, *indices):
+    calls = [CALLS[int(index)] for index in indices] or CALLS
     with Executor([THREE, ONE, *TWO, RESIDUES], Backend[backend.upper()]) as executor:
-        for recipe, call, form in CALLS:
+        for recipe, call, form in calls:
             a, b, c = (x.copy() for x in random_operands(*call, form))
             for spoiled in (None, (0, 1, 0)):
                 if spoiled:
@@ -41,7 +42,7 @@ def main(backend):
                 product = executor.multiply(recipe, a, b, c, 1, 0, form=form)
                 assert product.reason == Reason.REWRITTEN, (recipe, call)
                 assert bool(product.guarded) == bool(spoiled), (recipe, call)
-    print("ran", len(CALLS))
+    print("ran", len(calls))
 
 
 if __name__ == "__main__":

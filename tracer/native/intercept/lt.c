@@ -129,18 +129,17 @@ static bool is_doubtful_on_rocm(const gt_call *call) {
 }
 
 bool gt_lt_size(gt_call *call) {
-    const gt_vendor *vendor = &gt_vendors[call->entry->backend];
-    const gt_lt *lt = &vendor->lt;
+    const gt_lt *lt = &gt_vendors[call->entry->backend].lt;
     const getters *found = getters_of(call, lt);
     void *a = call->a.layout, *d = call->d.layout;
     if (!found || !call->description || !a || !d) return false;
     gt_lt_getter *get = found->of_layout;
-    int plain = vendor->ops[GT_OP_N];
-    bool turned = get32(found->of_description, call->description, lt->trans_a, plain) != plain;
     call->a.type = gt_find_type(lt->types, get32(get, a, lt->type, UNSET))->dtype;
     call->m = get64(get, d, lt->rows, UNSET);
     call->n = get64(get, d, lt->cols, UNSET);
-    call->k = get64(get, a, turned ? lt->rows : lt->cols, UNSET);
+    // A is m × k or k × m, which spares asking the description.
+    int64_t a_rows = get64(get, a, lt->rows, UNSET);
+    call->k = a_rows == call->m ? get64(get, a, lt->cols, UNSET) : a_rows;
     call->batch = get32(get, d, lt->batch, 1);
     return call->a.type && call->m >= 0 && call->k >= 0;
 }
