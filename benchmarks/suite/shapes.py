@@ -6,7 +6,8 @@ from benchmarks.gpu import Case, arguments
 from benchmarks.speed import HERE, applied, in_turns
 from tests.support.standin import build_cuda_program
 
-SQUARES = {str(n): Case(n, n, n) for n in (256, 512, 768, 1024, 2048, 4096, 8192)}
+# A smaller one stays native, and its time is the host's, which host.py measures with more care.
+SQUARES = {str(n): Case(n, n, n) for n in (512, 768, 1024, 2048, 4096, 8192)}
 CASES = SQUARES | {
     "Gram 512 × 512 × 2^20": Case(512, 512, 2**20, "GN"),
     "Gram 256 × 256 × 131072": Case(256, 256, 131072, "GN"),
