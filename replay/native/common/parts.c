@@ -39,7 +39,7 @@ static double steps_taken(const gt_problem *p, int64_t tiles, int64_t length) {
 static int64_t part_length(const gt_job *job) {
     const gt_problem *p = &job->problem;
     int64_t steps = gt_tiles(p->k, GT_TILE), tiles = count_tiles(job);
-    if (job->is_part || p->batch > 1 || p->indirect || steps <= 2 * JOIN_STEPS || !tiles ||
+    if (job->is_part || p->batch != 1 || p->indirect || steps <= 2 * JOIN_STEPS || !tiles ||
         tiles > MOST_TILES || gt_is_general(job) || !gt_fits_two_accumulators(&job->recipe) ||
         2.0 * p->a.lines * p->b.lines * p->k < GT_LIMIT_LEAST_FLOP)
         return p->k;

@@ -9,11 +9,12 @@ from benchmarks.level3 import parse_call
 from passes.names import parse_recipe
 from replay.costs.model import Model
 from replay.executor.abi import Reason
+from replay.executor.executor import Executor
 from replay.executor.form import Form
 from replay.executor.image import absent_image
 from replay.gpus.table import GPUS
-from tests.support import ROOT, targets
-from tracer.specs.abi import Fill, Operation, Side
+from tests.support import ROOT, skip_without_gpu, targets
+from tracer.specs.abi import Backend, Fill, Operation, Side
 
 LOWERED = [each for each in Operation if each not in (Operation.GEMM, Operation.GEMMT)]
 RECIPES = {
@@ -161,6 +162,30 @@ def test_triangles_and_solves_that_recurse_down_to_their_largest_blocks(target):
     check(target, [Operation.TRSM], np.float32, order, 9)
     if target.is_gpu:  # Hopper's blocks work in pairs on an even number of tiles, in several bands
         check(target, [Operation.SYRK], np.float32, 2300, 70, batches=(2,))
+
+
+def cases_in_parts():
+    """Hopper cuts their products along k."""
+    rng = np.random.default_rng(4)
+    for operation, order, lines in ((Operation.SYRK, 130, 9000), (Operation.SYMM, 1100, 130)):
+        case = Case(forms(operation)[0], np.float32, order, lines, rng)
+        case.beta, case.c = 100.0, np.ones_like(case.c)
+        case.c = case.c if case.form.side else case.spoiled(case.c)
+        yield case
+
+
+def test_an_emulated_hopper_runs_a_product_in_parts_once():
+    with Executor([REFINE], arithmetic="hopper") as emulated:
+        for case in cases_in_parts():
+            assert case.error(case.run(emulated, REFINE)) < 8, case.form
+
+
+@pytest.mark.gpu
+def test_hopper_gives_the_emulated_bits_of_products_in_parts():
+    skip_without_gpu()
+    with Executor([REFINE], Backend.CUDA) as gpu, Executor([REFINE], arithmetic="hopper") as cpu:
+        for case in cases_in_parts():
+            np.testing.assert_array_equal(case.run(gpu, REFINE), case.run(cpu, REFINE))
 
 
 def _non_finite_outputs(executor):
