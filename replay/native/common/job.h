@@ -39,7 +39,7 @@ static inline bool gt_has_one_factor(const gt_job *job) {
 
 // Whether the call cannot be run again once some of D is written.
 static inline bool gt_job_overwrites_c(const gt_job *job) {
-    return job->problem.beta != 0 && (job->problem.c == job->problem.d || job->problem.indirect);
+    return job->call->beta != 0 && (job->problem.c == job->problem.d || job->problem.indirect);
 }
 
 // Whether the products are of fp16 slices, and of two sizes at most: the leading one, and those

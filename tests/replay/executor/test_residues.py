@@ -13,6 +13,7 @@ from replay.executor.abi import Reason
 from replay.executor.executor import Executor
 from tests.replay.executor.test_recipes import TYPES, distance, normal
 from tests.support import targets
+from tracer.errors import GemmtraceError
 
 AUTO = Recipe.residues()
 
@@ -178,6 +179,21 @@ def test_a_call_that_exceeds_the_cap_is_made_in_panels(target, cpu):
         found = target.run(_multiply_within, AUTO, cap, *operands)
         assert found.reason == Reason.REWRITTEN
         np.testing.assert_array_equal(found.output, cpu.multiply(AUTO, *operands, 0.5, 3).output)
+
+
+def _fail_after_writing(executor, beta):
+    a = normal(np.complex128, 1, 3, 3)
+    with mock.patch.dict(os.environ, STANDIN_FAULT="rejected:gt_residues_repair"):
+        return executor.multiply(AUTO, a, a, a, 1, beta).reason
+
+
+def test_a_call_that_has_overwritten_c_is_not_run_again(target):
+    if not target.name.startswith("standin"):
+        pytest.skip("only a stand-in can be made to fail")
+    assert target.run(_fail_after_writing, AUTO, 0) == Reason.DEVICE_ERROR
+    for beta in (1, 1j, 1e-60):
+        with pytest.raises(GemmtraceError, match="after the output was written"):
+            target.run(_fail_after_writing, AUTO, beta)
 
 
 def test_sums_longer_than_int32_holds_stay_exact(cpu):

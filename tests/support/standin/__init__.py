@@ -9,9 +9,10 @@ that starts with "stand-in:". It reads these variables:
     STANDIN_FP16_GEMMS      how many fp16 GEMMs rocBLAS takes, before it refuses the rest
     STANDIN_TRSM_STATUS     what trsm returns, having done its work
     STANDIN_FAULT           KIND:PREFIX, for the kernels whose names start with PREFIX. They `skip`
-                            their work, `crash`, `hang`, are `slow` or go `astray` to the null
-                            stream; or their MFMAs `flush` subnormals, are `coarse` (to bfloat16)
-                            or give the `transposed` result. With `refuse:`, no code can be loaded
+                            their work, `crash`, `hang`, are `slow`, are `rejected` at their launch
+                            or go `astray` to the null stream; or their MFMAs `flush` subnormals,
+                            are `coarse` (to bfloat16) or give the `transposed` result. With
+                            `refuse:`, no code can be loaded
 
 Its runtime is that of ROCm 6.2. It refuses code for a stated xnack that differs from the device's,
 and code objects of version 6, which its hipRTC makes by default. A second copy in a process aborts.

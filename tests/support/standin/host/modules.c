@@ -126,7 +126,8 @@ int hipModuleLaunchKernel(Function *function, unsigned grid_x, unsigned grid_y, 
         return remember(HIP_INVALID_CONFIGURATION);
     if (grid_y > 1 || grid_z > 1 || block_y > 1 || block_z > 1 || shared_bytes)
         die("only one-dimensional launches without dynamic shared memory are implemented");
-    if (!parameters == !extra) return remember(HIP_INVALID_VALUE);
+    if (!parameters == !extra || has_fault(function->name, "rejected"))
+        return remember(HIP_INVALID_VALUE);
 
     // hip-python packs its arguments in a buffer: {1, buffer, 2, &size, 3}.
     const void *argument = parameters ? parameters[0] : extra[1];
