@@ -49,7 +49,7 @@ class Application:
 
     options: ApplyOptions
     plan: Plan
-    """With its sites counted apart."""
+    """With its sites and modules counted apart."""
     notes: list[str]
     """On the rules that select no call of the trace."""
 
@@ -58,7 +58,7 @@ class Application:
         """Warns of the plan's hazards."""
         plan, notes = _load(options)
         terminal.say("\n".join(staleness.warnings(staleness.hazards(plan))))
-        return cls(options, staleness.by_site(plan), notes)
+        return cls(options, staleness.in_parts(plan), notes)
 
     @cached_property
     def layout(self) -> np.dtype[np.void]:
@@ -164,4 +164,5 @@ def _summary(
         yield from problems.values()
     decided = tally["rules"].tolist()
     yield from staleness.warnings(staleness.unmatched(plan, decided))
-    yield from staleness.warnings(backward.missed(plan, decided, tally["backward"].tolist()))
+    missed = backward.missed(plan, decided, tally["backward"].tolist())
+    yield from staleness.warnings(dict.fromkeys(missed))

@@ -9,11 +9,12 @@ from passes.plan import Plan, Rule
 from tracer.selector import EVERY_CALL
 from tracer.selector.site_index import site_index
 from tracer.support.terminal import percent
-from tracer.support.text import counted
+from tracer.support.text import counted, printable
 from tracer.trace.reader import Trace
 from tracer.trace.schema import Array
 
 _MAX_PARTS = 256  # each rule costs every call some nanoseconds
+_MAX_MODULE_PARTS = 1024  # these cost less, as a list's patterns are tried one by one anyway
 _SHOWN = 5
 _ADVICE = "If the program has changed, make the plan again"
 
@@ -38,25 +39,31 @@ def hazards(plan: Plan) -> Iterator[str]:
     )
 
 
-def by_site(plan: Plan) -> Plan:
-    """The same plan with a rule for each site, or for each few, so that they are counted apart."""
-    size = 1 + sum(len(rule.where.site) for rule in plan.rules) // _MAX_PARTS
+def in_parts(plan: Plan) -> Plan:
+    """The same plan with a rule for each site and module, or each few, to count them apart."""
+    return _split(_split(plan, "site", _MAX_PARTS), "module", _MAX_MODULE_PARTS)
+
+
+def _split(plan: Plan, key: str, most: int) -> Plan:
+    lists = [getattr(rule.where, key) for rule in plan.rules]
+    size = 1 + sum(map(len, lists)) // most
     parts = (
-        replace(rule, where=replace(rule.where, site=rule.where.site[first : first + size]))
-        for rule in plan.rules
-        for first in range(0, len(rule.where.site) or 1, size)
+        replace(rule, where=replace(rule.where, **{key: values[first : first + size]}))
+        for rule, values in zip(plan.rules, lists, strict=True)
+        for first in range(0, len(values) or 1, size)
     )
     return replace(plan, rules=tuple(parts))
 
 
 def unmatched(plan: Plan, counts: Sequence[int]) -> Iterator[str]:
-    """The rules and sites that matched no call.
+    """The rules, sites and modules that matched no call.
 
-    `counts` are how many calls each rule of `by_site` decided, and then for each of the plan's
+    `counts` are how many calls each rule of `in_parts` decided, and then for each of the plan's
     `sought_sites` how many calls came from it.
     """
     decided, found = counts[: len(plan.rules)], counts[len(plan.rules) :]
     yield from _lost(plan, found)
+    yield from _lost_modules(plan, decided)
     used = [rule for rule, count in zip(plan.rules, decided, strict=True) if count]
     lost = {site for site, hit in zip(plan.sought_sites, found, strict=True) if not hit}
     met = {*plan.sought_sites, *(site for rule in used for site in rule.where.site)}
@@ -86,14 +93,16 @@ def _is_for_any_program(rule: Rule) -> bool:
 
 def unmatched_in(plan: Plan, trace: Trace) -> list[str]:
     """What `unmatched` would say after a run that makes this trace's calls."""
-    parts = by_site(plan)
-    counts = np.bincount(parts.rule_indices(trace) + 1, minlength=len(parts.rules) + 1)
-    return list(unmatched(parts, [*counts[1:].tolist(), *_found_in(plan, trace)]))
+    parts = in_parts(plan)
+    return list(unmatched(parts, [*_decided_in(parts, trace), *_found_in(plan, trace)]))
 
 
 def lost_in(plan: Plan, trace: Trace) -> list[str]:
-    """The part of that which is about the plan's saved sites."""
-    return list(_lost(plan, _found_in(plan, trace)))
+    """The part of that which is about the plan's saved sites and its lists of modules."""
+    lost = list(_lost(plan, _found_in(plan, trace)))
+    if any(rule.where.module[1:] for rule in plan.rules):
+        lost += _lost_modules(parts := in_parts(plan), _decided_in(parts, trace))
+    return lost
 
 
 def lost_share(plan: Plan, trace: Trace) -> str:
@@ -103,6 +112,25 @@ def lost_share(plan: Plan, trace: Trace) -> str:
 
 def _found_in(plan: Plan, trace: Trace) -> list[int]:
     return [len(site_index(trace).with_id(site)) for site in plan.sought_sites]
+
+
+def _decided_in(plan: Plan, trace: Trace) -> list[int]:
+    counts = np.bincount(plan.rule_indices(trace) + 1, minlength=len(plan.rules) + 1)
+    return [*counts[1:].tolist()]
+
+
+def _lost_modules(plan: Plan, decided: Sequence[int]) -> Iterator[str]:
+    """The modules that made no call, where a rule lists them beside others that did."""
+    used = [rule for rule, count in zip(plan.rules, decided, strict=True) if count]
+    origins = {rule.origin for rule in used if rule.where.module}
+    met = {module for rule in used for module in rule.where.module}
+    listed = (x for rule in plan.rules if rule.origin in origins for x in rule.where.module)
+    if lost := [str(module) for module in dict.fromkeys(listed) if module not in met]:
+        names = ", ".join(map(printable, lost[:_SHOWN])) + (", …" if lost[_SHOWN:] else "")
+        yield (
+            f"the plan decided no call in {counted(len(lost), 'module')} that it lists: {names}. "
+            f"{_ADVICE}"
+        )
 
 
 def _lost(plan: Plan, found: Sequence[int]) -> Iterator[str]:

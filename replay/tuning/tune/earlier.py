@@ -12,6 +12,7 @@ from replay.tuning.groups import Group
 from replay.tuning.search.choose import Findings
 from replay.tuning.search.history import NATIVE, Choice
 from tracer.selector import Selector
+from tracer.selector.globs import ModuleGlob
 from tracer.support.text import counted
 from tracer.trace.grouping import grouped
 from tracer.trace.reader import Trace
@@ -46,7 +47,8 @@ class EarlierPlan:
             if (rule := plan.rules[indices[ids[0]]]).recipe:
                 by_call[ids[~rule.takes(trace.calls[ids])]] = unknown
         if plan.sites:
-            by_call[(by_call == unknown) & Selector(site=plan.sites).mask(trace)] = NATIVE
+            is_old = Selector(site=plan.sites).mask(trace) & ~self._may_be_new(trace)
+            by_call[(by_call == unknown) & is_old] = NATIVE
         choice = np.full(len(groups), unknown)
         for index, (group, times) in enumerate(zip(groups, seconds, strict=True)):
             option, *others = np.unique(by_call[group.calls])
@@ -54,6 +56,16 @@ class EarlierPlan:
                 choice[index] = option
         is_tuned = self.same_criterion and self.is_saved
         return tuple(np.maximum(choice, NATIVE).tolist()), (choice != unknown) & is_tuned
+
+    def _may_be_new(self, trace: Trace) -> Array:
+        """Where its rules go by name, a call that they miss may be of a new or renamed layer."""
+        named = [rule.where for rule in self.plan.rules if rule.where.module or rule.where.label]
+        found = np.zeros(len(trace), bool)
+        if sites := tuple(site for where in named for site in where.site):
+            found |= Selector(site=sites).mask(trace)
+        if any(where.module and not where.site for where in named):
+            found |= Selector(module=(ModuleGlob("*"),)).mask(trace)
+        return found
 
     def notes(
         self, trace: Trace, groups: Sequence[Group], start: Choice, findings: Findings

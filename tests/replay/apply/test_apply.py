@@ -122,7 +122,7 @@ def test_a_plan_of_many_sites_keeps_its_order_in_few_rules(work):
     plan = load_plan(
         str(work.path / work.pipeline(f"demote: {{where: {{site: {sites}}}}}", "refine"))
     )
-    *parts, last = staleness.by_site(plan).rules
+    *parts, last = staleness.in_parts(plan).rules
     assert [site for part in parts for site in part.where.site] == sites
     assert (len(parts) <= 256, last) == (True, plan.rules[1])
 

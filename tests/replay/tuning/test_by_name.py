@@ -91,6 +91,23 @@ def test_a_plan_tuned_on_a_callable_holds_wherever_the_model_is_called_from(serv
     served = work.apply("portable.yaml", "--strict", python, script, "module", 10, 5, 24).stderr
     assert "40 of 50 GEMM" in served
     assert "Warning" not in served
+    shorter = python, script, "module", 1, 3, 24
+    lost = "no call in 1 module that it lists: h.3."
+    assert lost in work.apply("portable.yaml", "--strict", *shorter, status=1).stderr
+
+    # Started from that plan, `tune` takes up a layer that has been added.
+    again = tuner.replace("output=", 'pipeline="portable.yaml", output=')
+    said = work.run(python, work.write("tuner.py", again), "module", 1, 5, 64).stdout
+    assert "choices for 4 calls were kept, and only 1 call searched" in said
+    assert "'h.4'" in (work.path / "portable.yaml").read_text()
+
+
+def test_strict_fails_a_list_of_modules_of_which_one_is_gone(server):
+    work, _, trace = server
+    plan = work.pipeline("demote", "keep-native: {where: {module: [h.0, first]}}")
+    asked = "--pass", plan, "--observe", "out.npy", "--quick", "--strict"
+    said = work.run("replay", trace.path, *asked, status=1).stdout
+    assert "no call in 1 module that it lists: first." in said
 
 
 @pytest.mark.parametrize("without_sites", [False, True])
