@@ -1,15 +1,21 @@
 """`gemmtrace.applied`."""
 
 import threading
+from collections.abc import Callable
 from contextlib import AbstractContextManager, ContextDecorator
 from types import TracebackType
+from typing import Any, TypeVar
 
 from gemmtrace._arguments import File, options_of
+from gemmtrace._callables import is_lazy
 from gemmtrace._pipeline import Pipeline, source_of
 from gemmtrace._trace import Trace, path_of
 from replay.apply.in_process import Counts, LoadedApplication
 from replay.apply.main import ApplyOptions
 from replay.commands.apply import command as apply_command
+from tracer.errors import GemmtraceError
+
+_Decorated = TypeVar("_Decorated", bound=Callable[..., Any])
 
 
 class applied(ContextDecorator):
@@ -35,6 +41,14 @@ class applied(ContextDecorator):
         self._loaded = LoadedApplication(options, quiet)
         self._open: list[tuple[int, AbstractContextManager[Counts]]] = []
         self._lock = threading.Lock()
+
+    def __call__(self, function: _Decorated) -> _Decorated:
+        if is_lazy(function):
+            raise GemmtraceError(
+                "`applied` cannot decorate a coroutine or a generator, whose body runs only after "
+                "the call has returned. Put a `with` block inside it"
+            )
+        return super().__call__(function)
 
     def __enter__(self) -> Counts:
         counts = (block := self._loaded.block()).__enter__()

@@ -20,6 +20,11 @@ def program_of(command: Program | None, required: bool = False) -> tuple[str, ..
     """A callable becomes one word that holds it."""
     if callable(command):
         return (_repeated(command),)
+    if hasattr(command, "shape"):
+        raise GemmtraceError(
+            f"`command` is a result, of type {type(command).__name__}. Give the function that "
+            "computes it: `lambda: model(x)`, and not `model(x)`"
+        )
     return words_of(() if required and command is None else command)
 
 
@@ -52,15 +57,14 @@ def take_callables(given: dict[str, Any], program: tuple[str, ...]) -> dict[str,
     return {"check": Named(check) if check else None, "also": others}
 
 
+def is_lazy(function: object) -> bool:
+    """Whether calling it only makes a coroutine or a generator, whose body runs later."""
+    tests = inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction
+    return any(test(function) for test in tests)
+
+
 def _repeated(function: Function, suffix: str = "") -> Repeated:
-    if any(
-        test(function)
-        for test in (
-            inspect.iscoroutinefunction,
-            inspect.isgeneratorfunction,
-            inspect.isasyncgenfunction,
-        )
-    ):
+    if is_lazy(function):
         raise GemmtraceError(
             f"`{Named(function)}` is a coroutine or a generator, so calling it runs nothing. Give "
             "a function that runs it to its end"
@@ -71,7 +75,8 @@ def _repeated(function: Function, suffix: str = "") -> Repeated:
 
 def _check_signature(function: Callable[..., object], usage: str, count: int) -> None:
     try:
-        inspect.signature(function).bind(*range(count))
+        # A PyTorch module takes any arguments, and passes them to its `forward`.
+        inspect.signature(getattr(function, "forward", function)).bind(*range(count))
     except TypeError as error:
         raise GemmtraceError(f"cannot call `{Named(function)}`: {error}. {usage}") from None
     except ValueError:  # a built-in function may have no signature

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, overload
@@ -125,6 +126,11 @@ class Trace(Sequence[Call]):
 
 def path_of(given: Trace | File | None) -> Path | None:
     """The file for a command to open. Refuses a Trace whose file now holds another run."""
+    if not isinstance(given, Trace | str | os.PathLike | None):
+        raise GemmtraceError(
+            f"a trace is a Trace, a path or None, and not a {type(given).__name__}. To measure a "
+            "function or a program that has none, give None and `command=`"
+        )
     if not isinstance(given, Trace):
         return None if given is None else Path(given)
     with reader.Trace(given.path) as now:

@@ -69,6 +69,15 @@ def test_an_exception_ends_the_plan(fp16, error):
     assert recipe() == "native"
 
 
+def test_it_decorates_a_function_but_none_whose_body_would_run_after_the_block(fp16):
+    async def serve():
+        return recipe()
+
+    assert (fp16(recipe)(), recipe()) == ("fp16", "native")
+    with pytest.raises(GemmtraceError, match="cannot decorate a coroutine"):
+        fp16(serve)
+
+
 def test_the_innermost_plan_is_the_only_one(fp16, bf16):
     with fp16 as outer:
         with bf16 as inner:

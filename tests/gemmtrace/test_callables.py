@@ -202,6 +202,19 @@ def test_the_pytest_plugin_takes_a_callable(gemms, here):
 _PROGRAM = [sys.executable, "-c", "import numpy as np; np.eye(3) @ np.ones((3, 3))"]
 
 
+class _Model:
+    def __call__(self, *arguments):
+        return self.forward(*arguments)
+
+    def forward(self, x):
+        return x @ B
+
+
+def test_a_function_in_the_place_of_the_trace_is_refused():
+    with pytest.raises(GemmtraceError, match="give None and `command=`"):
+        gemmtrace.tune(two_products, 1e-3)
+
+
 def _lazy():
     yield A @ B
 
@@ -210,6 +223,8 @@ def _lazy():
     ("command", "options", "message"),
     [
         (relative, {}, "cannot call `callable:relative`: missing"),
+        (_Model(), {}, "cannot call `callable:_Model`: missing a required argument: 'x'"),
+        (A, {}, "a result, of type ndarray"),
         (_lazy, {}, "calling it runs nothing"),
         (lambda: None, {}, "returns None"),
         (lambda: gemmtrace.applied("fp16")(two_products)(), {}, "is being measured"),

@@ -17,7 +17,8 @@ from tracer.trace.reader import Trace
 UNSEEN = "kinds of GEMM that cannot be traced"
 NO_GEMM = (
     "no GEMM seen. If the program makes some, it may link its BLAS statically, use kernels of its "
-    "own, or run under a launcher that drops LD_PRELOAD. `tracer doctor -- PROGRAM` looks for signs"
+    "own (as PyTorch does for bf16 on a CPU), or run under a launcher that drops LD_PRELOAD. "
+    "`tracer doctor -- PROGRAM` looks for signs"
 )
 HIDDEN_CALLS = (
     "the trace is from a release that did not see routines such as symm and trsm, and the program "
