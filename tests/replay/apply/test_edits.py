@@ -314,6 +314,13 @@ def test_a_file_that_is_edited_while_the_program_runs_is_not_believed(work):
     assert recipes(work) == ["fp16", "native"]
 
 
+def test_a_formatter_may_change_a_strings_quotes_but_not_what_it_says(work):
+    work.write("prog.py", "from lib import gemm\ngemm('ij,jk','''k''')\ngemm('a','b')\n")
+    saved(work, work.trace(*PYTHON, capture="meta"), "demote")
+    work.write("prog.py", 'from lib import gemm\ngemm("ij,jk", """k""")\ngemm("a\',\'b")\n')
+    assert recipes(work) == ["fp16", "native"]
+
+
 def test_copies_follow_a_plan_that_is_edited_by_hand(work):
     work.write("prog.py", "from lib import gemm\ngemm()\nx = 1\ngemm()\n")
     trace = work.trace(*PYTHON, capture="meta")

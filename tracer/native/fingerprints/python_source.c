@@ -28,24 +28,31 @@ static void end_line(scanner *s) {
     s->hash_before_line = s->hash;
 }
 
-// Hashes one character, by FNV-1a.
+// FNV-1a.
+static void hash(scanner *s, char c) { s->hash = (s->hash ^ (unsigned char)c) * 0x100000001b3; }
+
 static void take(scanner *s) {
     char c = *s->at++;
-    if (c != '\r') s->hash = (s->hash ^ (unsigned char)c) * 0x100000001b3;
+    if (c != '\r') hash(s, c);
     if (c == '\n') end_line(s);
+}
+
+// Both kinds read alike, as formatters change one for the other.
+static void take_quotes(scanner *s, size_t count) {
+    for (; count && *s->at; count--, s->at++) hash(s, '"');
 }
 
 static void take_string(scanner *s) {
     const char *quotes = s->at;
     size_t count = quotes[1] == *quotes && quotes[2] == *quotes ? 3 : 1;
-    for (size_t i = 0; i < count; i++) take(s);
+    take_quotes(s, count);
     while (*s->at && strncmp(s->at, quotes, count)) {
         if (*s->at == '\n' && count == 1) return;
         if (*s->at == '\\' && s->at[1]) take(s);
         if (*s->at == '\r' && s->at[1]) take(s);
         take(s);
     }
-    for (size_t i = 0; i < count && *s->at; i++) take(s);
+    take_quotes(s, count);
 }
 
 // Up to the newline that ends it.
