@@ -1,5 +1,7 @@
 """What is particular to Hopper's fused path. test_executor.py holds it to the common bounds."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -107,3 +109,37 @@ def test_graphs_are_rewritten_and_keep_their_scratch(hopper, work):
     assert max(map(float, done.stdout.split())) < 4e-7  # sgemm errs by 1e-6
     report = work.replay("fast.yaml", "--quick", "--", *program)
     assert report["rewritten"] == 7
+
+
+@pytest.mark.usefixtures("hopper")
+@pytest.mark.parametrize("posed", ["", "sm_80"])
+def test_sizes_past_32_bits_and_a_mirrored_epilogue(work, posed):
+    """Entries of ±1 multiply exactly, so the sums of D's rows and columns check every output.
+
+    It takes 40 GB of the GPU's memory.
+    """
+    need("torch")
+    program = work.script("""
+        import torch
+        def signs(*shape, dtype=torch.float32):
+            return torch.empty(shape, dtype=dtype, device="cuda").random_(2).mul_(2).sub_(1)
+        def is_right(batch, m, n, k, dtype):
+            a, b = signs(batch, m, k, dtype=dtype), signs(batch, k, n, dtype=dtype)
+            d = a @ b
+            rows = torch.equal(d.sum(2), (a * b.sum(2)[:, None]).sum(2))
+            return rows and torch.equal(d.sum(1), (a.sum(1)[:, :, None] * b).sum(1))
+        for dtype in (torch.float32, torch.float64):
+            shapes = [(1, 47_000, 47_001, 64), (70_000, 8, 8, 40)]
+            for shape in shapes + [(1, 128, 128, 17_000_001)] * (dtype == torch.float32):
+                print(shape, dtype, is_right(*shape, dtype))
+                torch.cuda.empty_cache()
+        x, bias = signs(200, 9000), torch.arange(200.0, device="cuda")
+        x[3, 8000] = torch.inf
+        exact = (torch.stack([(x * row).sum(1) for row in x]) + bias).relu()
+        print("mirrored", torch.equal(torch._addmm_activation(bias, x, x.T), exact))
+    """)
+    work.variables |= {"GEMMTRACE_AS_GPU": posed, "GEMMTRACE_TRIAL": "check"}
+    work.variables["GEMMTRACE_MAX_SCRATCH"] = "10G"
+    done = work.apply(work.pipeline("refine", "residues: {where: {dtype: fp64}}"), *program)
+    assert done.stdout.count("True") == 6, done.stdout
+    assert re.search(r"\b(\d+) of \1 GEMM calls rewritten", done.stderr), done.stderr
