@@ -8,7 +8,7 @@ typedef struct {
     const gt_call *call;
     gt_problem problem;
     gt_recipe recipe;
-    bool is_part;          // see parts.h
+    int64_t all_parts;     // how many there are, if its members are some of a job's (parts.h)
     size_t other_scratch;  // what the call holds beside this job's own, under the same cap
 } gt_job;
 

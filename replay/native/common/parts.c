@@ -39,7 +39,7 @@ static double steps_taken(const gt_problem *p, int64_t tiles, int64_t length) {
 static int64_t part_length(const gt_job *job) {
     const gt_problem *p = &job->problem;
     int64_t steps = gt_tiles(p->k, GT_TILE), tiles = count_tiles(job);
-    if (job->is_part || p->batch != 1 || p->indirect || steps <= 2 * JOIN_STEPS || !tiles ||
+    if (job->all_parts || p->batch != 1 || p->indirect || steps <= 2 * JOIN_STEPS || !tiles ||
         tiles > MOST_TILES || gt_is_general(job) || !gt_fits_two_accumulators(&job->recipe) ||
         2.0 * p->a.lines * p->b.lines * p->k < GT_LIMIT_LEAST_FLOP)
         return p->k;
@@ -71,7 +71,7 @@ gt_job gt_parts_job(const gt_job *job, int64_t first, int64_t most, float *sums)
     int64_t length = part_length(job), left = p->k - first * length, size = p->a.lines * p->b.lines;
     int64_t count = gt_at_most(gt_tiles(left, length), most);
     gt_job parts = *job;
-    parts.is_part = true;
+    parts.all_parts = gt_tiles(p->k, length);
     parts.problem = (gt_problem){
         .a = parts_of(p->a, length, first, count),
         .b = parts_of(p->b, length, first, count),

@@ -46,11 +46,13 @@ static int64_t count_tasks(int64_t rows, int64_t columns, int height, bool is_tr
 // Over so long a k the unit's drift stays far under the error of one product.
 enum { LONGEST_WIDE = 8192, FEWEST_WIDE_TILES = 192 };
 
+// All parts count, so that the bits do not depend on how many the scratch cap lets run at once.
 bool gt_sm90_is_wide(const gt_job *job) {
     const gt_problem *p = &job->problem;
+    int64_t rows = gt_tiles(p->a.lines, GT_FUSED_TILE),
+            columns = gt_tiles(p->b.lines, GT_FUSED_TILE);
     return job->recipe.count == 1 && !gt_is_general(job) && !p->side && p->k <= LONGEST_WIDE &&
-           gt_tiles(p->b.lines, GT_FUSED_TILE) % 2 == 0 &&
-           gt_output_tiles(p, GT_FUSED_TILE) >= FEWEST_WIDE_TILES;
+           columns % 2 == 0 && rows * columns * (job->all_parts ?: p->batch) >= FEWEST_WIDE_TILES;
 }
 
 static gt_sm90_grid product_grid(gt_fused_arguments *x, int blocks) {

@@ -48,6 +48,15 @@ def test_every_output_of_every_schedule(hopper, m, n, k, batch):
         np.testing.assert_array_equal(turned, first)
 
 
+def test_the_scratch_cap_changes_no_bit_of_a_product_in_parts(hopper, monkeypatch):
+    a, b = np.random.default_rng(5).standard_normal((2, 1, 1024, 30_000), np.float32)
+    operands = a, b.mT, np.zeros((1, 1024, 1024), np.float32)
+    at_once = [hopper.multiply(recipe, *operands).output for recipe in RECIPES]
+    monkeypatch.setenv("GEMMTRACE_MAX_SCRATCH", "100M")
+    for recipe, expected in zip(RECIPES, at_once, strict=True):
+        np.testing.assert_array_equal(hopper.multiply(recipe, *operands).output, expected)
+
+
 def test_small_ragged_shapes(hopper):
     rng = np.random.default_rng(4)
     for _ in range(60):
