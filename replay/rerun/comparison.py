@@ -74,7 +74,9 @@ class Pair:
         failures = found.failures
         status, expected = (each.trace.run.exit_status for each in (self.run, self.reference))
         if self.run.timed_out:
-            failures.insert(0, f"the program had not ended after {self._timeout:.0f} s")
+            failures.insert(
+                0, f"the program had not ended after {self._timeout:.0f} s (--timeout allows more)"
+            )
         elif status and names_callable(self.run.trace.run.command.argv):
             failures[:] = [f"the callable raised {self.run.stderr.strip()}"]
         elif status != expected:

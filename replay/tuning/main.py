@@ -6,7 +6,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from passes.lower import lower
+from passes.plan import DOUBLE
 from replay.costs import Shapes, load_costs
 from replay.costs.larger import open_larger
 from replay.executor.emulation import IEEE, default_target
@@ -27,6 +30,7 @@ from tracer.support.command_result import CommandResult, Outputs, rendered
 from tracer.trace.reader import Trace
 
 _SLOWEST_FLOPS, _SLOWEST_EMULATED_FLOPS = 1e9, 5e7  # generous bounds for a rewritten call on a CPU
+_DOUBLE_COST = 15  # the floor of an fp64 call is 45 products, where refine(1,1,0) is 3
 
 
 @dataclass(frozen=True)
@@ -142,6 +146,7 @@ def _experiment(
 
 def _default_timeout(trace: Trace, arithmetic: str) -> float:
     """Seconds after which a run is taken to hang. On a CPU, rewritten calls are the slower."""
-    flop = float(Shapes.of(trace.calls).flop[trace.calls["backend"] == Backend.CPU].sum())
+    shapes = Shapes.of(trace.calls)[trace.calls["backend"] == Backend.CPU]
+    flop = float(shapes.flop @ np.where(np.isin(shapes.dtype, DOUBLE), _DOUBLE_COST, 1))
     slowest = _SLOWEST_FLOPS if arithmetic == IEEE else _SLOWEST_EMULATED_FLOPS
     return 60 + 10 * trace.run.wall_ns / 1e9 + flop / slowest

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from passes.pipeline import load_plan
+from replay.tuning.main import _default_timeout
 from tests.replay.tuning.test_tuning import recipes, report
 from tests.support import ROOT, need, skip_without_gpu, standin, system_blas
 from tracer.trace.reader import Trace
@@ -52,6 +53,15 @@ def test_a_solver_gets_a_coarse_recipe_at_first_and_a_fine_one_for_its_last_resi
     )
     assert planned["iterations"] == native["iterations"]
     assert planned["energy"] == pytest.approx(native["energy"], abs=1e-10, rel=0)
+
+
+def test_the_default_timeout_allows_for_the_slow_floor_of_fp64_calls(work):
+    program = work.script("a = np.ones((32, 32), sys.argv[1]); a @ (a + 1)")
+    seconds = {}
+    for dtype in ("float32", "float64"):
+        with Trace(work.path / enlarged(work, *program, dtype)[1]) as trace:
+            seconds[dtype] = _default_timeout(trace, "ieee")
+    assert 137 < seconds["float32"] < seconds["float64"] / 5  # of 137 Gflop
 
 
 def test_each_precision_has_its_own_recipes_and_rules_name_the_type_and_the_operation(work):
