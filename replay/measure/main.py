@@ -7,7 +7,7 @@ from pathlib import Path
 
 from passes.lower import lower
 from passes.pipeline import dump_plans
-from passes.plan import DOUBLE, Plan, Rule
+from passes.plan import DOUBLE, Plan
 from replay.apply.backward import missed_in
 from replay.apply.staleness import lost_in
 from replay.costs.larger import LargerRun, open_larger, sites_of
@@ -21,7 +21,6 @@ from replay.report.summary import summarise
 from replay.rerun import inputs
 from replay.rerun.experiment import ExperimentOptions
 from tracer.errors import GemmtraceError
-from tracer.selector import Selector
 from tracer.specs.abi import Backend
 from tracer.support import files, terminal
 from tracer.support.command_result import CommandResult, Outputs, Show
@@ -155,12 +154,15 @@ def _advice(plan: Plan, report: Report) -> str:
     left = {call.dtype for call in report.calls if call.reason == Reason.NOT_FP32}
     dtypes = tuple(each for each in DOUBLE if each in left)
     rule = next((each for each in reversed(plan.rules) if each.recipe), None)
-    if report.rewritten or not dtypes or not rule:
+    if report.rewritten or not (dtypes and rule and rule.recipe):
         return ""
-    lines = Plan((Rule(Selector(dtype=dtypes), rule.recipe),)).to_yaml().splitlines()
+    name, options = rule.recipe.as_pass()
+    options["where"] = str(replace(rule.where, dtype=dtypes))
+    flow = ", ".join(f"{key}: {value}" for key, value in options.items())
     return (
         f"the calls are {' and '.join(each.name.lower() for each in dtypes)}, which a pass takes "
-        f"only if it names that type. Write: passes: [{lines[1].removeprefix('  - ')}]"
+        "only if it names that type. fast64.yaml does, and keeps their accuracy. To give them "
+        f"this plan's recipe, write: passes: [{name}: {{{flow}}}]"
     )
 
 

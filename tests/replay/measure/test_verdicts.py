@@ -76,8 +76,12 @@ def test_a_plan_that_rewrites_nothing_is_run_once_and_not_called_met(solve, work
     report = solve(0, *asked)
     assert report["verdict"] is None and not re.search(r"\bmet\b", report["text"])
     assert "only once" in report["stderr"] and "the calls are fp64" in report["text"]
-    work.write("own.yaml", re.search("Write: (.*)", report["text"])[1])
+    work.write("own.yaml", re.search("write: (.*)", report["text"])[1])
     assert work.replay("own.yaml", "--quick", "--", "./prog")["rewritten"] > 0
+    narrow = work.pipeline("residues: {where: {operation: gemm, occurrence: 0}}")
+    advice = work.replay(narrow, "--quick", "--", "./prog")["text"]
+    work.write("narrow.yaml", re.search("write: (.*)", advice)[1])
+    assert "2 of 11" in work.apply("narrow.yaml", "./prog").stderr
     assert "no call was rewritten" in solve(0, "--strict", status=1)["text"]
     assert "no GEMM was seen" in work.refuse("replay", "--pass", "refine", "--", "true")
 
