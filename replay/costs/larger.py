@@ -29,6 +29,9 @@ from tracer.trace.schema import Array
 from tracer.trace.signature import is_ours
 
 _SITES_NAMED = 3
+_MUCH_UNMATCHED = (
+    0.25  # of the flops, from where it is said beside the times and not only in a note
+)
 
 
 def open_larger(stack: ExitStack, path: Path) -> Trace:
@@ -101,21 +104,33 @@ class LargerRun:
         )
 
     @property
+    def unmatched_share(self) -> float:
+        """The share of its flops at sites that the small run lacks."""
+        own, flops = at_sites(self.trace, self.only_large), call_flops(self.trace.calls)
+        return float(flops[own].sum() / max(flops.sum(), 1))
+
+    @property
     def disclaimer(self) -> str:
-        return (
+        text = (
             f"Shapes and counts are those of {self.trace.path.name}, and errors at that size were "
             "not measured."
+        )
+        if (share := self.unmatched_share) < _MUCH_UNMATCHED:
+            return text
+        return (
+            f"{text} {percent(share)} of its flops are at sites that the small run lacks: was it "
+            "recorded from the same code, with the same settings?"
         )
 
     def notes(self) -> list[str]:
         """The sites that only one run has, and what the larger one's trace lacks."""
         name, notes = self.trace.path.name, []
         if self.only_large:
-            own, flops = at_sites(self.trace, self.only_large), call_flops(self.trace.calls)
+            own = at_sites(self.trace, self.only_large)
             notes.append(
                 f"only {name} has {counted(len(self.only_large), 'site')}, with "
                 f"{counted(own.sum(), 'call')} whose error no run has shown "
-                f"({percent(flops[own].sum() / max(flops.sum(), 1))} of its flops): "
+                f"({percent(self.unmatched_share)} of its flops): "
                 f"{name_sites(self.only_large)}"
             )
         if self.only_small:

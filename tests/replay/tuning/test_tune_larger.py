@@ -4,6 +4,7 @@ import pytest
 
 import gemmtrace
 from passes.pipeline import load_plan
+from replay.costs.larger import LargerRun
 from tests.replay.tuning.test_tuning import FAST, SAFE, recipes, report, tune
 from tests.support import Workspace, standin
 from tracer.trace.reader import Trace
@@ -59,6 +60,14 @@ def test_the_plan_selects_the_large_runs_calls_and_has_their_time(sized):
         assert "errors at that size were not measured" in text
         assert "prog.py:11" in text
         assert "prog.py:10" in text
+
+
+def test_it_is_said_beside_the_times_if_the_small_run_lacks_much_of_the_large_one(sized):
+    with Trace(sized[2]) as large:
+        at = {site.source: site for site in large.sites}
+        most, little = ([at[f"prog.py:{line}"]] for line in (8, 9))
+        assert "of its flops" not in LargerRun.match(large, most).disclaimer
+        assert "83.6% of its flops" in LargerRun.match(large, little).disclaimer
 
 
 def test_the_api_takes_a_trace(sized, monkeypatch):
