@@ -102,8 +102,9 @@ class _Restoration:
             versions.mkdir(parents=True, exist_ok=True)
             copy_content(path, draft := journal.folder / "drafts" / "kept")
             draft.rename(kept)
+        undone = "put back" if original.mode else "removed, since a re-run made it"
         self._outcome.copies.append(
-            f"{path} is put back, but someone else may have written to it too. What it held after "
+            f"{path} is {undone}, but someone else may have written to it too. What it held after "
             f"each such run is kept in {versions}, unless {IGNORE} names it"
         )
 

@@ -90,6 +90,7 @@ def _reason(tuning: Tuning, stretch: Stretch) -> str:
         return f"{tuning.recipes[fastest - 1].name} overflows or underflows on its operands."
     if tuning.findings.needless[members, fastest].any():
         gain = seconds_text(seconds[stretch.option] - seconds[fastest])
+        gain += " more" if stretch.option else ""
         return f"{tuning.recipes[fastest - 1].name} would save only {gain}, not worth its error."
     tried = {tuning.findings.fastest[group] for group in members}
     option = tried.pop() if len(tried) == 1 else NATIVE

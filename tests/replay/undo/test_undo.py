@@ -75,7 +75,7 @@ def rerun(command, work):
         assert snapshot(work) != before
         written = undo.written()
     assert snapshot(work) == before
-    assert all("is put back, but someone else" in message for message in undo.messages)
+    assert all(", but someone else may have written" in message for message in undo.messages)
     return {str(path.relative_to(work)) for path in written if path.is_relative_to(work)}
 
 
