@@ -14,7 +14,7 @@ from tracer.trace.reader import Trace
 from tracer.trace.schema import Array
 
 _MAX_PARTS = 256  # each rule costs every call some nanoseconds
-_MAX_MODULE_PARTS = 1024  # these cost less, as a list's patterns are tried one by one anyway
+_MAX_MODULE_PARTS = 1024  # these cost only a module's first call at each site
 _SHOWN = 5
 _ADVICE = "If the program has changed, make the plan again"
 

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "globs.h"
+#include "hash.h"
 
 static void read_span(gt_reader *in, gt_span *span) {
     span->low = gt_read_number(in);
@@ -35,6 +36,11 @@ void gt_selector_read(gt_reader *in, gt_selector *selector) {
     for (int64_t i = 0; i < selector->label_count; i++) selector->labels[i] = gt_read_string(in);
     selector->modules = gt_read_list(in, &selector->module_count, sizeof(char *));
     for (int64_t i = 0; i < selector->module_count; i++) selector->modules[i] = gt_read_string(in);
+}
+
+uint64_t gt_site_key(const gt_site *site) {
+    uint64_t key = site->id * 3 + site->former_id;
+    return site->module ? XXH3_64bits_withSeed(site->module, strlen(site->module), key) : key;
 }
 
 bool gt_selector_needs_sites(const gt_selector *selector) {
@@ -115,7 +121,7 @@ static bool in_sites(gt_spans names, const gt_site *site) {
 
 bool gt_selector_takes_site(const gt_selector *selector, const gt_site *site) {
     return in_sites(selector->numbers[GT_BY_SITE], site) && in_sources(selector, site) &&
-           in_withins(selector, site);
+           in_withins(selector, site) && in_modules(selector, site);
 }
 
 bool gt_selector_takes_call(const gt_selector *selector, const gt_call *call, const gt_site *site,
@@ -136,5 +142,5 @@ bool gt_selector_takes_call(const gt_selector *selector, const gt_call *call, co
     for (int key = GT_BY_SITE + 1; key < GT_BYS; key++) {
         if (!in_spans(selector->numbers[key], values[key])) return false;
     }
-    return in_labels(selector, site) && in_modules(selector, site);
+    return in_labels(selector, site);
 }

@@ -52,12 +52,12 @@ typedef struct {
 
 void gt_selector_read(gt_reader *in, gt_selector *selector);
 
-// Differs between any two sites that a selector can tell apart.
-static inline uint64_t gt_site_key(const gt_site *site) { return site->id * 3 + site->former_id; }
+// Differs between any two sites, or modules at a site, that a selector can tell apart.
+uint64_t gt_site_key(const gt_site *site);
 
 bool gt_selector_needs_sites(const gt_selector *selector);
 
-// Whether the keys that are the same for all calls of a site hold: its id and its frames.
+// Whether the keys that are the same for one gt_site_key hold: the id, frames and module.
 bool gt_selector_takes_site(const gt_selector *selector, const gt_site *site);
 
 // Whether the other keys hold. `site` may be null unless the selector needs sites.
