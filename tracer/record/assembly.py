@@ -12,9 +12,11 @@ from tracer.graph.proven import inherited_edges
 from tracer.record.job import whole_run
 from tracer.record.manifest import Manifest
 from tracer.record.spool import Spool
-from tracer.support import files
+from tracer.support import files, terminal
 from tracer.trace.reader import Trace
 from tracer.trace.writer import write_edges, write_run
+
+_MANY_CALLS = 500_000  # their edges take some seconds, which would look like a hang
 
 
 def make_trace(spool: Spool, manifests: list[Manifest], path: Path, keep: bool = False) -> None:
@@ -44,6 +46,10 @@ def add_edges(path: Path, recorded: Trace | None = None) -> None:
 
 def _add_edges_if_possible(path: Path) -> None:
     with Trace(path) as trace:
+        if len(trace) >= _MANY_CALLS:
+            terminal.say(
+                f"finding which of the {len(trace):,} calls feeds which. That takes a while"
+            )
         try:
             edges, problem = infer_edges(trace), ""
         except Exception as error:  # whatever it is, the calls are worth more than their edges

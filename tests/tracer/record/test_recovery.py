@@ -142,6 +142,12 @@ def test_a_fault_in_edge_inference_does_not_cost_the_trace(work):
     assert "has no edges" in work.run("tracer", "show", "t.h5").stdout
 
 
+def test_a_long_search_for_edges_is_announced(work):
+    lowered = "import tracer.cli, tracer.record.assembly as r; r._MANY_CALLS = 9; tracer.cli.main()"
+    said = work.run(sys.executable, "-c", lowered, "run", c_program(work, TEN_THEN_FIVE)).stderr
+    assert "which of the 15 calls feeds which" in said
+
+
 def test_a_program_that_cannot_start_leaves_no_spool(work):
     work.write("text", "#!/no/such/interpreter\n").chmod(0o755)
     work.refuse("tracer", "run", "./text", status=126)
