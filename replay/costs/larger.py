@@ -118,8 +118,8 @@ class LargerRun:
         if (share := self.unmatched_share) < _MUCH_UNMATCHED:
             return text
         return (
-            f"{text} {percent(share)} of its flops are at sites that the small run lacks: was it "
-            "recorded from the same code, with the same settings?"
+            f"{text} {percent(share)} of its flops are at sites that the small run lacks: the "
+            "code differs, or takes other paths at that size."
         )
 
     def notes(self) -> list[str]:
@@ -131,12 +131,12 @@ class LargerRun:
                 f"only {name} has {counted(len(self.only_large), 'site')}, with "
                 f"{counted(own.sum(), 'call')} whose error no run has shown "
                 f"({percent(self.unmatched_share)} of its flops): "
-                f"{name_sites(self.only_large)}"
+                f"{name_sites(self.only_large, beside=self.only_small)}"
             )
         if self.only_small:
             notes.append(
                 f"only the small run has {counted(len(self.only_small), 'site')}, for which no "
-                f"time is counted: {name_sites(self.only_small)}"
+                f"time is counted: {name_sites(self.only_small, beside=self.only_large)}"
             )
         if status := self.trace.run.exit_status:
             notes.append(f"the run of {name} {describe_status(status)}, so it may lack calls")
@@ -169,6 +169,7 @@ def sites_of(trace: Trace) -> list[Site]:
     return [trace.sites[row] for row in rows[np.argsort(-flops, kind="stable")]]
 
 
-def name_sites(sites: Collection[Site]) -> str:
-    names = "; ".join(site_names(list(sites))[:_SITES_NAMED])
+def name_sites(sites: Collection[Site], beside: Collection[Site] = ()) -> str:
+    """The first few, by names that also tell them from those `beside`."""
+    names = "; ".join(site_names([*sites, *beside])[: min(len(sites), _SITES_NAMED)])
     return f"{names} and {len(sites) - _SITES_NAMED} more" if len(sites) > _SITES_NAMED else names

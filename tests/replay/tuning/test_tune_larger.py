@@ -1,5 +1,7 @@
 """`replay tune --price-on`: errors from a small run, and shapes and counts from a large one."""
 
+from dataclasses import replace
+
 import pytest
 
 import gemmtrace
@@ -68,6 +70,14 @@ def test_it_is_said_beside_the_times_if_the_small_run_lacks_much_of_the_large_on
         most, little = ([at[f"prog.py:{line}"]] for line in (8, 9))
         assert "of its flops" not in LargerRun.match(large, most).disclaimer
         assert "83.6% of its flops" in LargerRun.match(large, little).disclaimer
+
+
+def test_sites_that_only_one_run_has_do_not_share_a_name(sized):
+    with Trace(sized[2]) as large:
+        site, *others = large.sites
+        twin = replace(site, id="0" * 12)
+        only_large, only_small, *_ = LargerRun.match(large, [twin, *others]).notes()
+    assert only_large.endswith(site.id) and only_small.endswith(twin.id)
 
 
 def test_the_api_takes_a_trace(sized, monkeypatch):
