@@ -68,6 +68,7 @@ def test_tiles_of_attention_are_left_out_of_estimates_on_any_thread(recorded):
     assert times.native == pytest.approx(rest["native_seconds"])
 
 
+@pytest.mark.gpu
 def test_on_a_gpu_a_plan_finds_compiled_and_backward_calls_after_an_edit(work):
     skip_without_gpu()
     source = """
