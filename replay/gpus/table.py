@@ -148,7 +148,7 @@ GPUS = (
         names=("hopper", "h200", "h100"),
         title="NVIDIA H200",
         rates=Rates(62e12, 51.5e12, 330e12, 970e12, 900e12, 1820e12, bytes=3.1e12, cache=40e6),
-        fit=Fit(multiprocessors=132, median_error=0.18, error_of_most=0.92),
+        fit=Fit(multiprocessors=132, median_error=0.12, error_of_most=0.42),
         emulation=Emulation(
             "hopper", "NVIDIA Hopper", "hopper", {"fp16": 16, "bf16": 16, "tf32": 8}, checked=True
         ),

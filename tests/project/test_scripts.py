@@ -82,7 +82,7 @@ def test_ci_fails_when_any_of_its_commands_does(work):
 
     work.run(*run)
     commands = set(log.read_text().splitlines())
-    assert {"make test", "make test-rocm", "make lint", "make demo"} < commands
+    assert {"make test", "make test-rocm test-cuda", "make lint", "make demo"} < commands
     assert {command.split()[0] for command in commands} == {"install", *on_path, *in_venv}
     for command in commands:
         work.variables["FAILING"] = command

@@ -28,6 +28,10 @@ gt_gemm_size gt_gemm_size_of(const gt_image *image, const gt_problem *p, gt_form
         p->beta != 0 ? 8 : 4, false};
 }
 
+void gt_fill_last_wave(gt_gemm_size *size, const gt_image *image, double tiles) {
+    size->rate *= tiles / (ceil(tiles / image->multiprocessors) * image->multiprocessors);
+}
+
 static double padded(double lines) { return ceil(lines / SMALLEST_TILE) * SMALLEST_TILE; }
 
 // Arithmetic and memory mostly overlap, and only a long product reaches the full rate.

@@ -29,6 +29,10 @@ typedef struct {
 // The GEMM of a problem's shape, in this format and with sums of four bytes.
 gt_gemm_size gt_gemm_size_of(const gt_image *image, const gt_problem *p, gt_format format);
 
+// Adds the idle share of the last wave, for a kernel of ours that has so many tiles and never cuts
+// k.
+void gt_fill_last_wave(gt_gemm_size *size, const gt_image *image, double tiles);
+
 void gt_add_gemm(gt_cost *cost, const gt_image *image, gt_gemm_size size);
 
 // Each gives the time of a safe path, for the share of outputs that the recipe's `rejected` says.

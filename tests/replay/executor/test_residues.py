@@ -19,6 +19,7 @@ AUTO = Recipe.residues()
 
 
 def _multiply_within(executor, cap, *operands):
+    executor.multiply(AUTO, *np.ones((3, 1, 1, 1)))  # a first call fixes the cap for all later ones
     with mock.patch.dict(os.environ, {"GEMMTRACE_MAX_SCRATCH": cap}):
         return executor.multiply(AUTO, *operands, 0.5, 3)
 

@@ -358,3 +358,12 @@ def test_a_gpu_that_poses_as_ampere_is_tried_once_and_then_gains(work, monkeypat
     assert found["failed"] == {} and found["seconds"] < 60
     assert {"sm80", "parts", "library", "cast", "general", "residues"} <= {*found["passed"]}
     assert image_for(devices(Backend.CUDA)[0], "auto").timings
+
+
+def test_a_batch_of_few_tiles_and_a_long_k_is_not_taken_for_a_full_gpu():
+    """On an H200 posing as sm_80, the first two ran at under 0.4 of sgemm's speed."""
+    image = timed(at_rates(native=50e12, fused=125e12))
+    assert (
+        decided(image, 320, 128, 3416, 4)[0] == decided(image, 192, 88, 3368, 4)[0] == Reason.SLOWER
+    )
+    assert decided(image, 4096, 4096, 4096)[0] == Reason.REWRITTEN

@@ -50,6 +50,7 @@ static double seconds(const gt_image *image, const gt_job *job) {
     size.m = l.split.a.padded_lines, size.n = l.split.b.padded_lines, size.k *= job->recipe.count;
     size.output_bytes += 2 * sizeof(float) * (l.chunks - 1);
     size.batch *= (double)l.tiles / gt_output_tiles(&job->problem, GT_CDNA_TILE);  // of a triangle
+    gt_fill_last_wave(&size, image, l.tiles);
     gt_add_gemm(&cost, image, size);
     return gt_seconds_of(cost);
 }

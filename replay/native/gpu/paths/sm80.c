@@ -22,9 +22,11 @@ static gt_reason run(const gt_task *task) {
 
 // The product is priced as the vendor's GEMM over all the slices at once.
 static double seconds(const gt_image *image, const gt_job *job) {
+    const double tile_k = 460;  // on an H200, starting and writing a tile take as long as so much k
     gt_gemm_size size = gt_gemm_size_of(image, &job->problem, GT_FORMAT_FP16);
     size.m = gt_round_up(size.m, GT_FUSED_TILE), size.n = gt_round_up(size.n, GT_FUSED_TILE);
-    size.k *= job->recipe.count;
+    size.k = size.k * job->recipe.count + tile_k;
+    gt_fill_last_wave(&size, image, gt_output_tiles(&job->problem, GT_FUSED_TILE));
     gt_cost cost = {0};
     gt_add_gemm(&cost, image, size);
     cost.host = 2 * image->rates.launch;
