@@ -362,7 +362,9 @@ def test_a_gpu_that_poses_as_ampere_is_tried_once_and_then_gains(work, monkeypat
 
 def test_a_batch_of_few_tiles_and_a_long_k_is_not_taken_for_a_full_gpu():
     """On an H200 posing as sm_80, the first two ran at under 0.4 of sgemm's speed."""
-    image = timed(at_rates(native=50e12, fused=125e12))
+    rates = BY_NAME["hopper"].rates._replace(fp16=430e12)  # what `mma.sync` reaches there
+    device = replace(AMPERE.device, multiprocessors=132)
+    image = replace(AMPERE, device=device, gpu=replace(AMPERE.gpu, rates=rates))
     assert (
         decided(image, 320, 128, 3416, 4)[0] == decided(image, 192, 88, 3368, 4)[0] == Reason.SLOWER
     )
