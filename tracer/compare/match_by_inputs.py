@@ -40,6 +40,8 @@ class StoredInputs:
     trace: Trace
 
     def identities(self, ids: Array) -> dict[int, Hashable]:
+        calls = self.trace.calls  # most runs store no values, and a `Call` is slow to make
+        ids = ids[(calls["a_value"][ids] >= 0) | (calls["a_used"][ids] == 0)]
         return {
             call.id: (repr((call.alpha, call.beta)), *map(self.trace.digest, call.inputs.values()))
             for call in map(self.trace.call, ids.tolist())

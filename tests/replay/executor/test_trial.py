@@ -369,3 +369,6 @@ def test_a_batch_of_few_tiles_and_a_long_k_is_not_taken_for_a_full_gpu():
         decided(image, 320, 128, 3416, 4)[0] == decided(image, 192, 88, 3368, 4)[0] == Reason.SLOWER
     )
     assert decided(image, 4096, 4096, 4096)[0] == Reason.REWRITTEN
+    call = Case(FP32, Shape(320, 128, 3416, 4), Way.NATIVE).record()[None]
+    one_tile = 3416 / 32 * 0.93e-6  # a block takes that long for each panel
+    assert 1 < LoadedPlan([REFINE], [image]).seconds(REFINE, call)[0] / one_tile < 2
