@@ -15,7 +15,7 @@ from tracer.selector import EVERY_CALL, Selector, Span
 from tracer.selector.by_name import Named, by_label, by_module, either, module_patterns
 from tracer.selector.globs import ModuleGlob
 from tracer.specs.abi import DType, Operation
-from tracer.trace.grouping import grouped
+from tracer.trace.grouping import grouped, grouped_in_order
 from tracer.trace.model import Site
 from tracer.trace.reader import Trace
 from tracer.trace.schema import Array
@@ -107,7 +107,7 @@ def _scopes(
     is_named = np.array([bool(name) for name in names], bool)[inverse]
     is_named &= all(name in patterns for name in names)
     homes, with_names = np.where(is_named, sites[firsts][inverse], sites), set(sites[is_named])
-    for places in sorted(grouped(np.arange(len(order)), 2 * homes + is_named), key=lambda x: x[0]):
+    for places in grouped_in_order(np.arange(len(order)), 2 * homes + is_named):
         site = trace.sites[homes[places[0]]]
         own = tuple(patterns.get(names[i]) for i in dict.fromkeys(inverse[places].tolist()))
         scope = Selector(
@@ -255,7 +255,7 @@ def modules_as_groups(trace: Trace, order: Array, depth: int | None) -> dict[str
     """
     modules, patterns = trace.calls["module"], module_patterns(trace.modules)
     found: dict[str, list[tuple[ModuleGlob, Array]]] = defaultdict(list)
-    for places in sorted(grouped(np.arange(len(order)), modules[order]), key=lambda x: x[0]):
+    for places in grouped_in_order(np.arange(len(order)), modules[order]):
         name = trace.modules[modules[order[places[0]]]]
         if glob := patterns.get(name):
             found[".".join(name.split(".")[:depth])].append((glob, order[places]))

@@ -7,7 +7,7 @@ import numpy as np
 
 from tracer.pictures.implied import HIGH_GAIN, implied
 from tracer.support.text import counted
-from tracer.trace.grouping import grouped
+from tracer.trace.grouping import grouped_in_order
 from tracer.trace.model import Site
 from tracer.trace.naming import shapes, via_texts
 from tracer.trace.reader import Trace
@@ -78,7 +78,7 @@ def diagram(trace: Trace) -> Diagram:
 
 def _site_groups(trace: Trace) -> list[Array]:
     """The ids of each site's calls, for the sites in the order of their first calls."""
-    return sorted(grouped(trace.calls["id"], trace.calls["site"]), key=lambda ids: int(ids[0]))
+    return grouped_in_order(trace.calls["id"], trace.calls["site"])
 
 
 def _boxes(trace: Trace, groups: list[Array], folded: bool) -> list[Box]:

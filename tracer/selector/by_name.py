@@ -7,7 +7,7 @@ import numpy as np
 
 from tracer.selector.globs import Glob, ModuleGlob
 from tracer.selector.model import Selector
-from tracer.trace.grouping import grouped
+from tracer.trace.grouping import grouped_in_order
 from tracer.trace.model import UNKNOWN_MODULE
 from tracer.trace.reader import Trace
 from tracer.trace.schema import Array
@@ -33,7 +33,7 @@ def module_patterns(names: Collection[str]) -> dict[str, ModuleGlob]:
 def by_module(trace: Trace, ids: Array, patterns: dict[str, ModuleGlob]) -> Named:
     """Empty unless some of the calls have a module, and each has one of the `patterns`."""
     modules = trace.calls["module"]
-    found = {trace.modules[modules[each[0]]]: each for each in _in_order(ids, modules[ids])}
+    found = {trace.modules[modules[each[0]]]: each for each in grouped_in_order(ids, modules[ids])}
     if not any(found) or not found.keys() <= patterns.keys():
         return []
     return [(Selector(module=(patterns[name],)), each) for name, each in found.items()]
@@ -56,7 +56,7 @@ def by_label(trace: Trace, ids: Array) -> Named:
                 keys = np.array([codes[label[-depth]] for label in labels])[inverse]
                 return [
                     (Selector(label=(globs[keys[places[0]]],)), ids[places])
-                    for places in _in_order(np.arange(len(ids)), keys)
+                    for places in grouped_in_order(np.arange(len(ids)), keys)
                 ]
     return []
 
@@ -67,7 +67,3 @@ def either(selectors: Sequence[Selector]) -> Selector:
         module=tuple(glob for each in selectors for glob in each.module),
         label=tuple(glob for each in selectors for glob in each.label),
     )
-
-
-def _in_order(items: Array, keys: Array) -> list[Array]:
-    return sorted(grouped(items, keys), key=lambda each: each[0])

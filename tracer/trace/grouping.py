@@ -26,6 +26,11 @@ def grouped(items: Array, keys: Array) -> list[Array]:
     return np.split(items[order], np.flatnonzero(np.diff(keys[order])) + 1) if len(items) else []
 
 
+def grouped_in_order(items: Array, keys: Array) -> list[Array]:
+    """The groups of `grouped`, sorted by their first items instead of their keys."""
+    return sorted(grouped(items, keys), key=lambda group: group[0])
+
+
 def batches(pieces: Iterable[_Piece], length: int) -> Iterator[list[_Piece]]:
     """Consecutive pieces that together have at least this length, and then the rest."""
     batch, total = [], 0
