@@ -48,6 +48,6 @@ def test_the_kernels_compile_and_fit(architecture, monkeypatch, tmp_path):
     assert len(names) > 15
     for name in names:
         assert sizes[f".text.{name}"] > 0
-        is_product = name.startswith(f"gt_{path}_") and not name.endswith("_split")
+        is_product = name.startswith(f"gt_{path}_") and not name.endswith(("_split", "_solve"))
         dynamic = 1024 * dynamic_kib(path) if is_product else 0
         assert sizes.get(f".nv.shared.{name}", 0) + dynamic <= 1024 * most_kib, name

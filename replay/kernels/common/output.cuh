@@ -53,6 +53,22 @@ GT_INLINE Place output_tile(const gt_problem &p, unsigned tile) {
     return place_of(tile, gt_tiles(p.a.lines, GT_TILE), gt_tiles(p.b.lines, GT_TILE));
 }
 
+// A barrier for the block's first GT_THREADS, which says whether any of them voted. It names its
+// count, as Hopper's product has further threads, which may still be running.
+GT_INLINE bool meet(bool vote = false) {
+#ifdef __CUDA_ARCH__
+    int any;
+    asm volatile(
+        "{ .reg .pred p; setp.ne.b32 p, %1, 0; bar.red.or.pred p, 1, %2, p; selp.b32 %0, 1, 0, p; }"
+        : "=r"(any)
+        : "r"(int(vote)), "n"(GT_THREADS)
+        : "memory");
+    return any;
+#else
+    return __syncthreads_or(vote);
+#endif
+}
+
 // How much of k the safe path holds in shared memory. Two whole tiles are just over half of an AMD
 // compute unit's, so only one block would run on it.
 #ifdef __CUDA_ARCH__
@@ -73,7 +89,7 @@ GT_INLINE void multiply_directly(const gt_product_arguments &args, unsigned tile
     if (args.mask) {
         const unsigned *words = args.mask + (long long)tile * GT_MASK_WORDS;
         unsigned word = threadIdx.x < GT_MASK_WORDS ? words[threadIdx.x] : 0;
-        if (!__syncthreads_or(word != 0)) return;
+        if (!meet(word != 0)) return;
         if (word) atomicAdd(args.guarded, (unsigned long long)__popc(word));
     }
     int row = threadIdx.x % 16, column = threadIdx.x / 16;
@@ -84,10 +100,10 @@ GT_INLINE void multiply_directly(const gt_product_arguments &args, unsigned tile
         Real parts[16] = {};
 #pragma unroll 1
         for (int first = 0; first < GT_TILE; first += DIRECT_DEPTH) {
-            if (first) __syncthreads();
+            if (first) meet();
             load_tile<DIRECT_DEPTH>(a, p.a, length, place.z, place.x * GT_TILE, k + first);
             load_tile<DIRECT_DEPTH>(b, p.b, length, place.z, place.y * GT_TILE, k + first);
-            __syncthreads();
+            meet();
 #pragma unroll 8
             for (int l = 0; l < DIRECT_DEPTH; l++) {
 #pragma unroll
@@ -98,7 +114,7 @@ GT_INLINE void multiply_directly(const gt_product_arguments &args, unsigned tile
         }
 #pragma unroll
         for (int e = 0; e < 16; e++) sums[e] += parts[e];
-        __syncthreads();
+        meet();
     }
 #pragma unroll
     for (int e = 0; e < 16; e++) {

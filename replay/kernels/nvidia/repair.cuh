@@ -32,11 +32,11 @@ GT_INLINE void repair_square(const gt_product_arguments &args, RepairMemory &mem
     const unsigned *words = mask_word(args, member, top, left);
     unsigned word = threadIdx.x < GT_MASK_WORDS ? __ldcg(words + threadIdx.x) : 0;
     if (!threadIdx.x) memory.count = 0;
-    if (!__syncthreads_or(word != 0)) return;
+    if (!meet(word != 0)) return;
     for (unsigned at = atomicAdd(&memory.count, __popc(word)); word && at < GT_REPAIRED_SINGLY;
          word &= word - 1)
         memory.outputs[at++] = 32 * threadIdx.x + __ffs(word) - 1;
-    __syncthreads();
+    meet();
     if (memory.count > GT_REPAIRED_SINGLY) {
         multiply_directly<float>(args, (words - args.mask) / GT_MASK_WORDS, memory.tiles);
     } else {
@@ -45,5 +45,5 @@ GT_INLINE void repair_square(const gt_product_arguments &args, RepairMemory &mem
             repair_output(args.problem, member, top + memory.outputs[i] % GT_TILE,
                           left + memory.outputs[i] / GT_TILE);
     }
-    __syncthreads();
+    meet();
 }

@@ -183,7 +183,7 @@ struct Product {
     }
 };
 
-// By the block's first GT_THREADS, once its others have ended.
+// By the two warpgroups that multiply.
 GT_INLINE void repair_own_tiles(const gt_fused_arguments &args, RepairMemory &memory) {
     const gt_problem &p = args.product.problem;
     for (Schedule schedule; schedule.has_work(args); schedule.advance()) {
@@ -229,8 +229,8 @@ GT_INLINE void fused(const gt_fused_arguments &args) {
         await_previous_kernel();
         bool held = WIDE ? block.compute_wide(role) : block.compute(role);
         if (!args.product.numerics.guarded) return;
-        // The third warpgroup counts as arrived once it has ended. The stages are then free.
-        if (__syncthreads_or(held)) repair_own_tiles(args, *(RepairMemory *)memory);
+        // Once both warpgroups are here, every copy into the stages has arrived and been read.
+        if (meet(held)) repair_own_tiles(args, *(RepairMemory *)memory);
     }
 }
 

@@ -58,6 +58,14 @@ int gt_choose_path(const gt_image *image, const gt_job *job) {
     return index;
 }
 
+int gt_solving_path(const gt_image *image) {
+    for (int i = 0; i < PATH_COUNT; i++) {
+        const gt_path *path = gt_paths[i];
+        if (path->solve && has_path(image, path) && !gt_has_failed(image, path)) return i;
+    }
+    return -1;
+}
+
 static int load_path(const gt_gpu *gpu, void *module, const gt_path *path, void **kernels) {
     enum { NOT_SUPPORTED = 801 };  // for both vendors
     for (int i = 0; i < GT_MAX_KERNELS && path->kernel_names[i]; i++) {

@@ -73,6 +73,11 @@ gt_call gt_diagonal_part(const gt_call *call, gt_range range) {
     return part;
 }
 
+bool gt_is_forward(const gt_call *call) {
+    bool is_lower = (call->a_fill == GT_FILL_LOWER) == (call->trans_a == GT_OP_N);
+    return is_lower == (call->side == GT_SIDE_LEFT);
+}
+
 gt_call gt_side_product(const gt_call *call, const gt_entry *entry, gt_operand square,
                         gt_operand lines, gt_operand output) {
     gt_call x = *call;

@@ -22,6 +22,9 @@ gt_operand gt_lines(const gt_call *call, gt_operand x, gt_range range);
 // The call on one diagonal block of its square A, and on the lines that meet it.
 gt_call gt_diagonal_part(const gt_call *call, gt_range range);
 
+// Whether each line of the result of trsm or trmm depends on those before it, and not those after.
+bool gt_is_forward(const gt_call *call);
+
 // Turns a call with a side into the product of `square`, a block of op(A), with `lines` of B, which
 // is written to `output`. `entry` is that of a GEMM.
 gt_call gt_side_product(const gt_call *call, const gt_entry *entry, gt_operand square,

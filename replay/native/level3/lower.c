@@ -7,12 +7,14 @@
 #include "gpu/path.h"
 #include "gpu/profit.h"
 #include "routine.h"
+#include "solve.h"
 
 enum {
     // The order of the largest diagonal block that is not halved, unless estimates say otherwise.
     LEAF = 512,
     SMALLEST_LEAF = 128,  // that estimates may choose
     // trsm and trmm make at least so many blocks, so that most of a small call is products too.
+    // Under `profitable`, only speed counts.
     LEAST_BLOCKS = 8,
     // Cuts fall at multiples of this where they can, which keeps the kernels' tiles whole.
     ALIGNMENT = 256,
@@ -139,14 +141,16 @@ static gt_call carrying_product(const lowering *l, const gt_call *call, gt_range
     return product;
 }
 
-// trsm and trmm, by halves. The library takes the diagonal blocks, so nothing is inverted that it
-// would not invert, and no Inf meets a zero that stands for the other triangle.
+// trsm and trmm, by halves. The diagonal blocks go to substitution or to the library, so nothing is
+// inverted that it would not invert, and no Inf meets a zero that stands for the other triangle.
 static bool apply_triangle(const lowering *l, const gt_call *call) {
-    if (call->k <= l->leaf) return visit(l, (gt_step){.kind = GT_STEP_NATIVE, .call = call});
+    if (call->k <= l->leaf) {
+        bool is_ours = gt_can_solve(l->walk->image, call);
+        return visit(l, (gt_step){.kind = is_ours ? GT_STEP_SOLVE : GT_STEP_NATIVE, .call = call});
+    }
     gt_range h[2];
     halve(call->k, h);
-    bool is_lower = (call->a_fill == GT_FILL_LOWER) == (call->trans_a == GT_OP_N);
-    bool is_forward = is_lower == (call->side == GT_SIDE_LEFT);
+    bool is_forward = gt_is_forward(call);
     gt_range from = h[!is_forward], to = h[is_forward];  // the first half's result needs no other
     gt_call product = carrying_product(l, call, from, to);
     gt_call source = gt_diagonal_part(call, from), target = gt_diagonal_part(call, to);
@@ -164,7 +168,10 @@ static int64_t fastest_leaf(const lowering *l, const gt_call *call, int64_t larg
         gt_call block = gt_diagonal_part(call, (gt_range){0, order});
         gt_range from = {0, order / 2}, to = {order / 2, order / 2};
         gt_call product = carrying_product(l, call, from, to);
-        double seconds = products + largest / order * gt_routine_seconds(l->walk->image, &block);
+        const gt_image *image = l->walk->image;
+        double each =
+            (gt_can_solve(image, &block) ? gt_solve_seconds : gt_routine_seconds)(image, &block);
+        double seconds = products + largest / order * each;
         if (seconds < least) least = seconds, best = order;
         products += largest / order * seconds_of(l, &product);
     }
@@ -175,7 +182,8 @@ static int64_t fastest_leaf(const lowering *l, const gt_call *call, int64_t larg
 static int64_t leaf_of(const lowering *l, const gt_call *call) {
     const char *text = getenv("GEMMTRACE_LEAF");
     if (text && atoll(text) > 0) return atoll(text);
-    int64_t most = gt_tiles(call->k, LEAST_BLOCKS), power = SMALLEST_LEAF;
+    bool is_for_speed = l->recipe->only_if_faster && has_estimates(l);
+    int64_t most = gt_tiles(call->k, is_for_speed ? 1 : LEAST_BLOCKS), power = SMALLEST_LEAF;
     while (power < most) power *= 2;
     return gt_at_most(
         most, has_estimates(l) && power > SMALLEST_LEAF ? fastest_leaf(l, call, power) : LEAF);

@@ -7,6 +7,7 @@
 typedef enum {
     GT_STEP_JOB,
     GT_STEP_NATIVE,     // the library's own trsm or trmm, on a diagonal block
+    GT_STEP_SOLVE,      // our own trsm (solve.h), on a diagonal block
     GT_STEP_FILL_OUT,   // gt_fill_out, on every entry
     GT_STEP_MAKE_REAL,  // gt_make_real, on every entry of the diagonal
 } gt_step_kind;

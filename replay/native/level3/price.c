@@ -4,6 +4,7 @@
 #include "gpu/profit.h"
 #include "lower.h"
 #include "routine.h"
+#include "solve.h"
 
 typedef struct {
     const gt_image *image;
@@ -13,6 +14,7 @@ typedef struct {
 static double step_seconds(const gt_image *image, const gt_step *step) {
     if (step->kind == GT_STEP_JOB) return gt_job_seconds(image, step->job);
     if (step->kind == GT_STEP_NATIVE) return gt_routine_seconds(image, step->call);
+    if (step->kind == GT_STEP_SOLVE) return gt_solve_seconds(image, step->call);
     const gt_square *x = &step->square;
     double entries =
         (double)x->members * x->order * (step->kind == GT_STEP_FILL_OUT ? x->order : 1);

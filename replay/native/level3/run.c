@@ -10,6 +10,7 @@
 #include "members.h"
 #include "price.h"
 #include "routine.h"
+#include "solve.h"
 
 typedef struct {
     const gt_plan *plan;
@@ -45,6 +46,7 @@ static int64_t blocks_of(const gt_step *step) {
 static gt_reason obstacle_to(runner *r, const gt_step *step) {
     const gt_call *call = step->call;
     if (step->kind == GT_STEP_JOB) return admit_job(r, step->job);
+    if (step->kind == GT_STEP_SOLVE) return GT_REASON_REWRITTEN;
     if (step->kind != GT_STEP_NATIVE)
         return blocks_of(step) > GT_MAX_BLOCKS ? GT_REASON_TOO_LARGE : GT_REASON_REWRITTEN;
     if ((call->a.ld | call->b.ld | call->d.ld) > INT32_MAX) return GT_REASON_TOO_LARGE;
@@ -89,6 +91,7 @@ static bool run_on_square(const runner *r, const gt_step *step) {
 
 static gt_reason attempt(runner *r, const gt_step *step) {
     if (step->kind == GT_STEP_JOB) return run_job(r, step->job);
+    if (step->kind == GT_STEP_SOLVE) return gt_outcome(gt_solve(r->context, step->call));
     if (step->kind != GT_STEP_NATIVE) return gt_outcome(run_on_square(r, step));
     // A routine that fails may have overwritten some of B.
     return gt_run_routine(step->call) ? GT_REASON_REWRITTEN : GT_REASON_SPOILED;
@@ -111,11 +114,12 @@ static bool run(void *state, const gt_step *step) {
     runner *r = state;
     gt_reason reason = attempt(r, step);
     if (reason == GT_REASON_REWRITTEN) {
-        r->has_written |= step->kind == GT_STEP_JOB || step->kind == GT_STEP_NATIVE;
+        r->has_written |= step->kind != GT_STEP_FILL_OUT && step->kind != GT_STEP_MAKE_REAL;
         return true;
     }
     if (r->has_written && reason != GT_REASON_SPOILED) {
-        bool is_mended = step->kind == GT_STEP_JOB && multiply_natively(step->call);
+        bool has_routine = step->kind == GT_STEP_JOB || step->kind == GT_STEP_SOLVE;
+        bool is_mended = has_routine && multiply_natively(step->call);
         reason = is_mended ? GT_REASON_PARTLY : GT_REASON_SPOILED;
     }
     return (r->reason = reason) == GT_REASON_PARTLY;

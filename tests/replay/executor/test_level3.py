@@ -188,6 +188,54 @@ def test_hopper_gives_the_emulated_bits_of_products_in_parts():
             np.testing.assert_array_equal(case.run(gpu, REFINE), case.run(cpu, REFINE))
 
 
+def solves():
+    """Of every form. Their diagonal blocks are ragged or whole, of up to 128."""
+    rng = np.random.default_rng(5)
+    for form, (order, lines, batch) in zip(
+        forms(Operation.TRSM),
+        itertools.cycle([(1024, 3, 1), (70, 131, 3), (900, 2, 1)]),
+        strict=False,
+    ):
+        yield Case(form, np.float32, order, lines, rng, batch)
+
+
+def test_an_emulated_hopper_solves_diagonal_blocks_itself():
+    with Executor([REFINE], arithmetic="hopper") as emulated:
+        for case in solves():
+            assert case.error(case.run(emulated, REFINE)) < 8, case.form
+
+
+@pytest.mark.gpu
+def test_hopper_gives_the_emulated_bits_of_solves():
+    skip_without_gpu()
+    with Executor([REFINE], Backend.CUDA) as gpu, Executor([REFINE], arithmetic="hopper") as cpu:
+        for case in solves():
+            np.testing.assert_array_equal(case.run(gpu, REFINE), case.run(cpu, REFINE))
+
+
+@pytest.mark.parametrize("where", ["emulated", pytest.param("gpu", marks=pytest.mark.gpu)])
+def test_our_solve_divides_as_ieee_does(where):
+    """A batch of systems with one unknown, over all of fp32's range."""
+    rng = np.random.default_rng(6)
+    special = np.float32([0, np.inf, np.nan, 1e-45, 3e-39, 1e-38, 3e38, 1, 3, -7])
+    pivots, sides = (
+        np.append(special, rng.uniform(1, 2, 200) * 2.0 ** rng.integers(-149, 127, 200)).astype("f")
+        for _ in range(2)
+    )
+    a, b = pivots[:, None, None], np.tile(sides, (len(pivots), 1, 1))
+    if where == "gpu":
+        skip_without_gpu()
+    options = {"backend": Backend.CUDA} if where == "gpu" else {"arithmetic": "hopper"}
+    with Executor([REFINE], **options) as executor:
+        found = executor.multiply(REFINE, a, b, b, form=Form(Operation.TRSM, Fill.LOWER, Side.LEFT))
+    with np.errstate(all="ignore"):
+        expected = b / a
+    assert found.reason == Reason.REWRITTEN
+    np.testing.assert_allclose(found.output, expected, rtol=2**-23, atol=2**-149)
+    is_ordinary = (abs(b) > 2.0**-100) & (abs(expected) > 2.0**-100) & (abs(a) < 2.0**126)
+    np.testing.assert_array_equal(found.output[is_ordinary], expected[is_ordinary])
+
+
 def _non_finite_outputs(executor):
     rng, found = np.random.default_rng(1), {}
     for operation in LOWERED:
@@ -253,7 +301,7 @@ def test_estimates_follow_the_lowering():
         assert 0.45 < share[Operation.SYRK] < 0.7
         assert share[Operation.SYR2K] == pytest.approx(2 * share[Operation.SYRK], rel=0.05)
         assert 1 < share[Operation.SYMM] < 1.1
-        assert 0.5 < share[Operation.TRMM] < share[Operation.TRSM]
+        assert 0.5 < share[Operation.TRMM] < 2 and 0.5 < share[Operation.TRSM] < 2
         assert seconds(target, Operation.TRSM, 8192) < seconds(target, Operation.TRSM, 8192, None)
         assert seconds(target, Operation.TRSM, 512) > seconds(target, Operation.TRSM, 512, None)
 

@@ -24,6 +24,7 @@ CALLS = [
     *((x, (67, 130, 71, 2, dtype), Form()) for x in (THREE, RESIDUES) for dtype in TYPES),
     (THREE, (70, 33, 70, 1, DType.COMPLEX64), Form(Operation.HEMM, Fill.LOWER, Side.LEFT)),
     (THREE, (300, 300, 40, 1, DType.COMPLEX64), Form(Operation.HERK, Fill.UPPER)),
+    (THREE, (100, 900, 900, 1, DType.FP32), Form(Operation.TRSM, Fill.UPPER, Side.RIGHT)),
     (THREE, (128, 256, 64, 70, DType.FP32), Form()),  # several tiles for each block
     (ONE, (128, 256, 70, 100, DType.FP32), Form()),  # wide tiles
     (THREE, (130, 100, 10_001, 1, DType.FP32), Form()),  # in parts
@@ -38,7 +39,7 @@ def main(backend, *indices):
             a, b, c = (x.copy() for x in random_operands(*call, form))
             for spoiled in (None, (0, 1, 0)):
                 if spoiled:
-                    a[spoiled] = np.inf
+                    (b if form.operation.is_triangular else a)[spoiled] = np.inf
                 product = executor.multiply(recipe, a, b, c, 1, 0, form=form)
                 assert product.reason == Reason.REWRITTEN, (recipe, call)
                 assert bool(product.guarded) == bool(spoiled), (recipe, call)

@@ -5,8 +5,9 @@
 #include "gpu/strips.h"
 #include "kernels/sm80/arguments.h"
 
-#define KERNELS "gt_sm80_split", "gt_sm80_11", "gt_sm80_12", "gt_sm80_21", "gt_sm80_22"
-enum { SPLIT, PRODUCTS, PRODUCT_COUNT = 4 };
+#define KERNELS \
+    "gt_sm80_split", "gt_sm80_solve", "gt_sm80_11", "gt_sm80_12", "gt_sm80_21", "gt_sm80_22"
+enum { SPLIT, SOLVE, PRODUCTS, PRODUCT_COUNT = 4 };
 
 static bool prepare(const gt_gpu *gpu, void *const *kernels) {
     return gt_allow_shared(gpu, kernels + PRODUCTS, PRODUCT_COUNT, GT_SM80_SHARED_BYTES);
@@ -18,6 +19,10 @@ static gt_reason run(const gt_task *task) {
     int64_t tiles = gt_output_tiles(&task->job->problem, GT_FUSED_TILE);
     return gt_outcome(gt_launch(task, SPLIT, gt_strip_teams(&x), &x) &&
                       gt_launch_sharing(task, kernel, tiles, GT_SM80_SHARED_BYTES, &x));
+}
+
+static bool solve(const gt_task *task, const gt_solve_arguments *x) {
+    return gt_launch(task, SOLVE, gt_solve_blocks(x), x);
 }
 
 // The product is priced as the vendor's GEMM over all the slices at once.
@@ -44,6 +49,7 @@ const gt_path gt_sm80_path = {
     .scratch_bytes = gt_strips_bytes,
     .seconds = seconds,
     .run = run,
+    .solve = solve,
     .may_capture = true,
 };
 

@@ -6,8 +6,8 @@
 #include "gpu/sm90.h"
 #include "gpu/strips.h"
 
-#define KERNELS "gt_sm90_split", GT_SM90_PRODUCTS
-enum { SPLIT, PRODUCTS };
+#define KERNELS "gt_sm90_split", "gt_sm90_solve", GT_SM90_PRODUCTS
+enum { SPLIT, SOLVE, PRODUCTS };
 
 static bool prepare(const gt_gpu *gpu, void *const *kernels) {
     return gt_sm90_prepare(gpu, kernels + PRODUCTS, GT_SM90_PRODUCT_COUNT);
@@ -20,6 +20,11 @@ static gt_reason run(const gt_task *task) {
                          32 * GT_SLICER_WARPS, 0, false};
     return gt_outcome(gt_sm90_launch(task, SPLIT, grid, &x) &&
                       gt_sm90_multiply(task, PRODUCTS, &x));
+}
+
+static bool solve(const gt_task *task, const gt_solve_arguments *x) {
+    return gt_sm90_launch(task, SOLVE, (gt_sm90_grid){gt_solve_blocks(x), 1, GT_THREADS, 0, false},
+                          x);
 }
 
 // The two kernels hide most of each other's latency.
@@ -40,6 +45,7 @@ const gt_path gt_sm90_path = {
     .seconds = seconds,
     .least_gain = 1.2,
     .run = run,
+    .solve = solve,
     .may_capture = true,
 };
 

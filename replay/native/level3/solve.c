@@ -1,0 +1,70 @@
+#include "solve.h"
+
+#include <math.h>
+
+#include "blocks.h"
+#include "gpu/paths.h"
+
+static gt_solve_arguments arguments_of(const gt_call *call) {
+    bool is_left = call->side == GT_SIDE_LEFT, by_columns = is_left == (call->trans_a == GT_OP_N);
+    int64_t sign = gt_is_forward(call) ? 1 : -1, first = sign > 0 ? 0 : call->k - 1;
+    int64_t a_ld = call->a.ld, b_unknown = is_left ? 1 : call->d.ld;
+    // As numbers, since a call that is only priced has no data.
+    return (gt_solve_arguments){
+        .a = (float *)((uintptr_t)call->a.data + first * (a_ld + 1) * sizeof(float)),
+        .a_row = sign * (by_columns ? 1 : a_ld),
+        .a_column = sign * (by_columns ? a_ld : 1),
+        .a_member = call->a.stride,
+        .b = (float *)((uintptr_t)call->d.data + first * b_unknown * sizeof(float)),
+        .b_unknown = sign * b_unknown,
+        .b_line = is_left ? call->d.ld : 1,
+        .b_member = call->d.stride,
+        .lines = is_left ? call->n : call->m,
+        .batch = call->batch,
+        .order = call->k,
+        .unit_diagonal = call->unit_diagonal,
+        .alpha = creal(call->alpha),
+    };
+}
+
+bool gt_can_solve(const gt_image *image, const gt_call *block) {
+    if (!image || block->entry->operation != GT_OPERATION_TRSM || block->d.type != GT_DTYPE_FP32 ||
+        block->k > GT_SOLVE_ORDER)
+        return false;
+    gt_solve_arguments x = arguments_of(block);
+    return gt_solve_blocks(&x) <= GT_MAX_BLOCKS && gt_solving_path(image) >= 0;
+}
+
+static void solve_line(const gt_solve_arguments *x, const float *a, float *b) {
+    for (int i = 0; i < x->order; i++) {
+        float rest = x->alpha * b[i * x->b_unknown];
+        for (int j = 0; j < i; j++)
+            rest = fmaf(-a[i * x->a_row + j * x->a_column], b[j * x->b_unknown], rest);
+        b[i * x->b_unknown] = gt_divided(rest, gt_pivot_of(x, a, i));
+    }
+}
+
+bool gt_solve(gt_context *context, const gt_call *block) {
+    gt_solve_arguments x = arguments_of(block);
+    if (context) {
+        int index = gt_solving_path(context->image);
+        gt_task task = {.job = &(gt_job){.call = block},
+                        .context = context,
+                        .kernels = context->kernels[index]};
+        return gt_paths[index]->solve(&task, &x);
+    }
+    for (int64_t member = 0; member < x.batch; member++) {
+        for (int64_t line = 0; line < x.lines; line++)
+            solve_line(&x, x.a + member * x.a_member, x.b + member * x.b_member + line * x.b_line);
+    }
+    return true;
+}
+
+// The constants are fitted to an H200. They count a kernel's latencies.
+double gt_solve_seconds(const gt_image *image, const gt_call *block) {
+    const double start = 1, first_wave = 2, later_wave = 2;
+    gt_solve_arguments x = arguments_of(block);
+    double waves = gt_tiles(gt_solve_blocks(&x), image->multiprocessors);
+    double solving = (first_wave + later_wave * (waves - 1)) * x.order / GT_SOLVE_ORDER;
+    return fmax(image->rates.launch, (start + solving) * image->rates.latency);
+}
