@@ -61,7 +61,7 @@ GT_INLINE bool meet(bool vote = false) {
     asm volatile(
         "{ .reg .pred p; setp.ne.b32 p, %1, 0; bar.red.or.pred p, 1, %2, p; selp.b32 %0, 1, 0, p; }"
         : "=r"(any)
-        : "r"(int(vote)), "n"(GT_THREADS)
+        : "r"(int(vote)), "n"(int(GT_THREADS))
         : "memory");
     return any;
 #else
