@@ -24,9 +24,14 @@ struct Product {
     Sheet *sheets;
     Ring<STAGES> stage;
     Ring<SHEETS> sheet;
+    Operand operands = Operand::at(memory);
     unsigned used;  // the `empty` barrier of the stage that was multiplied last
 
     GT_INLINE unsigned a_stage() const { return memory + stage.index * (A_BYTES + B_BYTES); }
+
+    GT_INLINE Operand stage_operands() const {
+        return operands + stage.index * (A_BYTES + B_BYTES);
+    }
 
     // In a pair of blocks each fetches half of B for both.
     GT_INLINE void feed() {
@@ -107,8 +112,8 @@ struct Product {
             for (int step = 0; step < args.steps; step++, stage.advance()) {
                 stage.await_full();
                 begin_products();
-                multiply(left, right, a_stage() + rows.half * HALF_BYTES, a_stage() + A_BYTES,
-                         step);
+                multiply(left, right, stage_operands() + rows.half * HALF_BYTES,
+                         stage_operands() + A_BYTES, step);
                 commit();
                 await<1>();  // for the step before
                 if (step) release(rows);
@@ -118,6 +123,7 @@ struct Product {
             release(rows);
             sheet.await_full(), held |= write(left, rows.half), return_sheet();
             sheet.await_full(), held |= write(right, rows.half), return_sheet();
+            __syncwarp();  // so that the stage stays `uniform`
         }
         return held;
     }
@@ -126,7 +132,7 @@ struct Product {
     // each step and joins the sums by an ordinary addition, made while the small products run.
     // Their own drift is 2^-11 of that, and they stay in the unit.
     GT_INLINE void start_step(Fragment &leading, Fragment &small, Rows rows, bool is_first) {
-        unsigned a = a_stage() + rows.half * HALF_BYTES, b = a_stage() + A_BYTES;
+        Operand a = stage_operands() + rows.half * HALF_BYTES, b = stage_operands() + A_BYTES;
         stage.await_full();
         begin_products();
         multiply(leading, a, b, false);
@@ -179,6 +185,7 @@ struct Product {
             sheet.await_full();
             is_pending = __any_sync(~0u, sheets[sheet.index].plain), written = rows;
             if (!is_pending) held |= write(sums, rows.half), return_sheet();
+            __syncwarp();  // so that the stage stays `uniform`
         }
     }
 };
@@ -219,7 +226,7 @@ GT_INLINE void fused(const gt_fused_arguments &args) {
     cluster_arrive(), cluster_wait();
 
     // Each role waits for the kernel before only when it has done all that it can without.
-    int role = __shfl_sync(~0u, threadIdx.x / WARPGROUP, 0);
+    int role = uniform(threadIdx.x / WARPGROUP);
     if (role == 2) {
         asm volatile("setmaxnreg.dec.sync.aligned.u32 56;");
         if (threadIdx.x == 2 * WARPGROUP) block.feed();

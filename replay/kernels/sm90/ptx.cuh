@@ -98,10 +98,22 @@ GT_INLINE void bulk_copy_to_pair(unsigned to, const void *from, int bytes, unsig
 // One thread's share of a warpgroup's 64×128 sums.
 typedef float Fragment[64];
 
-// Rows of 128 bytes, swizzled, in groups of eight that are 1024 bytes apart.
-GT_INLINE unsigned long long descriptor(unsigned address) {
-    return (address & 0x3ffff) >> 4 | 1ull << 16 | 64ull << 32 | 1ull << 62;
-}
+// Shows the compiler that all lanes have one value, which it then keeps in the warp's own
+// registers. Products take their operands' places from there, and would else wait for each to be
+// moved.
+GT_INLINE unsigned uniform(unsigned x) { return __shfl_sync(~0u, x, 0); }
+
+// A place in shared memory as the matrix unit takes it. There lie rows of 128 bytes, swizzled, in
+// groups of eight that are 1024 bytes apart.
+struct Operand {
+    unsigned low;
+
+    GT_INLINE static Operand at(unsigned address) {
+        return {uniform((address & 0x3ffff) >> 4 | 1 << 16)};
+    }
+    GT_INLINE Operand operator+(unsigned bytes) const { return {low + bytes / 16}; }
+    GT_INLINE unsigned long long descriptor() const { return low | 64ull << 32 | 1ull << 62; }
+};
 
 // Operands of an `asm`, which `as` gives their constraint.
 #define EIGHT(as, d, i)                                                                           \
@@ -114,7 +126,7 @@ GT_INLINE unsigned long long descriptor(unsigned address) {
 #define WIDE_REGISTERS(d) SIXTY_FOUR("+r", d, 0), SIXTY_FOUR("+r", d, 64)
 
 // Starts d = a·b, or d += a·b, over one step of k.
-GT_INLINE void multiply(Fragment &d, unsigned a, unsigned b, bool add) {
+GT_INLINE void multiply(Fragment &d, Operand a, Operand b, bool add) {
 #pragma unroll
     for (int k = 0; k < GT_TILE; k += 16) {
         asm volatile(
@@ -126,7 +138,7 @@ GT_INLINE void multiply(Fragment &d, unsigned a, unsigned b, bool add) {
             "%50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
             "}, %64, %65, add, 1, 1, 0, 0; }"
             : REGISTERS(d)
-            : "l"(descriptor(a) + k / 8), "l"(descriptor(b) + k / 8), "r"(int(add || k)));
+            : "l"((a + 2 * k).descriptor()), "l"((b + 2 * k).descriptor()), "r"(int(add || k)));
     }
 }
 
@@ -141,7 +153,7 @@ GT_INLINE void multiply(Fragment &d, unsigned a, unsigned b, bool add) {
     "%117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127 "
 
 // The same for two tiles of B that lie one after the other.
-GT_INLINE void multiply(Fragment &left, Fragment &right, unsigned a, unsigned b, bool add) {
+GT_INLINE void multiply(Fragment &left, Fragment &right, Operand a, Operand b, bool add) {
 #pragma unroll
     for (int k = 0; k < GT_TILE; k += 16) {
         asm volatile(
@@ -149,7 +161,7 @@ GT_INLINE void multiply(Fragment &left, Fragment &right, unsigned a, unsigned b,
             "wgmma.mma_async.sync.aligned.m64n256k16.f32.f16.f16 {" WIDE_OPERANDS
             "}, %128, %129, add, 1, 1, 0, 0; }"
             : REGISTERS(left), REGISTERS(right)
-            : "l"(descriptor(a) + k / 8), "l"(descriptor(b) + k / 8), "r"(int(add || k)));
+            : "l"((a + 2 * k).descriptor()), "l"((b + 2 * k).descriptor()), "r"(int(add || k)));
     }
 }
 
@@ -157,7 +169,7 @@ GT_INLINE void multiply(Fragment &left, Fragment &right, unsigned a, unsigned b,
 typedef int WideFragment[128];
 
 // As `multiply`, over 128 bytes of each line.
-GT_INLINE void multiply_bytes(WideFragment &d, unsigned a, unsigned b, bool add) {
+GT_INLINE void multiply_bytes(WideFragment &d, Operand a, Operand b, bool add) {
 #pragma unroll
     for (int k = 0; k < 128; k += 32) {
         asm volatile(
@@ -165,7 +177,7 @@ GT_INLINE void multiply_bytes(WideFragment &d, unsigned a, unsigned b, bool add)
             "wgmma.mma_async.sync.aligned.m64n256k32.s32.s8.s8 {" WIDE_OPERANDS
             "}, %128, %129, add; }"
             : WIDE_REGISTERS(d)
-            : "l"(descriptor(a) + k / 16), "l"(descriptor(b) + k / 16), "r"(int(add || k)));
+            : "l"((a + k).descriptor()), "l"((b + k).descriptor()), "r"(int(add || k)));
     }
 }
 

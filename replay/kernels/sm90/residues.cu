@@ -109,6 +109,7 @@ GT_INLINE void write_bytes(const gt_residue_product &p, ResidueTask task, const 
 template <bool GUARD>
 GT_INLINE void multiply_residues(const gt_fused_residues &args, unsigned memory,
                                  Ring<RESIDUE_STAGES> stage, int warpgroup) {
+    Operand operands = Operand::at(memory);
     unsigned lane = threadIdx.x % 32;
     int row =
         this_cluster().rank * GT_FUSED_TILE + warpgroup * 64 + threadIdx.x % WARPGROUP / 4 * 2;
@@ -118,7 +119,7 @@ GT_INLINE void multiply_residues(const gt_fused_residues &args, unsigned memory,
         __builtin_assume(args.steps > 0);
 #pragma unroll 1
         for (int step = 0; step < args.steps; step++, stage.advance()) {
-            unsigned a = memory + stage.index * RESIDUE_STAGE_BYTES;
+            Operand a = operands + stage.index * RESIDUE_STAGE_BYTES;
             stage.await_full();
             begin_products();
             multiply_bytes(sums, a + warpgroup * GT_SLICE_BYTES / 2, a + GT_SLICE_BYTES, step);

@@ -38,7 +38,7 @@ struct Schedule {
         return task < (warpgroup ? args.whole_tasks : args.tasks);
     }
     GT_INLINE Rows rows(const gt_fused_arguments &args, int warpgroup) const {
-        return {is_half(args) ? half(args) : warpgroup, is_half(args)};
+        return {int(uniform(is_half(args) ? half(args) : warpgroup)), is_half(args)};
     }
 
     GT_INLINE Work work(const gt_fused_arguments &args) const {
