@@ -68,27 +68,31 @@ GT_INLINE void eliminate(Unknowns &x, const Triangle &triangle, int row, int own
     }
 }
 
-GT_INLINE void solve(const gt_solve_arguments &args) {
+// Calls visit(unknown, entry of B) for those of the thread's unknowns that exist.
+template <typename Visit>
+GT_INLINE void each_unknown(const gt_solve_arguments &args, Unknowns &x, Visit visit) {
     constexpr int GROUPS = 32 / SOLVE_LANES;
-    __shared__ Triangle triangle;
-    unsigned blocks = gt_tiles(args.lines, GT_SOLVE_LINES), member = blockIdx.x / blocks;
     int lane = threadIdx.x % SOLVE_LANES;
-    long long first = (long long)(blockIdx.x % blocks) * GT_SOLVE_LINES +
-                      threadIdx.x / 32 * GROUPS * OWN_LINES + threadIdx.x % 32 / SOLVE_LANES;
-    float *b = args.b + member * args.b_member + first * args.b_line + lane * args.b_unknown;
-    auto each_unknown = [&](auto visit) {
+    Place block = place_of(blockIdx.x, gt_tiles(args.lines, GT_SOLVE_LINES), args.batch);
+    long long first = block.x * GT_SOLVE_LINES + threadIdx.x / 32 * GROUPS * OWN_LINES +
+                      threadIdx.x % 32 / SOLVE_LANES;
+    float *b = args.b + block.y * args.b_member + first * args.b_line + lane * args.b_unknown;
 #pragma unroll
-        for (int line = 0; line < OWN_LINES; line++) {
-            float *at = b + GROUPS * line * args.b_line;
-            int left = first + GROUPS * line < args.lines ? args.order - lane : 0;
+    for (int line = 0; line < OWN_LINES; line++) {
+        float *at = b + GROUPS * line * args.b_line;
+        int left = first + GROUPS * line < args.lines ? args.order - lane : 0;
 #pragma unroll
-            for (int row = 0; row < SOLVE_ROWS; row++, at += SOLVE_LANES * args.b_unknown) {
-                if (SOLVE_LANES * row < left) visit(row, line, *at);
-            }
+        for (int row = 0; row < SOLVE_ROWS; row++, at += SOLVE_LANES * args.b_unknown) {
+            if (SOLVE_LANES * row < left) visit(x[row][line], *at);
         }
-    };
+    }
+}
+
+GT_INLINE void solve(const gt_solve_arguments &args) {
+    __shared__ Triangle triangle;
     Unknowns x = {};
-    each_unknown([&](int row, int line, float &entry) { x[row][line] = entry; });
+    each_unknown(args, x, [](float &unknown, float &entry) { unknown = entry; });
+    unsigned member = blockIdx.x / unsigned(gt_tiles(args.lines, GT_SOLVE_LINES));
     triangle.load(args, args.a + member * args.a_member);
 #pragma unroll
     for (int e = 0; e < SOLVE_ROWS * OWN_LINES; e++) {
@@ -101,5 +105,5 @@ GT_INLINE void solve(const gt_solve_arguments &args) {
 #pragma unroll 2
         for (int owner = 0; owner < SOLVE_LANES; owner++) eliminate(x, triangle, row, owner);
     }
-    each_unknown([&](int row, int line, float &entry) { entry = x[row][line]; });
+    each_unknown(args, x, [](float &unknown, float &entry) { entry = unknown; });
 }
