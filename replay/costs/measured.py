@@ -160,11 +160,18 @@ def _time_shape(
     if not m * n * k * batch:
         return [0] * (1 + len(recipes) + tf32)
     runnable = code in _RUNNABLE
+    dtype = _timed_type(code)
+    pattern = _pool(dtype) if form == GEMM else None
+    arrays = (
+        random_operands(m, n, k, batch, dtype, form)
+        if pattern is None
+        else (np.empty((batch, *size), pattern.dtype) for size in ((m, k), (k, n), (m, n)))
+    )
     a, b, c = (
         array.reshape(array.mT.shape).mT if by_columns >> bit & 1 else array
-        for bit, array in enumerate(random_operands(m, n, k, batch, _timed_type(code), form))
+        for bit, array in enumerate(arrays)
     )
-    with executor.resident(a, b, c, form=form) as resident:
+    with executor.resident(a, b, c, form=form, pattern=pattern) as resident:
         seconds = warm_seconds(partial(resident.time, None))
         for recipe in recipes:
             taken = runnable and resident.takes(recipe)

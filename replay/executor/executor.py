@@ -94,11 +94,15 @@ class Executor:
         alpha: complex = 1.0,
         beta: complex = 0.0,
         form: Form = GEMM,
+        pattern: Array | None = None,
     ) -> Iterator["Resident"]:
         """One call, whose operands stay on the back end for as many products as are wanted.
 
         Arrays are (members, rows, cols), and `a` or `b` may have one member for the whole batch.
         The call has the layout of `c`, and its type: fp32, complex64, fp64 or complex128.
+
+        On a GPU, a `pattern` stands for the entries of all three, which are then not read. That
+        is far quicker, where only the time matters.
         """
         record = np.zeros((), schema.CALL)
         record["d_type"], record["alpha"], record["beta"] = _DTYPES[c.dtype], alpha, beta
@@ -108,7 +112,11 @@ class Executor:
             arrays["d"] = initial.copy()
         with ExitStack() as stack:
             for name, stored in arrays.items():
-                record[f"{name}_address"] = stack.enter_context(self._memory.placed(stored))
+                if pattern is not None and isinstance(self._memory, DeviceMemory):
+                    place = self._memory.filled(stored.nbytes, pattern)
+                else:
+                    place = self._memory.placed(stored)
+                record[f"{name}_address"] = stack.enter_context(place)
                 record[f"{name}_ld"] = max(1, stored.shape[2])
                 record[f"{name}_stride"] = stored[0].size if len(stored) > 1 else 0
             yield Resident(self, record, initial)

@@ -102,6 +102,17 @@ class DeviceMemory:
     def upload(self, address: int, array: Array) -> None:
         self._vendor("upload", address, array.ctypes.data, array.nbytes)
 
+    @contextmanager
+    def filled(self, size: int, pattern: Array) -> Iterator[int]:
+        """So many bytes of the pattern, over and over. The device makes the copies."""
+        with self.allocated(size) as address:
+            done = min(size, pattern.nbytes)
+            self._vendor("upload", address, pattern.ctypes.data, done)
+            while done < size:
+                self._vendor("copy_async", address + done, address, min(done, size - done), 0)
+                done *= 2
+            yield address
+
     def download(self, array: Array, address: int) -> None:
         self._vendor("download", array.ctypes.data, address, array.nbytes)
 

@@ -177,10 +177,9 @@ class _Worker:
         with ExitStack() as stack:
             addresses = {0: stack.enter_context(self._memory.allocated(self._part))}
             for parts, block in ((1, values.astype(np.float32)), (2, values)):
-                room = parts * self._part
-                addresses[parts] = start = stack.enter_context(self._memory.allocated(room))
-                for offset in range(0, room, block.nbytes):
-                    self._memory.upload(start + offset, block[: (room - offset) // block.itemsize])
+                addresses[parts] = stack.enter_context(
+                    self._memory.filled(parts * self._part, block)
+                )
             yield addresses
 
     def _executor(self, case: Case) -> Executor:
