@@ -9,6 +9,12 @@
 constexpr int SOLVE_LANES = 8, SOLVE_ROWS = GT_SOLVE_ORDER / SOLVE_LANES;
 constexpr int OWN_LINES = GT_SOLVE_LINES * SOLVE_LANES / GT_THREADS;
 
+// A thread's place among those that share its lines, and its lines' place in the warp. Neighbours
+// then read the same entries of the triangle, which takes shared memory half the time.
+constexpr int SOLVE_GROUPS = 32 / SOLVE_LANES;
+GT_INLINE int solve_lane() { return threadIdx.x % 32 / SOLVE_GROUPS; }
+GT_INLINE int solve_group() { return threadIdx.x % SOLVE_GROUPS; }
+
 // The triangle lies in squares of 32, by column. A lane's four rows of a square lie side by side.
 struct Triangle {
     static constexpr int SIDE = 32, SQUARES = GT_SOLVE_ORDER / SIDE;
@@ -47,7 +53,7 @@ typedef float Unknowns[SOLVE_ROWS][OWN_LINES];
 
 // Finds the unknown that lane `owner` has in `row`, and takes it from all later ones.
 GT_INLINE void eliminate(Unknowns &x, const Triangle &triangle, int row, int owner) {
-    int lane = threadIdx.x % SOLVE_LANES, j = SOLVE_LANES * row + owner;
+    int lane = solve_lane(), j = SOLVE_LANES * row + owner;
     float factors[SOLVE_ROWS];
 #pragma unroll
     for (int down = row / 4; down < Triangle::SQUARES; down++) {
@@ -58,7 +64,8 @@ GT_INLINE void eliminate(Unknowns &x, const Triangle &triangle, int row, int own
     gt_pivot pivot = triangle.pivots[j];
 #pragma unroll
     for (int line = 0; line < OWN_LINES; line++) {
-        float found = gt_divided(__shfl_sync(~0u, x[row][line], owner, SOLVE_LANES), pivot);
+        float found =
+            gt_divided(__shfl_sync(~0u, x[row][line], SOLVE_GROUPS * owner + solve_group()), pivot);
         if (lane == owner) x[row][line] = found;
 #pragma unroll
         for (int later = row; later < SOLVE_ROWS; later++) {
@@ -71,16 +78,15 @@ GT_INLINE void eliminate(Unknowns &x, const Triangle &triangle, int row, int own
 // Calls visit(unknown, entry of B) for those of the thread's unknowns that exist.
 template <typename Visit>
 GT_INLINE void each_unknown(const gt_solve_arguments &args, Unknowns &x, Visit visit) {
-    constexpr int GROUPS = 32 / SOLVE_LANES;
-    int lane = threadIdx.x % SOLVE_LANES;
+    int lane = solve_lane();
     Place block = place_of(blockIdx.x, gt_tiles(args.lines, GT_SOLVE_LINES), args.batch);
-    long long first = block.x * GT_SOLVE_LINES + threadIdx.x / 32 * GROUPS * OWN_LINES +
-                      threadIdx.x % 32 / SOLVE_LANES;
+    long long first =
+        block.x * GT_SOLVE_LINES + threadIdx.x / 32 * SOLVE_GROUPS * OWN_LINES + solve_group();
     float *b = args.b + block.y * args.b_member + first * args.b_line + lane * args.b_unknown;
 #pragma unroll
     for (int line = 0; line < OWN_LINES; line++) {
-        float *at = b + GROUPS * line * args.b_line;
-        int left = first + GROUPS * line < args.lines ? args.order - lane : 0;
+        float *at = b + SOLVE_GROUPS * line * args.b_line;
+        int left = first + SOLVE_GROUPS * line < args.lines ? args.order - lane : 0;
 #pragma unroll
         for (int row = 0; row < SOLVE_ROWS; row++, at += SOLVE_LANES * args.b_unknown) {
             if (SOLVE_LANES * row < left) visit(x[row][line], *at);

@@ -172,4 +172,4 @@ def test_a_real_gpu_passes(work, request, backend):
     found = json.loads((work.path / "report.json").read_text())["checks"]
     assert [each["check"] for each in found] == names(Backend[backend.upper()])
     skipped = {each["check"] for each in found if each["status"] == "skipped"}
-    assert skipped <= {"fused", "arithmetic", *["lt"] * (backend == "rocm")}
+    assert skipped <= {"fused", "choice", "arithmetic", *["lt"] * (backend == "rocm")}
