@@ -3,7 +3,7 @@
 #pragma once
 #include "arguments.h"
 
-enum { GT_SOLVE_ORDER = 128, GT_SOLVE_LINES = 64 };  // the most that a block of threads takes
+enum { GT_SOLVE_ORDER = 128, GT_SOLVE_LINES = 32 };  // the most that a block of threads takes
 
 // Unknowns are numbered in the order in which they are found. So the triangle is always a lower
 // one, and distances may be negative. A line is one right-hand side.

@@ -1,5 +1,5 @@
 // Solves with a diagonal block of a trsm. The triangle is in shared memory, and the lines of B are
-// in registers: eight lanes share two lines, and take their unknowns in turn.
+// in registers: eight lanes share a line, and take its unknowns in turn.
 #pragma once
 #include "../common/slices.cuh"
 #include "../common/solve.h"
@@ -7,13 +7,12 @@
 #define SOLVE_KERNEL extern "C" __global__ void __launch_bounds__(GT_THREADS)
 
 constexpr int SOLVE_LANES = 8, SOLVE_ROWS = GT_SOLVE_ORDER / SOLVE_LANES;
-constexpr int OWN_LINES = GT_SOLVE_LINES * SOLVE_LANES / GT_THREADS;
+constexpr int WARP_LINES = 32 / SOLVE_LANES;
+static_assert(GT_SOLVE_LINES * SOLVE_LANES == GT_THREADS);
 
-// A thread's place among those that share its lines, and its lines' place in the warp. Neighbours
-// then read the same entries of the triangle, which takes shared memory half the time.
-constexpr int SOLVE_GROUPS = 32 / SOLVE_LANES;
-GT_INLINE int solve_lane() { return threadIdx.x % 32 / SOLVE_GROUPS; }
-GT_INLINE int solve_group() { return threadIdx.x % SOLVE_GROUPS; }
+// A thread's place among those that share its line. Neighbours have one place, so they read the
+// same entries of the triangle, which takes shared memory half the time.
+GT_INLINE int solve_lane() { return threadIdx.x % 32 / WARP_LINES; }
 
 // The triangle lies in squares of 32, by column. A lane's four rows of a square lie side by side.
 struct Triangle {
@@ -49,11 +48,11 @@ struct Triangle {
     }
 };
 
-typedef float Unknowns[SOLVE_ROWS][OWN_LINES];
+typedef float Unknowns[SOLVE_ROWS];
 
 // Finds the unknown that lane `owner` has in `row`, and takes it from all later ones.
 GT_INLINE void eliminate(Unknowns &x, const Triangle &triangle, int row, int owner) {
-    int lane = solve_lane(), j = SOLVE_LANES * row + owner;
+    int lane = solve_lane();
     float factors[SOLVE_ROWS];
 #pragma unroll
     for (int down = row / 4; down < Triangle::SQUARES; down++) {
@@ -61,55 +60,39 @@ GT_INLINE void eliminate(Unknowns &x, const Triangle &triangle, int row, int own
             (const float4 &)
                 triangle.squares[Triangle::index(down, row / 4)][row % 4 * 8 + owner][4 * lane];
     }
-    gt_pivot pivot = triangle.pivots[j];
+    float rest = __shfl_sync(~0u, x[row], WARP_LINES * owner + threadIdx.x % WARP_LINES);
+    float found = gt_divided(rest, triangle.pivots[SOLVE_LANES * row + owner]);
+    if (lane == owner) x[row] = found;
 #pragma unroll
-    for (int line = 0; line < OWN_LINES; line++) {
-        float found =
-            gt_divided(__shfl_sync(~0u, x[row][line], SOLVE_GROUPS * owner + solve_group()), pivot);
-        if (lane == owner) x[row][line] = found;
-#pragma unroll
-        for (int later = row; later < SOLVE_ROWS; later++) {
-            if (later > row || lane > owner)
-                x[later][line] = fmaf(-factors[later], found, x[later][line]);
-        }
-    }
-}
-
-// Calls visit(unknown, entry of B) for those of the thread's unknowns that exist.
-template <typename Visit>
-GT_INLINE void each_unknown(const gt_solve_arguments &args, Unknowns &x, Visit visit) {
-    int lane = solve_lane();
-    Place block = place_of(blockIdx.x, gt_tiles(args.lines, GT_SOLVE_LINES), args.batch);
-    long long first =
-        block.x * GT_SOLVE_LINES + threadIdx.x / 32 * SOLVE_GROUPS * OWN_LINES + solve_group();
-    float *b = args.b + block.y * args.b_member + first * args.b_line + lane * args.b_unknown;
-#pragma unroll
-    for (int line = 0; line < OWN_LINES; line++) {
-        float *at = b + SOLVE_GROUPS * line * args.b_line;
-        int left = first + SOLVE_GROUPS * line < args.lines ? args.order - lane : 0;
-#pragma unroll
-        for (int row = 0; row < SOLVE_ROWS; row++, at += SOLVE_LANES * args.b_unknown) {
-            if (SOLVE_LANES * row < left) visit(x[row][line], *at);
-        }
+    for (int later = row; later < SOLVE_ROWS; later++) {
+        if (later > row || lane > owner) x[later] = fmaf(-factors[later], found, x[later]);
     }
 }
 
 GT_INLINE void solve(const gt_solve_arguments &args) {
     __shared__ Triangle triangle;
-    Unknowns x = {};
-    each_unknown(args, x, [](float &unknown, float &entry) { unknown = entry; });
-    unsigned member = blockIdx.x / unsigned(gt_tiles(args.lines, GT_SOLVE_LINES));
-    triangle.load(args, args.a + member * args.a_member);
+    Place block = place_of(blockIdx.x, gt_tiles(args.lines, GT_SOLVE_LINES), args.batch);
+    long long line =
+        block.x * GT_SOLVE_LINES + threadIdx.x / 32 * WARP_LINES + threadIdx.x % WARP_LINES;
+    float *b =
+        args.b + block.y * args.b_member + line * args.b_line + solve_lane() * args.b_unknown;
+    long long step = SOLVE_LANES * args.b_unknown;
+    int left = line < args.lines ? args.order - solve_lane() : 0;
+    Unknowns x;
 #pragma unroll
-    for (int e = 0; e < SOLVE_ROWS * OWN_LINES; e++) {
-        float &unknown = x[e / OWN_LINES][e % OWN_LINES];
-        unknown = __fmul_rn(args.alpha, unknown);
-    }
+    for (int row = 0; row < SOLVE_ROWS; row++)
+        x[row] = SOLVE_LANES * row < left ? b[row * step] : 0;
+    triangle.load(args, args.a + block.y * args.a_member);
+#pragma unroll
+    for (float &unknown : x) unknown = __fmul_rn(args.alpha, unknown);
 #pragma unroll
     for (int row = 0; row < SOLVE_ROWS; row++) {
         if (SOLVE_LANES * row >= args.order) break;
 #pragma unroll 2
         for (int owner = 0; owner < SOLVE_LANES; owner++) eliminate(x, triangle, row, owner);
     }
-    each_unknown(args, x, [](float &unknown, float &entry) { entry = unknown; });
+#pragma unroll
+    for (int row = 0; row < SOLVE_ROWS; row++) {
+        if (SOLVE_LANES * row < left) b[row * step] = x[row];
+    }
 }

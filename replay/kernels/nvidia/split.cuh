@@ -154,9 +154,11 @@ GT_INLINE void split_strips(const gt_fused_arguments &args, Team team) {
                 int(gt_k_of(&p, member)),
                 bool(factor.along_k),
                 bool(sliced.aligned)};
+    if (factor.along_k || team.size == 1) {  // it slows long strips across k by a tenth
 #pragma unroll
-    for (int i = 0; i < GT_SLICER_DEPTH; i++)
-        prefetch_patches(strip, min(first + i * stride, args.steps) * GT_TILE, quad, lane);
+        for (int i = 0; i < GT_SLICER_DEPTH; i++)
+            prefetch_patches(strip, min(first + i * stride, args.steps) * GT_TILE, quad, lane);
+    }
     team.await();
     Patch patches[GT_SLICER_DEPTH];
     auto load_round = [&](int step) __attribute__((always_inline)) {

@@ -3,7 +3,6 @@
 #include "ptx.cuh"
 
 SOLVE_KERNEL gt_sm90_solve(const __grid_constant__ gt_solve_arguments args) {
-    await_previous_kernel();
     let_next_kernel_start();
     solve(args);
 }

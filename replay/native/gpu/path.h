@@ -2,7 +2,7 @@
 #pragma once
 #include "common/general.h"
 #include "context.h"
-#include "kernels/common/solve.h"
+#include "kernels/common/arguments.h"
 
 // A job at the moment that it is queued. The context is locked.
 typedef struct {
@@ -29,8 +29,7 @@ typedef struct {
     double least_gain;  // optional: the estimated speed-up that `profitable` asks of it
     // Unless the answer is REWRITTEN or SPOILED, nothing of the program's has been changed.
     gt_reason (*run)(const gt_task *task);
-    // Optional. Queues the solve with a diagonal block of trsm.
-    bool (*solve)(const gt_task *task, const gt_solve_arguments *x);
+    int solve_kernel;  // optional, and not the first: that for the diagonal blocks of trsm
     bool may_capture;  // whether its work may become part of a graph
 } gt_path;
 
@@ -65,10 +64,6 @@ static inline int gt_format_bytes(gt_format format) {
 
 static inline int64_t gt_output_tiles(const gt_problem *p, int64_t tile) {
     return gt_tiles(p->a.lines, tile) * gt_tiles(p->b.lines, tile) * p->batch;
-}
-
-static inline int64_t gt_solve_blocks(const gt_solve_arguments *x) {
-    return gt_tiles(x->lines, GT_SOLVE_LINES) * x->batch;
 }
 
 // The grid of the safe path in fp64.

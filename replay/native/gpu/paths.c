@@ -61,7 +61,7 @@ int gt_choose_path(const gt_image *image, const gt_job *job) {
 int gt_solving_path(const gt_image *image) {
     for (int i = 0; i < PATH_COUNT; i++) {
         const gt_path *path = gt_paths[i];
-        if (path->solve && has_path(image, path) && !gt_has_failed(image, path)) return i;
+        if (path->solve_kernel && has_path(image, path) && !gt_has_failed(image, path)) return i;
     }
     return -1;
 }

@@ -10,7 +10,7 @@ extern const gt_path *const gt_paths[];
 // failed its trial or was slower there on such a shape. There is always one.
 int gt_choose_path(const gt_image *image, const gt_job *job);
 
-// The index of a path that the GPU has, that has not failed, and that has a `solve`; or -1.
+// The index of a path that the GPU has, that has not failed, and that has a `solve_kernel`; or -1.
 int gt_solving_path(const gt_image *image);
 
 // Whether a kernel of ours multiplies the slices, in place of the vendor's GEMM.

@@ -14,8 +14,9 @@ enum {
     LEAF = 512,
     SMALLEST_LEAF = 128,  // that estimates may choose
     // trsm and trmm make at least so many blocks, so that most of a small call is products too.
-    // Under `profitable`, only speed counts.
     LEAST_BLOCKS = 8,
+    // A call that is large enough to pay, and whose blocks we solve ourselves, has fewer launches.
+    LEAST_BLOCKS_FOR_SPEED = 2,
     // Cuts fall at multiples of this where they can, which keeps the kernels' tiles whole.
     ALIGNMENT = 256,
 };
@@ -182,8 +183,10 @@ static int64_t fastest_leaf(const lowering *l, const gt_call *call, int64_t larg
 static int64_t leaf_of(const lowering *l, const gt_call *call) {
     const char *text = getenv("GEMMTRACE_LEAF");
     if (text && atoll(text) > 0) return atoll(text);
-    bool is_for_speed = l->recipe->only_if_faster && has_estimates(l);
-    int64_t most = gt_tiles(call->k, is_for_speed ? 1 : LEAST_BLOCKS), power = SMALLEST_LEAF;
+    gt_call smallest = gt_diagonal_part(call, (gt_range){0, 1});
+    bool is_for_speed = gt_can_solve(l->walk->image, &smallest) && !gt_is_too_small_to_pay(call);
+    int64_t most = gt_tiles(call->k, is_for_speed ? LEAST_BLOCKS_FOR_SPEED : LEAST_BLOCKS),
+            power = SMALLEST_LEAF;
     while (power < most) power *= 2;
     return gt_at_most(
         most, has_estimates(l) && power > SMALLEST_LEAF ? fastest_leaf(l, call, power) : LEAF);

@@ -4,6 +4,7 @@
 
 #include "blocks.h"
 #include "gpu/paths.h"
+#include "kernels/common/solve.h"
 
 static gt_solve_arguments arguments_of(const gt_call *call) {
     bool is_left = call->side == GT_SIDE_LEFT, by_columns = is_left == (call->trans_a == GT_OP_N);
@@ -27,12 +28,16 @@ static gt_solve_arguments arguments_of(const gt_call *call) {
     };
 }
 
+static int64_t blocks_of(const gt_solve_arguments *x) {
+    return gt_tiles(x->lines, GT_SOLVE_LINES) * x->batch;
+}
+
 bool gt_can_solve(const gt_image *image, const gt_call *block) {
     if (!image || block->entry->operation != GT_OPERATION_TRSM || block->d.type != GT_DTYPE_FP32 ||
         block->k > GT_SOLVE_ORDER)
         return false;
     gt_solve_arguments x = arguments_of(block);
-    return gt_solve_blocks(&x) <= GT_MAX_BLOCKS && gt_solving_path(image) >= 0;
+    return blocks_of(&x) <= GT_MAX_BLOCKS && gt_solving_path(image) >= 0;
 }
 
 static void solve_line(const gt_solve_arguments *x, const float *a, float *b) {
@@ -51,7 +56,8 @@ bool gt_solve(gt_context *context, const gt_call *block) {
         gt_task task = {.job = &(gt_job){.call = block},
                         .context = context,
                         .kernels = context->kernels[index]};
-        return gt_paths[index]->solve(&task, &x);
+        // Were it to start early, its blocks would crowd onto the first free multiprocessors.
+        return gt_launch(&task, gt_paths[index]->solve_kernel, blocks_of(&x), &x);
     }
     for (int64_t member = 0; member < x.batch; member++) {
         for (int64_t line = 0; line < x.lines; line++)
@@ -62,9 +68,9 @@ bool gt_solve(gt_context *context, const gt_call *block) {
 
 // The constants are fitted to an H200. They count a kernel's latencies.
 double gt_solve_seconds(const gt_image *image, const gt_call *block) {
-    const double start = 1, first_wave = 2, later_wave = 2;
+    const double start = 1.5, first_wave = 1.5, later_wave = 1.3;
     gt_solve_arguments x = arguments_of(block);
-    double waves = gt_tiles(gt_solve_blocks(&x), image->multiprocessors);
+    double waves = gt_tiles(blocks_of(&x), image->multiprocessors);
     double solving = (first_wave + later_wave * (waves - 1)) * x.order / GT_SOLVE_ORDER;
     return fmax(image->rates.launch, (start + solving) * image->rates.latency);
 }

@@ -447,8 +447,10 @@ def test_a_gpu_program_is_tuned_on_warm_times(work):
     if not re.search("H[12]00", tuned["hardware"]):
         pytest.skip("only Hopper is known to gain")
     assert tuned["time"]["measured"]
-    assert recipes(tuned)[1] in (FAST, "refine(0,0,0)")  # after the dgemm's
-    assert recipes(tuned)[-1] == SAFE
+    print(tuned["text"])
+    first, *_, last = (x["recipe"] for x in tuned["choices"] if "dtype=fp64" not in x["where"])
+    assert first in (FAST, "refine(0,0,0)")
+    assert last == SAFE
     in_sites = sum(choice["native_seconds"] for choice in tuned["choices"])
     assert tuned["time"]["native_seconds"] == pytest.approx(in_sites)  # not the one cold fp16 call
     assert "1 call that cannot be tuned and never ran warm" in tuned["text"]

@@ -21,10 +21,6 @@ static gt_reason run(const gt_task *task) {
                       gt_launch_sharing(task, kernel, tiles, GT_SM80_SHARED_BYTES, &x));
 }
 
-static bool solve(const gt_task *task, const gt_solve_arguments *x) {
-    return gt_launch(task, SOLVE, gt_solve_blocks(x), x);
-}
-
 // The product is priced as the vendor's GEMM over all the slices at once.
 static double seconds(const gt_image *image, const gt_job *job) {
     const double tile_k = 460;  // on an H200, starting and writing a tile take as long as so much k
@@ -49,7 +45,7 @@ const gt_path gt_sm80_path = {
     .scratch_bytes = gt_strips_bytes,
     .seconds = seconds,
     .run = run,
-    .solve = solve,
+    .solve_kernel = SOLVE,
     .may_capture = true,
 };
 

@@ -22,11 +22,6 @@ static gt_reason run(const gt_task *task) {
                       gt_sm90_multiply(task, PRODUCTS, &x));
 }
 
-static bool solve(const gt_task *task, const gt_solve_arguments *x) {
-    return gt_sm90_launch(task, SOLVE, (gt_sm90_grid){gt_solve_blocks(x), 1, GT_THREADS, 0, false},
-                          x);
-}
-
 // The two kernels hide most of each other's latency.
 static double seconds(const gt_image *image, const gt_job *job) {
     return fmax(2 * image->rates.launch, 1.25 * image->rates.latency +
@@ -45,7 +40,7 @@ const gt_path gt_sm90_path = {
     .seconds = seconds,
     .least_gain = 1.2,
     .run = run,
-    .solve = solve,
+    .solve_kernel = SOLVE,
     .may_capture = true,
 };
 
