@@ -4,6 +4,7 @@
 // The argument --tf32 lets cuBLAS use TF32 in the cases after it.
 // For each case it prints the median microseconds of a call on standard normal data, its relative
 // error against fp64, the bytes of device memory in use, and what `direct_ratio` gives.
+// With no arguments it reads cases from its input, a line each, and prints only their microseconds.
 #include <cublas_v2.h>
 #include <cuda_runtime.h>
 #include <dlfcn.h>
@@ -179,6 +180,10 @@ int main(int argc, char **argv) {
         check(cudaMemGetInfo(&free, &total));
         printf("%g %g %zu %g\n", microseconds, relative_error(&g), total - free,
                microseconds < SHORT_MICROSECONDS ? direct_ratio(&g, microseconds) : 0);
+    }
+    for (char line[256]; argc == 1 && fgets(line, sizeof line, stdin); fflush(stdout)) {
+        gemm g = parse(line);
+        printf("%g\n", median_microseconds(&g));
     }
     check(cublasDestroy(handle));
 }

@@ -5,7 +5,7 @@ python -m benchmarks.level3 'dtrsm 8192 4096'     # the order of the square, and
 python -m benchmarks.level3 --leaves 128 256 512 1024 -- 'strsm 8192 8192'
 
 fp32 and complex64 take `refine`, and the others `residues`. With --leaves, the speed-up is also
-timed for each order of the blocks that trsm and trmm leave to the library.
+timed for each order of the diagonal blocks of trsm and trmm.
 """
 
 import argparse

@@ -25,7 +25,7 @@ from benchmarks.suite.workers import WorkerError
 from replay.gpus.devices import devices
 from tracer.specs.abi import Backend
 
-PARTS = ("programs", "shapes", "host-c", "host-pytorch")
+PARTS = ("programs", "shapes", "release", "host-c", "host-pytorch")
 
 
 def parse() -> argparse.Namespace:
@@ -47,7 +47,8 @@ def parse() -> argparse.Namespace:
     add("--modes", nargs="+", choices=MODES, default=MODES, help="native is always run")
     add("--profile", nargs="*", choices=MODES, default=["ours"], help="the modes to profile")
     add("--rounds", type=int, default=3, help="turns that each mode takes")
-    add("--pairs", type=int, default=8, help="of PyTorch processes; C takes twice as many")
+    add("--pairs", type=int, default=24, help="of processes, for the host's time")
+    add("--release", type=Path, help="the `replay` command of release 0.1.0, to be timed beside")
     add("--tiny", action="store_true", help="check the PyTorch parts on a CPU, at tiny sizes")
     add("--save", type=Path, default="speed.json", help="also holds each program's top kernels")
     add("--plot", type=Path, default="speed.svg")
@@ -55,8 +56,9 @@ def parse() -> argparse.Namespace:
     options = parser.parse_args()
     if options.rounds < 1 or options.pairs < 2:
         parser.error("a run needs at least 1 round and 2 pairs")
-    if options.load and not options.load.is_file():
-        parser.error(f"{options.load} is not a file")
+    for path in (options.load, options.release):
+        if path and not path.is_file():
+            parser.error(f"{path} is not a file")
     if not (options.load or options.tiny or devices(Backend.CUDA)):
         parser.error("there is no NVIDIA GPU: use --load, or --tiny")
     return options
@@ -87,11 +89,12 @@ def measure(options: argparse.Namespace, folder: Path) -> dict[str, Any]:
     parts: dict[str, Callable[[], Any]] = {
         "programs": programs,
         "shapes": lambda: shapes.measure(folder, options.rounds),
-        "host-c": lambda: host.from_c(folder, 2 * options.pairs),
+        "release": lambda: options.release and shapes.beside_release(folder, options.release),
+        "host-c": lambda: host.from_c(folder, options.pairs),
         "host-pytorch": lambda: host.from_pytorch(device, options.pairs),
     }
     for part in options.parts:
-        if options.tiny and part in ("shapes", "host-c"):
+        if options.tiny and part in ("shapes", "release", "host-c"):
             continue
         try:
             found[part] = parts[part]()

@@ -7,6 +7,7 @@ from typing import Any
 
 from benchmarks.suite import host, shares
 from benchmarks.suite.catalog import PROGRAMS
+from benchmarks.suite.shapes import LARGE
 from tracer.support.terminal import table
 
 Modes = dict[str, dict[str, Any]]
@@ -21,8 +22,6 @@ SHAPES = {
     "512": 1.2,
     "768": 1.9,
     "1024": 2.7,
-    "4096": 4.07,  # these two are what release 0.1.0 reached on an H200
-    "8192": 4.17,
 }
 SAME_ACCURACY = 1.5
 """An error of at most this many times TF32's counts as TF32's accuracy."""
@@ -96,13 +95,14 @@ def shape_rows(shapes: dict[str, Modes], mode: str, targets: dict[str, float]) -
         yield judged(work, f"{target}", f"{gain:.2f}", gain, target)
 
 
-def host_row(caller: str, pairs: host.Pairs | None) -> Row:
-    work, target = f"A call left native, from {caller}", f"at most +{ADDED_MICROSECONDS} µs"
+def added_row(work: str, pairs: host.Pairs | None, most: float) -> Row:
+    """Judges the microseconds that the second of each pair takes longer than the first."""
+    target = f"at most +{most} µs"
     if not pairs:
         return work, target, "", "not measured"
     added, spread = host.added(pairs)
-    verdict = "met" if added + spread <= ADDED_MICROSECONDS else "unclear"
-    verdict = "missed" if added - spread > ADDED_MICROSECONDS else verdict
+    verdict = "met" if added + spread <= most else "unclear"
+    verdict = "missed" if added - spread > most else verdict
     return work, target, f"{added:+.2f} ± {spread:.2f} µs ({len(pairs)} pairs)", verdict
 
 
@@ -112,11 +112,21 @@ def target_lines(found: dict[str, Any]) -> list[str]:
         *suite_rows(programs),
         *shape_rows(shapes, "ours", SHAPES),
         *(
-            host_row(caller, found.get(part, {}).get(str(host.LEFT_NATIVE)))
+            added_row(
+                f"Square of {n}, beside release 0.1.0", (found.get("release") or {}).get(n), 0
+            )
+            for n in LARGE
+        ),
+        *(
+            added_row(
+                f"A call left native, from {caller}",
+                found.get(part, {}).get(str(host.LEFT_NATIVE)),
+                ADDED_MICROSECONDS,
+            )
             for caller, part in (("C", "host-c"), ("PyTorch", "host-pytorch"))
         ),
         *one_product_rows(programs),
-        *shape_rows(shapes, "portable", {"4096": PORTABLE, "8192": PORTABLE}),
+        *shape_rows(shapes, "portable", dict.fromkeys(LARGE, PORTABLE)),
     ]
     return table(("speed over native", "target", "measured", "verdict"), rows)
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from benchmarks.gpu import Case, arguments
 from benchmarks.speed import HERE, applied, in_turns
+from benchmarks.suite.workers import Worker, WorkerError, close_all
 from tests.support.standin import build_cuda_program
 
 # A smaller one stays native, and its time is the host's, which host.py measures with more care.
@@ -14,7 +15,8 @@ CASES = SQUARES | {
     "16384 × 384 × 384": Case(16384, 384, 384),
     "131072 × 256 × 256": Case(131072, 256, 256),
 }
-PORTABLE = ("4096", "8192")
+LARGE = ("4096", "8192")
+TURNS_BESIDE_RELEASE = 24
 
 
 def measure(folder: Path, rounds: int) -> dict[str, dict[str, dict[str, float]]]:
@@ -31,11 +33,33 @@ def measure(folder: Path, rounds: int) -> dict[str, dict[str, dict[str, float]]]
         name: {mode: result_of(rows[index]) for mode, rows in figures.items()}
         for index, name in enumerate(CASES)
     }
-    forced = applied("refine.yaml", [client, *arguments(CASES[name] for name in PORTABLE)])
+    forced = applied("refine.yaml", [client, *arguments(CASES[name] for name in LARGE)])
     posed = "GEMMTRACE_AS_GPU=sm_80", "GEMMTRACE_TRIAL=check"
     (rows,) = in_turns([["env", *posed, *forced]], rounds)
-    for name, row in zip(PORTABLE, rows, strict=True):
+    for name, row in zip(LARGE, rows, strict=True):
         found[name]["portable"] = result_of(row)
+    return found
+
+
+def beside_release(folder: Path, replay: Path) -> dict[str, list[list[float]]]:
+    """For each large square, pairs of microseconds: under that `replay` command, and under ours.
+
+    A card's speed drifts by more than the two differ, so both stay alive and take turns.
+    """
+    client = build_cuda_program(HERE / "cublas_sgemm.c", folder / "sgemm")
+    earlier = Worker([replay.absolute(), "apply", "--pass", "fast.yaml", "--", client], None)
+    workers, found = [earlier, Worker([client], "fast.yaml")], {}
+    try:
+        for name, case in zip(LARGE, arguments(CASES[name] for name in LARGE), strict=True):
+            turns = [
+                {each: each.exchange(case) for each in workers[:: 1 if turn % 2 else -1]}
+                for turn in range(1 + TURNS_BESIDE_RELEASE)
+            ]
+            found[name] = [[turn[each] for each in workers] for turn in turns[1:]]
+    finally:
+        logs = close_all(workers)
+    if refused := next((log for log in logs if "Not rewritten" in log), None):
+        raise WorkerError(refused)
     return found
 
 

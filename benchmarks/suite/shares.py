@@ -8,7 +8,7 @@ from typing import Any
 # The first pattern that matches "KERNEL for OPERATOR" counts.
 KINDS = {
     "splitting": r"^gt_\w*(split|scan|cut|scale|convert|widen|cast)",
-    "products": r"^gt_",
+    "products": r"^gt_",  # and our solves with diagonal blocks
     "attention": r"fmha|flash|attention",
     "convolutions": r"for aten::\w*convolution",
     "native BLAS": r"gemm|gemv|trsm|trsv|trmm|syrk|herk|nvjet|cublas|cutlass|splitK",

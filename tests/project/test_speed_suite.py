@@ -74,7 +74,7 @@ def test_shares_count_overlapping_kernels_once():
 )
 def test_the_hosts_time_is_judged_by_its_whole_interval(added, verdict):
     pairs = [[5 + i, 5 + i + each] for i, each in enumerate(added)]
-    assert report.host_row("C", pairs)[3] == verdict
+    assert report.added_row("From C", pairs, 1)[3] == verdict
     assert host.added([[0, 1], [0, 2], [0, 3]]) == pytest.approx((2, 2.484), abs=1e-3)
 
 

@@ -7,14 +7,17 @@ import numpy as np
 
 from passes.recipe import FLOOR, Format, Recipe
 from passes.refine import Refine
+from replay.executor.form import GEMM, Form
 from replay.executor.trial.times import RECIPES, Shape
 from replay.gpus.table import Gpu
-from tracer.specs.abi import DType
+from tracer.specs.abi import Backend, DType, Fill, Operation, Side
+from tracer.trace.metrics import widen
 from tracer.trace.schema import Array, element_type
 
 ORDERS = [Refine(p1, p2, 0).recipe for p1, p2 in ((0, 0), (1, 0), (0, 1), (1, 1))]
 """A fused path has a kernel for each."""
 _BITS = {Format.FP16: 11, Format.TF32: 11, Format.BF16: 8}
+_SYRK, _TRSM = Form(Operation.SYRK, Fill.LOWER), Form(Operation.TRSM, Fill.LOWER, Side.LEFT)
 
 
 class Check(NamedTuple):
@@ -24,6 +27,7 @@ class Check(NamedTuple):
     shape: Shape
     only_on: str = ""
     """The path that it is for, if it is too large to be worth running on another."""
+    form: Form = GEMM
 
     def arguments(self) -> tuple[Array, Array, Array, complex, complex]:
         """A, B, C, alpha and beta. A factor that gets one slice is one that a slice can hold."""
@@ -38,6 +42,19 @@ class Check(NamedTuple):
             a = _rounded(a, bits) if self.recipe.slices_a == 1 else a
             b = _rounded(b, bits) if self.recipe.slices_b == 1 else b
         return a, b, c, alpha, beta
+
+    def expected(
+        self, a: Array, b: Array, c: Array, alpha: complex, beta: complex
+    ) -> tuple[Array, Array]:
+        """The result in fp64, and the size against which each entry's error is measured."""
+        a, b, c = map(widen, (a, b, c))
+        if self.form.operation == Operation.TRSM:
+            a = np.linalg.inv(np.tril(a))
+        exact, size = alpha * a @ b + beta * c, abs(alpha) * abs(a) @ abs(b) + abs(beta * c)
+        if self.form.operation.is_rank_update:
+            is_written = np.tri(self.shape.n, dtype=bool)
+            return np.where(is_written, exact, c), size * is_written
+        return exact, size
 
 
 def tolerance(dtype: DType, recipe: Recipe | None, sliced_exactly: bool) -> float:
@@ -61,6 +78,9 @@ def checks(gpu: Gpu) -> Iterator[Check]:
         yield Check("a batch", DType.FP32, recipe, batch)
         yield Check("a long sum", DType.FP32, recipe, long)
         yield Check("small entries", DType.FP32, recipe, Shape(70, 40, 40))
+    yield Check("a triangle", DType.FP32, ORDERS[-1], Shape(200, 200, 40), form=_SYRK)
+    if gpu.vendor == Backend.CUDA and gpu.fused_path:  # which solves the diagonal blocks itself
+        yield Check("a solve", DType.FP32, ORDERS[-1], Shape(1000, 70, 1000), gpu.fused_path, _TRSM)
     for dtype, recipes in RECIPES.items():
         for recipe in recipes:
             if recipe.format in gpu.formats and (dtype != DType.FP32 or recipe not in ORDERS):
@@ -103,7 +123,24 @@ def _small_entries(normal: _Normal, shape: Shape) -> _Arguments:
     return a, np.eye(shape.k, dtype=a.dtype)[None], np.zeros_like(a), 1, 0
 
 
-_MAKERS = {"ragged edges": _ragged, "a batch": _batch, "small entries": _small_entries}
+def _triangle(normal: _Normal, shape: Shape) -> _Arguments:
+    a = normal(1, shape.m, shape.k)
+    return a, a.mT, normal(1, shape.m, shape.n), 1, 2
+
+
+def _solve(normal: _Normal, shape: Shape) -> _Arguments:
+    a, b = normal(1, shape.m, shape.m), normal(1, shape.m, shape.n)
+    np.einsum("zii->zi", a)[...] += 3 * shape.m**0.5  # so that it is well conditioned
+    return a, b, np.zeros_like(b), -2, 0
+
+
+_MAKERS = {
+    "ragged edges": _ragged,
+    "a batch": _batch,
+    "small entries": _small_entries,
+    "a triangle": _triangle,
+    "a solve": _solve,
+}
 
 
 def _rounded(x: Array, bits: int) -> Array:

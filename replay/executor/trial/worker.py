@@ -27,7 +27,6 @@ from replay.executor.trial.ways import Ways, image_by
 from replay.gpus.devices import bindings, devices
 from tracer.errors import GemmtraceError
 from tracer.specs.abi import Backend, DType
-from tracer.trace.metrics import widen
 from tracer.trace.schema import Array, element_type
 
 # The executor finds these by itself at each call, and they say nothing against a path.
@@ -210,15 +209,14 @@ def _make_current(backend: Backend, index: int) -> None:
 
 
 def _check(executor: Executor, check: Check, case: Case) -> None:
-    a, b, c, alpha, beta = arguments = check.arguments()
-    product = executor.multiply(case.recipe, *arguments)
+    arguments = check.arguments()
+    product = executor.multiply(case.recipe, *arguments, form=check.form)
     what = f"{_title(case)} with {check.name}"
     has_no_kernels = product.reason == Reason.NO_KERNELS and case.way != Way.FUSED
     if has_no_kernels or product.reason in (Reason.NO_MEMORY, Reason.NO_DEVICE):
         raise _MachineFault(product.reason.text)
     if _has_run(product, what):
-        exact = alpha * widen(a) @ widen(b) + beta * widen(c)
-        size = abs(alpha) * np.abs(widen(a)) @ np.abs(b) + abs(beta) * np.abs(c)
+        exact, size = check.expected(*arguments)
         allowed = size * tolerance(case.dtype, case.recipe, sliced_exactly=True)
         _compare(product.output, exact, allowed, f"{what} differ from fp64's")
         # A guard that took every result would hide a wrong product.

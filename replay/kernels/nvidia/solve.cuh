@@ -48,10 +48,14 @@ struct Triangle {
     }
 };
 
-typedef float Unknowns[SOLVE_ROWS];
+struct Line {
+    float x[SOLVE_ROWS];  // the right-hand side, and then the unknown
+    // What the earlier unknowns take from it. Summed apart, its terms round at their own size.
+    float taken[SOLVE_ROWS];
+};
 
 // Finds the unknown that lane `owner` has in `row`, and takes it from all later ones.
-GT_INLINE void eliminate(Unknowns &x, const Triangle &triangle, int row, int owner) {
+GT_INLINE void eliminate(Line &line, const Triangle &triangle, float alpha, int row, int owner) {
     int lane = solve_lane();
     float factors[SOLVE_ROWS];
 #pragma unroll
@@ -60,13 +64,13 @@ GT_INLINE void eliminate(Unknowns &x, const Triangle &triangle, int row, int own
             (const float4 &)
                 triangle.squares[Triangle::index(down, row / 4)][row % 4 * 8 + owner][4 * lane];
     }
-    float rest = __shfl_sync(~0u, x[row], WARP_LINES * owner + threadIdx.x % WARP_LINES);
+    float rest = __shfl_sync(~0u, fmaf(alpha, line.x[row], -line.taken[row]),
+                             WARP_LINES * owner + threadIdx.x % WARP_LINES);
     float found = gt_divided(rest, triangle.pivots[SOLVE_LANES * row + owner]);
-    if (lane == owner) x[row] = found;
+    if (lane == owner) line.x[row] = found;
 #pragma unroll
-    for (int later = row; later < SOLVE_ROWS; later++) {
-        if (later > row || lane > owner) x[later] = fmaf(-factors[later], found, x[later]);
-    }
+    for (int later = row; later < SOLVE_ROWS; later++)  // those that are found ignore it
+        line.taken[later] = fmaf(factors[later], found, line.taken[later]);
 }
 
 GT_INLINE void solve(const gt_solve_arguments &args) {
@@ -78,21 +82,20 @@ GT_INLINE void solve(const gt_solve_arguments &args) {
         args.b + block.y * args.b_member + line * args.b_line + solve_lane() * args.b_unknown;
     long long step = SOLVE_LANES * args.b_unknown;
     int left = line < args.lines ? args.order - solve_lane() : 0;
-    Unknowns x;
+    Line own = {};
 #pragma unroll
     for (int row = 0; row < SOLVE_ROWS; row++)
-        x[row] = SOLVE_LANES * row < left ? b[row * step] : 0;
+        own.x[row] = SOLVE_LANES * row < left ? b[row * step] : 0;
     triangle.load(args, args.a + block.y * args.a_member);
-#pragma unroll
-    for (float &unknown : x) unknown = __fmul_rn(args.alpha, unknown);
 #pragma unroll
     for (int row = 0; row < SOLVE_ROWS; row++) {
         if (SOLVE_LANES * row >= args.order) break;
 #pragma unroll 2
-        for (int owner = 0; owner < SOLVE_LANES; owner++) eliminate(x, triangle, row, owner);
+        for (int owner = 0; owner < SOLVE_LANES; owner++)
+            eliminate(own, triangle, args.alpha, row, owner);
     }
 #pragma unroll
     for (int row = 0; row < SOLVE_ROWS; row++) {
-        if (SOLVE_LANES * row < left) b[row * step] = x[row];
+        if (SOLVE_LANES * row < left) b[row * step] = own.x[row];
     }
 }

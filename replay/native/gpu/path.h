@@ -55,6 +55,17 @@ static inline int64_t gt_scan_tiles(gt_factor x, int64_t k) {
     return gt_tiles(x.lines, gt_scan_lines(x)) * gt_tiles(k, gt_scan_k(x)) * x.members;
 }
 
+// The `takes` of the fused paths for fp32.
+static inline bool gt_fused_takes(const gt_image *image, const gt_job *job) {
+    (void)image;
+    return gt_fits_two_accumulators(&job->recipe);
+}
+
+// A fused path lists its products by the slices of A and of B: 11, 12, 21 and 22.
+static inline int gt_product_index(int a_slices, int b_slices) {
+    return 2 * (a_slices - 1) + b_slices - 1;
+}
+
 // The size of an entry of a slice.
 static inline int gt_format_bytes(gt_format format) {
     return format == GT_FORMAT_INT8                               ? 1

@@ -70,7 +70,7 @@ static gt_sm90_grid product_grid(gt_fused_arguments *x, int blocks) {
 bool gt_sm90_multiply(const gt_task *task, int first_kernel, gt_fused_arguments *x) {
     gt_sm90_grid grid = product_grid(x, task->context->image->multiprocessors);
     return gt_sm90_launch(
-        task, first_kernel + (x->wide ? 4 : 2 * (x->a.count - 1) + x->b.count - 1), grid, x);
+        task, first_kernel + (x->wide ? 4 : gt_product_index(x->a.count, x->b.count)), grid, x);
 }
 
 // The constants of the estimate, fitted to an H200.

@@ -2,11 +2,6 @@
 
 #include <math.h>
 
-bool gt_strips_take(const gt_image *image, const gt_job *job) {
-    (void)image;
-    return gt_fits_two_accumulators(&job->recipe);
-}
-
 typedef struct {
     gt_fused_arguments arguments;
     size_t bytes;

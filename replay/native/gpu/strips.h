@@ -3,8 +3,7 @@
 #include "kernels/nvidia/arguments.h"
 #include "path.h"
 
-// The `takes` and `scratch_bytes` of those paths.
-bool gt_strips_take(const gt_image *image, const gt_job *job);
+// The `scratch_bytes` of those paths.
 size_t gt_strips_bytes(const gt_image *image, const gt_job *job);
 
 // For the split and the product, but for the fields that only Hopper's has.

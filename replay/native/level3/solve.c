@@ -42,10 +42,10 @@ bool gt_can_solve(const gt_image *image, const gt_call *block) {
 
 static void solve_line(const gt_solve_arguments *x, const float *a, float *b) {
     for (int i = 0; i < x->order; i++) {
-        float rest = x->alpha * b[i * x->b_unknown];
+        float taken = 0, *unknown = b + i * x->b_unknown;
         for (int j = 0; j < i; j++)
-            rest = fmaf(-a[i * x->a_row + j * x->a_column], b[j * x->b_unknown], rest);
-        b[i * x->b_unknown] = gt_divided(rest, gt_pivot_of(x, a, i));
+            taken = fmaf(a[i * x->a_row + j * x->a_column], b[j * x->b_unknown], taken);
+        *unknown = gt_divided(fmaf(x->alpha, *unknown, -taken), gt_pivot_of(x, a, i));
     }
 }
 

@@ -5,11 +5,6 @@
 
 enum { PRODUCTS = GT_SPLIT_KERNELS, TILE_BYTES = GT_CDNA_TILE * GT_CDNA_TILE * sizeof(float) };
 
-static bool takes(const gt_image *image, const gt_job *job) {
-    (void)image;
-    return gt_fits_two_accumulators(&job->recipe);
-}
-
 typedef struct {
     gt_split_layout split;
     gt_cdna_arguments arguments;
@@ -35,7 +30,7 @@ static size_t scratch_bytes(const gt_image *image, const gt_job *job) {
 
 static gt_reason run(const gt_task *task) {
     layout l = lay_out(task->context->image, task->job, task->scratch);
-    int kernel = PRODUCTS + 2 * (l.split.a.count - 1) + l.split.b.count - 1;
+    int kernel = PRODUCTS + gt_product_index(l.split.a.count, l.split.b.count);
     if (!gt_split_factors(task, &l.split) || !gt_launch(task, kernel, l.tiles, &l.arguments))
         return GT_REASON_DEVICE_ERROR;
     return gt_repair(task, l.split.product);
@@ -59,7 +54,7 @@ const gt_path gt_cdna_path = {
     .title = "cdna",
     .name = "cdna",
     .kernel_names = {GT_SPLIT_KERNEL_NAMES, "gt_cdna_11", "gt_cdna_12", "gt_cdna_21", "gt_cdna_22"},
-    .takes = takes,
+    .takes = gt_fused_takes,
     .scratch_bytes = scratch_bytes,
     .seconds = seconds,
     .run = run,

@@ -15,7 +15,7 @@ static bool prepare(const gt_gpu *gpu, void *const *kernels) {
 
 static gt_reason run(const gt_task *task) {
     gt_fused_arguments x = gt_strips_arguments(task);
-    int kernel = PRODUCTS + 2 * (x.a.count - 1) + x.b.count - 1;
+    int kernel = PRODUCTS + gt_product_index(x.a.count, x.b.count);
     int64_t tiles = gt_output_tiles(&task->job->problem, GT_FUSED_TILE);
     return gt_outcome(gt_launch(task, SPLIT, gt_strip_teams(&x), &x) &&
                       gt_launch_sharing(task, kernel, tiles, GT_SM80_SHARED_BYTES, &x));
@@ -41,7 +41,7 @@ const gt_path gt_sm80_path = {
     .name = "sm80",
     .kernel_names = {KERNELS},
     .prepare = prepare,
-    .takes = gt_strips_take,
+    .takes = gt_fused_takes,
     .scratch_bytes = gt_strips_bytes,
     .seconds = seconds,
     .run = run,
