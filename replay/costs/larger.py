@@ -18,7 +18,7 @@ from replay.executor.library import LoadedPlan
 from tracer.errors import GemmtraceError
 from tracer.record.trace_files import open_trace
 from tracer.support.child import describe_status
-from tracer.support.terminal import percent
+from tracer.support.terminal import percent, say
 from tracer.support.text import counted
 from tracer.trace.caveats import caveats
 from tracer.trace.flops import call_flops
@@ -29,6 +29,7 @@ from tracer.trace.schema import Array
 from tracer.trace.signature import is_ours
 
 _SITES_NAMED = 3
+_MANY_CALLS = 1_000_000
 _MUCH_UNMATCHED = (
     0.25  # of the flops, from where it is said beside the times and not only in a note
 )
@@ -44,6 +45,8 @@ def open_larger(stack: ExitStack, path: Path) -> Trace:
     elif not len(trace):
         fault = "has no GEMM call"
     else:
+        if len(trace) >= _MANY_CALLS:
+            say(f"pricing on the {len(trace):,} calls of {path.name} takes a while")
         return trace
     raise GemmtraceError(
         f"--price-on {path} {fault}. Record the larger run with `tracer run --capture meta`"

@@ -237,6 +237,41 @@ def test_each_library_keeps_its_own_blas_however_and_whenever_it_was_bound(work)
     assert work.run(*program).stdout == "[[3.]] 5.0\n"
 
 
+_INTERRUPTED = """
+    #include <setjmp.h>
+    static jmp_buf back;
+    void sgemm_();
+    void interrupt(void) { longjmp(back, 1); }
+    int is_interrupted(void) {
+        float one = 1, result;
+        int n = 1;
+        if (setjmp(back)) return 1;
+        sgemm_("N", "N", &n, &n, &n, &one, &one, &n, &one, &n, &one, &result, &n, 1, 1);
+        return 0;
+    }
+"""
+
+
+def test_a_block_ends_after_a_longjmp_out_of_a_gemm(work):
+    work.write("blas.c", "void interrupt(void); void sgemm_(void) { interrupt(); }")
+    work.write("caller.c", _INTERRUPTED)
+    work.run(tool("cc"), "-shared", "-fPIC", "-o", "blas.so", "blas.c")
+    work.run(
+        tool("cc"), "-std=gnu11", "-shared", "-fPIC", "-o", "caller.so", "caller.c", "./blas.so"
+    )
+    program = work.script(f"""{_RECIPE}
+    import ctypes, signal
+    signal.alarm(10)
+    caller, only_8 = ctypes.CDLL("./caller.so"), dict(format="bf16", where=dict(k=8))
+    plan = gemmtrace.applied(gemmtrace.Pipeline(dict(demote=only_8)), arithmetic="hopper")
+    with plan:
+        print(caller.is_interrupted())
+    with plan:
+        print(recipe())
+    """)
+    assert work.run(*program).stdout == "1\nbf16\n"
+
+
 _UNDER_A_COMMAND = f"""{_RECIPE}
     before = recipe()
     with {_APPLIED}:

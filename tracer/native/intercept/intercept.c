@@ -185,6 +185,11 @@ void gt_leave(gt_visit *visit, gt_call *call, int status) {
     release(visit);
 }
 
+void gt_end_abandoned_call(void) {
+    if (inside) gt_layer_release();
+    inside = false;
+}
+
 // A reset destroys our events, modules and scratch with the program's own.
 GT_STAND_IN int hipDeviceReset(void) {
     int (*real)(void) = gt_real_function("hipDeviceReset", __builtin_return_address(0));

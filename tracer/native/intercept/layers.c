@@ -7,6 +7,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "intercept.h"
 #include "process/notices.h"
 #include "record/record.h"
 #include "torch/names.h"
@@ -49,6 +50,7 @@ static void resume(const gt_layer *layer) {
 // waiting for it.
 static void suspend(const gt_layer *layer, bool settle) {
     in_force = NULL;
+    gt_end_abandoned_call();
     while (holders) nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
     if (layer->hook && layer->hook->suspend) layer->hook->suspend(settle);
 }
