@@ -145,7 +145,7 @@ def test_plans_may_change_while_other_threads_multiply(here, fp16, bf16):
 
     def multiply():
         seen = set()
-        while not done.is_set():
+        while not done.wait(1e-4):  # without a pause, they would starve the main thread of the GIL
             seen.add(recipe())
         return seen
 
