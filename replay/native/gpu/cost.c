@@ -106,8 +106,10 @@ static double diagonal_seconds(const gt_image *image, const gt_call *call) {
     bool is_one_kernel = image->vendor == GT_BACKEND_CUDA && call->k <= 128;
     double bytes = !solves ? 62 : is_one_kernel ? 128 : 184;
     double lines = call->batch * (call->side == GT_SIDE_LEFT ? call->n : call->m);
+    bool is_trsv = image->vendor == GT_BACKEND_CUDA && lines == 1;
+    double in_a_latency = !solves ? 24 : is_trsv ? 70 : 21;
     return by_type[element.wide][element.is_complex] * call->k *
-           hypot(image->rates.latency / (solves ? 21 : 24), lines * bytes / image->rates.bytes);
+           hypot(image->rates.latency / in_a_latency, lines * bytes / image->rates.bytes);
 }
 
 // cuBLAS's ssymm, ssyrk and ssyr2k never split k. So however few the outputs, they take as long as

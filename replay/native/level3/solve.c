@@ -68,9 +68,9 @@ bool gt_solve(gt_context *context, const gt_call *block) {
 
 // The constants are fitted to an H200. They count a kernel's latencies.
 double gt_solve_seconds(const gt_image *image, const gt_call *block) {
-    const double start = 1.5, first_wave = 1.5, later_wave = 1.3;
+    const double start = 1, loading = 0.5, first_wave = 1.5, later_wave = 1.05;
     gt_solve_arguments x = arguments_of(block);
     double waves = gt_tiles(blocks_of(&x), image->multiprocessors);
     double solving = (first_wave + later_wave * (waves - 1)) * x.order / GT_SOLVE_ORDER;
-    return fmax(image->rates.launch, (start + solving) * image->rates.latency);
+    return fmax(image->rates.launch, (start + waves * loading + solving) * image->rates.latency);
 }

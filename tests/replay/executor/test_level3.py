@@ -301,9 +301,10 @@ def test_estimates_follow_the_lowering():
         assert 0.45 < share[Operation.SYRK] < 0.7
         assert share[Operation.SYR2K] == pytest.approx(2 * share[Operation.SYRK], rel=0.05)
         assert 1 < share[Operation.SYMM] < 1.1
-        assert 0.5 < share[Operation.TRMM] < 2 and 0.5 < share[Operation.TRSM] < 2
+        assert min(share[Operation.TRMM], share[Operation.TRSM]) > 0.5
+        assert (share[Operation.TRSM] < share[Operation.TRMM]) == (target == "h200")  # our solve
         assert seconds(target, Operation.TRSM, 8192) < seconds(target, Operation.TRSM, 8192, None)
-        assert seconds(target, Operation.TRSM, 512) > seconds(target, Operation.TRSM, 512, None)
+        assert seconds(target, Operation.TRSM, 256) > seconds(target, Operation.TRSM, 256, None)
 
 
 @pytest.mark.parametrize("line", (RECORDED / "level3_times.txt").read_text().splitlines()[1:])

@@ -33,7 +33,7 @@ SYMBOLS = {
     "mkl": r"(cblas_.*(?<!64_)|[sdcz](gemm|sy|he|tr).*)",
     "rocblas": r"(rocblas_(?!.*outofplace)|_Z.*I[fd]E15).*",
     "cublas": r"cublas(?!Lt).*",
-    "forwarder": r"rocblas_.(sy|he|tr)[a-z2]+(_strided_batched)?(_64)?",
+    "forwarder": r"rocblas_.(sy|he|tr)[a-z2]+((_strided)?_batched)?(_64)?",
 }
 ON_A_GPU = ("cublas", "forwarder")
 

@@ -144,6 +144,18 @@ int submit_gemm(Handle *handle, const Gemm *g, const Scalar *alpha, const Scalar
     return rocblas_status(status);
 }
 
+// cuBLAS has few routines for arrays of pointers, so this waits for the stream and reads one.
+static const void *member_at(Handle *handle, Matrix x, int64_t member) {
+    if (!x.listed || !x.data) return copy_side(&x, member).device;
+    const Driver *driver = standin_driver();
+    const void *pointer = NULL;
+    driver->copy_async(&pointer, (const void *const *)x.data + member, sizeof pointer,
+                       handle->stream);
+    driver->synchronize_stream(handle->stream);
+    x = strided(pointer, x.type, x.ld, x.offset);
+    return copy_side(&x, 1).device;
+}
+
 static int run_member(Handle *handle, const Routine *r, const Scalar *alpha, const Scalar *beta,
                       int64_t member) {
     typedef intptr_t I;
@@ -152,8 +164,8 @@ static int run_member(Handle *handle, const Routine *r, const Scalar *alpha, con
     snprintf(name, sizeof name, "cublas%c%s_v2_64", letters[r->c.type], r->name);
     int (*f)() = find(cublas.library, name);
     void *h = handle->backend;
-    const void *a = copy_side(&r->a, member).device, *b = copy_side(&r->b, member).device,
-               *c = copy_side(&r->c, member).device;
+    const void *a = member_at(handle, r->a, member), *b = member_at(handle, r->b, member),
+               *c = member_at(handle, r->c, member);
     I side = r->side == RIGHT, fill = r->fill == UPPER, trans = r->trans - PLAIN;
     I unit = r->diagonal == UNIT, lda = r->a.ld, ldb = r->b.ld, ldc = r->c.ld;
     if (is_named(r, "tr"))  // trsm ignores the last two
@@ -165,7 +177,6 @@ static int run_member(Handle *handle, const Routine *r, const Scalar *alpha, con
 }
 
 int submit_routine(Handle *handle, const Routine *r, const Scalar *alpha, const Scalar *beta) {
-    if (r->c.listed) return BLAS_NOT_IMPLEMENTED;
     standin_driver();
     int status = cublas.set_stream(handle->backend, handle->stream);
     for (int64_t member = 0; !status && member < r->batch; member++)
