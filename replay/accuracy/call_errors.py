@@ -105,7 +105,7 @@ def non_finite_failure(call: Call, has_more: bool) -> str:
     what = (
         "has NaN or Inf where the native run had none"
         if has_more
-        else "differs from the native run in its NaN and Inf"
+        else "lacks NaN or Inf that the native run had, or has one in place of the other"
     )
     return f"call {call.id} ({call.site.source}, {call.shape}) {what}"
 

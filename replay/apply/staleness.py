@@ -138,7 +138,7 @@ def _lost(plan: Plan, found: Sequence[int]) -> Iterator[str]:
         yield (
             f"the plan {lost}. A call runs natively once a statement on its stack has changed, or "
             f"cannot be told from a copy. {_ADVICE}, starting from this one with "
-            "`replay tune --pass PLAN`"
+            "`replay tune --pass PLAN`, or for a callable `gemmtrace.tune(..., pipeline=PLAN)`"
         )
 
 

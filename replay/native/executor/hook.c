@@ -37,10 +37,10 @@ static void count(const gt_call *call, const gt_note_record *note) {
     __sync_fetch_and_add(&tally->reasons[note->reason], 1);
     if (note->rule >= 0) __sync_fetch_and_add(&tally->rules[note->rule], 1);
     if (!passed_the_guard(call, note)) return;
-    __sync_fetch_and_add(
-        &tally->totals.entries,
-        call->batch * (call->fill ? call->n * (call->n + 1) / 2 : call->m * call->n));
-    __sync_fetch_and_add(&tally->totals.guarded, note->guarded);
+    int64_t entries = call->batch * (call->fill ? call->n * (call->n + 1) / 2 : call->m * call->n);
+    __sync_fetch_and_add(&tally->totals.entries, entries);
+    // In a call of several products, an output may fail in each.
+    __sync_fetch_and_add(&tally->totals.guarded, gt_at_most(note->guarded, entries));
 }
 
 // The reason for which the rule itself leaves the call native, or else REWRITTEN.

@@ -140,6 +140,15 @@ def test_a_gpus_sketches_find_no_error_in_exact_results(work, host):
     ] * 7
 
 
+def test_a_solve_counts_no_more_failures_of_the_guard_than_it_has_outputs(work):
+    program = work.script("""
+        from scipy.linalg.blas import strsm
+        a, b = normal(64, 64) + 20 * np.eye(64, dtype="f"), normal(64, 10)
+        strsm(1, a, b), strsm(1, a, b * np.nan)
+    """)
+    assert "640 of 1,280 output entries" in work.apply(work.pipeline(REFINE), *program).stderr
+
+
 def test_a_solve_that_fails_half_way_is_not_run_again(work, host):
     """The program gets the vendor's internal error, and not the 5 of a second, native solve."""
     work.variables = standin.environment(host) | {"STANDIN_TRSM_STATUS": "5"}
@@ -203,7 +212,7 @@ def test_pytorchs_solves_under_the_stock_pipeline(work):
     need("torch")
     program = work.script("""
         import torch
-        for shape in (6144, 6144), (12, 300, 300):
+        for shape in (6144, 6144), (12, 300, 300), (40, 24, 24):
             a, b = torch.randn(2, *shape, device="cuda")
             a = a.triu() / shape[-1] ** 0.5 / 2 + torch.eye(shape[-1], device="cuda")
             for left in True, False:
@@ -211,9 +220,9 @@ def test_pytorchs_solves_under_the_stock_pipeline(work):
                 rest = (a.double() @ x if left else x @ a.double()) - b
                 print(float(rest.norm() / b.norm()))
     """)
-    for pipeline, count in ("fast.yaml", 2), (work.pipeline(REFINE), 4):
+    for pipeline, count in ("fast.yaml", 4), (work.pipeline(REFINE), 6):
         done = work.apply(pipeline, *program)
-        assert f"{count} of 8 GEMM calls rewritten" in done.stderr
+        assert f"{count} of 12 GEMM calls rewritten" in done.stderr
         assert max(map(float, done.stdout.split())) < 1e-6
 
 
