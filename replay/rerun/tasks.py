@@ -154,14 +154,24 @@ def record_reference(setup: Setup, backends: Iterable[Backend], values: Values) 
     return Machine(" and ".join(names), notes, digest, nearest_target(images))
 
 
+_open_references: dict[Path, Rerun] = {}
+"""By their folders. A callable's runs are in this process, and may be as quick as opening one."""
+
+
 @contextmanager
 def open_reference(setup: Setup) -> Iterator[Rerun]:
     """While it is open, kernels are compiled and timed with the program's own ROCm or CUDA."""
     anchors = pickle.loads((setup.folder / "anchors.pickle").read_bytes())
-    with (setup.folder / "reference.pickle").open("rb") as file:
-        members = pickle.load(file)  # our own, in a folder that only this user can write
-    with Trace(setup.folder / "reference.h5") as trace, toolkits.following(anchors):
-        yield Rerun(trace, *members)
+    with ExitStack() as stack:
+        stack.enter_context(toolkits.following(anchors))
+        if not (reference := _open_references.get(setup.folder)):
+            with (setup.folder / "reference.pickle").open("rb") as file:
+                members = pickle.load(file)  # our own, in a folder that only this user can write
+            reference = Rerun(stack.enter_context(Trace(setup.folder / "reference.h5")), *members)
+            if setup.is_callable:
+                _open_references[setup.folder] = reference
+                stack.callback(_open_references.pop, setup.folder)
+        yield reference
 
 
 def run_and_compare(

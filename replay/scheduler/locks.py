@@ -21,7 +21,10 @@ from tracer.support.paths import state_folder
 
 @contextmanager
 def lock(
-    name: str, shared: bool = False, waiting: Callable[[], None] | None = None
+    name: str,
+    shared: bool = False,
+    waiting: Callable[[], None] | None = None,
+    across_hosts: bool = True,
 ) -> Iterator[None]:
     """Waits until nobody else holds the lock, or with `shared` until none holds it alone.
 
@@ -43,7 +46,8 @@ def lock(
             return
         _acquire(file)
         file.write(owner_name().encode())
-        os.fsync(file.fileno())  # another host must see it even if this one goes down
+        if across_hosts:
+            os.fsync(file.fileno())  # another host must see it even if this one goes down
         try:
             yield
         finally:

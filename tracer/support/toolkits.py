@@ -31,7 +31,8 @@ _followed: ContextVar[tuple[Path, ...]] = ContextVar("followed", default=())
 
 def anchors_among(libraries: Iterable[str | Path]) -> list[Path]:
     names = tuple(f"{name}.so" for name in _ANCHORS.values())
-    return sorted({Path(x).resolve() for x in libraries if Path(x).name.startswith(names)})
+    found = (x for x in map(str, libraries) if x.rpartition("/")[2].startswith(names))
+    return sorted({Path(x).resolve() for x in found})
 
 
 @contextmanager

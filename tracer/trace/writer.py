@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, astuple
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,8 @@ from tracer.trace.model import Process, Run, Site
 from tracer.trace.schema import Array
 
 _CHUNK_BYTES = 1 << 20
+_FRAME_COLUMNS = dict(function="S", file="S", line="i8", module="S", offset="u8", own="u1")  # noqa: C408
+_FRAME_ROW = attrgetter(*_FRAME_COLUMNS)
 
 
 def write_trace(
@@ -42,7 +45,7 @@ def write_trace(
     for site in sites:
         site_rows.append((site.id, site.source, first, len(site.frames)))
         first += len(site.frames)
-    frame_rows = [astuple(frame) for site in sites for frame in site.frames]
+    frame_rows = [_FRAME_ROW(frame) for site in sites for frame in site.frames]
     with _opened(path, "w") as (file, disk):
         file.attrs["format"] = np.bytes_(schema.FORMAT)
         file.attrs["version"] = schema.VERSION
@@ -60,8 +63,7 @@ def write_trace(
         joined = [(" ".join((site.fingerprint, *site.inner)),) for site in sites]
         fingerprints = _with_text(joined, name="S")
         _write_table(file, "fingerprints", fingerprints["name"])
-        columns = dict(function="S", file="S", line="i8", module="S", offset="u8", own="u1")  # noqa: C408
-        _write_table(file, "frames", _with_text(frame_rows, **columns))
+        _write_table(file, "frames", _with_text(frame_rows, **_FRAME_COLUMNS))
         group = file.create_group("calls", track_order=True)
         for name in calls.dtype.names or ():
             _write_table(group, name, _narrowed(np.ascontiguousarray(calls[name])))
