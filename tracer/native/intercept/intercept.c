@@ -18,9 +18,6 @@
 // Tells this library from the real ones, which define the same GEMM symbols.
 GT_EXPORT const char gemmtrace_interposer;
 
-// One entry point may call another (cblas_sgemm calls sgemm_), and the executor calls several.
-static __thread bool inside;
-
 static bool same_library(const void *one, const void *other) {
     const struct link_map *module = gt_module_of(one, &(Dl_info){0});
     return module && module == gt_module_of(other, &(Dl_info){0});
@@ -113,7 +110,7 @@ static int begin(gt_visit *visit, gt_call *call, const void *caller) {
     if (is_step_of_blas(call, caller) || is_hidden(layer, call)) return GT_RUN_NATIVELY;
     if (call->entry->in_place_beside) read_older_trmm(call);
     if (!outline_unless_declined(call, recording ? NULL : hook)) {
-        inside = visit->outermost = true;
+        gt_is_inside = visit->outermost = true;
         return GT_RUN_NATIVELY;
     }
     relax_capture_mode(visit, call);
@@ -126,7 +123,7 @@ static int begin(gt_visit *visit, gt_call *call, const void *caller) {
     bool may_not_return = !call->valid && call->entry->backend == GT_BACKEND_CPU;
     if (may_not_return && same_library(caller, call->real)) return GT_RUN_NATIVELY;
 
-    inside = visit->outermost = true;
+    gt_is_inside = visit->outermost = true;
     gt_recording *r = &visit->recording;
     *r = (gt_recording){.entered_ns = entered_ns};
     if (recording || hook->needs_sites)
@@ -165,7 +162,7 @@ int gt_enter(gt_visit *visit, gt_call *call, const void *caller) {
     call->real = gt_real_function(call->entry->symbol, caller);
     visit->outermost = false;
     visit->relaxed = NULL;
-    visit->layer = inside ? NULL : gt_layer_hold();
+    visit->layer = gt_is_inside ? NULL : gt_layer_hold();
     int status = visit->layer ? begin(visit, call, caller) : GT_RUN_NATIVELY;
     if (!visit->outermost) release(visit);
     put_back(state);
@@ -181,13 +178,8 @@ void gt_leave(gt_visit *visit, gt_call *call, int status) {
         restore_capture_mode(visit);
         put_back(state);
     }
-    inside = visit->outermost = false;
+    gt_is_inside = visit->outermost = false;
     release(visit);
-}
-
-void gt_end_abandoned_call(void) {
-    if (inside) gt_layer_release();
-    inside = false;
 }
 
 // A reset destroys our events, modules and scratch with the program's own.

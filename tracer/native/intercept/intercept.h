@@ -14,7 +14,3 @@ typedef struct {
 // Returns the call's status, or GT_RUN_NATIVELY if the wrapper is to call `call->real`.
 int gt_enter(gt_visit *visit, gt_call *call, const void *caller);
 void gt_leave(gt_visit *visit, gt_call *call, int status);
-
-// For a thread that is known to be in no call. It may have left one by longjmp, as the interrupt
-// handlers of some mathematical libraries do.
-void gt_end_abandoned_call(void);

@@ -7,7 +7,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "intercept.h"
 #include "process/notices.h"
 #include "record/record.h"
 #include "torch/names.h"
@@ -17,6 +16,7 @@ static gt_settings settings_of[GT_MAX_LAYERS];
 static int depth;
 static const gt_layer *_Atomic in_force;
 static _Atomic int holders;
+__thread bool gt_is_inside;
 
 static void forget_parent(void) { holders = 0; }
 
@@ -50,7 +50,8 @@ static void resume(const gt_layer *layer) {
 // waiting for it.
 static void suspend(const gt_layer *layer, bool settle) {
     in_force = NULL;
-    gt_end_abandoned_call();
+    // This thread is in no call, so it has left one by longjmp, as some interrupt handlers do.
+    if (gt_is_inside) gt_is_inside = false, gt_layer_release();
     while (holders) nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
     if (layer->hook && layer->hook->suspend) layer->hook->suspend(settle);
 }

@@ -15,6 +15,10 @@ typedef struct {
     const char *hides_opt_in;
 } gt_layer;
 
+// Whether this thread holds a layer for a call that is under way. One entry point may call another
+// (cblas_sgemm calls sgemm_), and the executor calls several.
+extern __thread bool gt_is_inside __attribute__((visibility("hidden")));
+
 // Sets up the first layer, once.
 void gt_layers_start(void);
 
