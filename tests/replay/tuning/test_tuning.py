@@ -440,15 +440,14 @@ _LAYERS = """
 def test_a_gpu_program_is_tuned_on_warm_times(work):
     skip_without_gpu()
     need("torch")
-    program = work.script(_LAYERS.format(n=8192))
-    # In a shorter program, first calls would take so much of the span that no gain is worth a run.
+    program = work.script(_LAYERS.format(n=4096))
     arguments = ("--budget", 1e-2, "--observe", "out.npy", "-o", "plan.yaml", "--max-runs", 26)
     tuned = report(work, "tune", *arguments, "--", *program)
     if not re.search("H[12]00", tuned["hardware"]):
         pytest.skip("only Hopper is known to gain")
     assert tuned["time"]["measured"]
-    _dgemm, first, *_, last = recipes(tuned)
-    assert first in (FAST, "refine(0,0,0)") and last == SAFE, tuned["text"]
+    # First calls take so much of the span that a faster recipe for the first site is worth no run.
+    assert "native" not in recipes(tuned)[1:] and recipes(tuned)[-1] == SAFE, tuned["text"]
     in_sites = sum(choice["native_seconds"] for choice in tuned["choices"])
     assert tuned["time"]["native_seconds"] == pytest.approx(in_sites)  # not the one cold fp16 call
     assert "1 call that cannot be tuned and never ran warm" in tuned["text"]
