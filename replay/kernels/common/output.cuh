@@ -53,10 +53,10 @@ GT_INLINE Place output_tile(const gt_problem &p, unsigned tile) {
     return place_of(tile, gt_tiles(p.a.lines, GT_TILE), gt_tiles(p.b.lines, GT_TILE));
 }
 
-// A barrier for the block's first GT_THREADS, which says whether any of them voted. It names its
-// count, as Hopper's product has further threads, which may still be running.
-GT_INLINE bool meet(bool vote = false) {
+// A barrier for the block's first GT_THREADS, which says whether any of them voted. NVIDIA's names
+// its count, as Hopper's product has further threads, which may still be running.
 #ifdef __CUDA_ARCH__
+GT_INLINE bool meet(bool vote = false) {
     int any;
     asm volatile(
         "{ .reg .pred p; setp.ne.b32 p, %1, 0; bar.red.or.pred p, 1, %2, p; selp.b32 %0, 1, 0, p; }"
@@ -64,10 +64,11 @@ GT_INLINE bool meet(bool vote = false) {
         : "r"(int(vote)), "n"(int(GT_THREADS))
         : "memory");
     return any;
-#else
-    return __syncthreads_or(vote);
-#endif
 }
+#else
+GT_INLINE bool meet(bool vote) { return __syncthreads_or(vote); }
+GT_INLINE void meet() { __syncthreads(); }
+#endif
 
 // How much of k the safe path holds in shared memory. Two whole tiles are just over half of an AMD
 // compute unit's, so only one block would run on it.
