@@ -174,22 +174,8 @@ def cases_in_parts():
         yield case
 
 
-def test_an_emulated_hopper_runs_a_product_in_parts_once():
-    with Executor([REFINE], arithmetic="hopper") as emulated:
-        for case in cases_in_parts():
-            assert case.error(case.run(emulated, REFINE)) < 8, case.form
-
-
-@pytest.mark.gpu
-def test_hopper_gives_the_emulated_bits_of_products_in_parts():
-    skip_without_gpu()
-    with Executor([REFINE], Backend.CUDA) as gpu, Executor([REFINE], arithmetic="hopper") as cpu:
-        for case in cases_in_parts():
-            np.testing.assert_array_equal(case.run(gpu, REFINE), case.run(cpu, REFINE))
-
-
 def solves():
-    """Of every form. Their diagonal blocks are ragged or whole, of up to 128."""
+    """Of every form. Hopper solves their diagonal blocks itself: ragged or whole, of up to 128."""
     rng = np.random.default_rng(5)
     for form, (order, lines, batch) in zip(
         forms(Operation.TRSM),
@@ -199,17 +185,19 @@ def solves():
         yield Case(form, np.float32, order, lines, rng, batch)
 
 
-def test_an_emulated_hopper_solves_diagonal_blocks_itself():
+@pytest.mark.parametrize("cases", [cases_in_parts, solves])
+def test_an_emulated_hopper_is_accurate_where_it_takes_steps_of_its_own(cases):
     with Executor([REFINE], arithmetic="hopper") as emulated:
-        for case in solves():
+        for case in cases():
             assert case.error(case.run(emulated, REFINE)) < 8, case.form
 
 
 @pytest.mark.gpu
-def test_hopper_gives_the_emulated_bits_of_solves():
+@pytest.mark.parametrize("cases", [cases_in_parts, solves])
+def test_hopper_gives_the_emulated_bits_where_it_takes_steps_of_its_own(cases):
     skip_without_gpu()
     with Executor([REFINE], Backend.CUDA) as gpu, Executor([REFINE], arithmetic="hopper") as cpu:
-        for case in solves():
+        for case in cases():
             np.testing.assert_array_equal(case.run(gpu, REFINE), case.run(cpu, REFINE))
 
 
