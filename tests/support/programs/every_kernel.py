@@ -1,6 +1,6 @@
 """Runs the kernels of a back end on whole and ragged tiles, with and without the safe path.
 
-python every_kernel.py BACKEND [INDEX OF A CALL]...
+python every_kernel.py BACKEND
 """
 
 import sys
@@ -32,10 +32,9 @@ CALLS = [
 ]
 
 
-def main(backend, *indices):
-    calls = [CALLS[int(index)] for index in indices] or CALLS
+def main(backend):
     with Executor([THREE, ONE, *TWO, RESIDUES], Backend[backend.upper()]) as executor:
-        for recipe, call, form in calls:
+        for recipe, call, form in CALLS:
             a, b, c = (x.copy() for x in random_operands(*call, form))
             for spoiled in (None, (0, 1, 0)):
                 if spoiled:
@@ -43,7 +42,7 @@ def main(backend, *indices):
                 product = executor.multiply(recipe, a, b, c, 1, 0, form=form)
                 assert product.reason == Reason.REWRITTEN, (recipe, call)
                 assert bool(product.guarded) == bool(spoiled), (recipe, call)
-    print("ran", len(calls))
+    print("ran", len(CALLS))
 
 
 if __name__ == "__main__":
