@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.speed import HERE
-from benchmarks.suite.workers import Worker, close_all
+from benchmarks.suite.workers import Worker, close_all, take_turns
 from replay.gpus.devices import devices
 from tracer.specs.abi import Backend
 from tracer.support.terminal import table
@@ -60,13 +60,9 @@ def start_workers(folder, names):
 
 
 def row_of(workers, name, call, rounds):
-    turns = []
-    for turn in range(rounds):  # whichever comes second finds the GPU warmer
-        order = (name, None) if turn % 2 else (None, name)
-        answers = {each: workers[each].exchange(call) for each in order}
-        turns.append([answers[None], answers[name]])
-    (native, native_error, _), (time, error, _) = np.quantile(turns, 0.5, axis=0, method="lower")
-    scratch = max(turns[-1][1][2], 0) / 2**30
+    turns = take_turns([workers[name], workers[None]], call, rounds)
+    (time, error, _), (native, native_error, _) = np.quantile(turns, 0.5, axis=0, method="lower")
+    scratch = max(turns[-1][0][2], 0) / 2**30
     gain, target = native / time, TARGETS[name][call]
     return (
         *(name, call, f"{native / 1e3:.2f}", f"{gain:.2f}"),

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
-from benchmarks.suite.workers import Worker, close_all
+from benchmarks.suite.workers import Worker, close_all, take_turns
 from tests.support.standin import build_cuda_program
 
 HERE = Path(__file__).parent
@@ -36,11 +36,8 @@ def in_pairs(command: Sequence[Any], pairs: int, sizes: Sequence[int]) -> dict[s
         with ThreadPoolExecutor(len(workers)) as pool:
             list(pool.map(lambda worker: worker.exchange(str(sizes[-1])), workers))
         for n in sizes:
-            times: dict[Worker, list[list[float]]] = {worker: [] for worker in workers}
-            for turn in range(TURNS[n]):
-                for worker in workers if turn % 2 else reversed(workers):
-                    times[worker].append(worker.exchange(str(n)))
-            turns = np.array(list(times.values()))  # by process, turn, and way of calling
+            # By process, turn, and way of calling.
+            turns = np.swapaxes(take_turns(workers, str(n), TURNS[n]), 0, 1)
             found[str(n)] = turns[..., 0].min(axis=1).reshape(pairs, 2).tolist()
             if n == LEFT_NATIVE and turns.shape[2] > 1:
                 found[WITHIN] = turns[1::2, :, ::-1].mean(axis=1).tolist()

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from benchmarks.gpu import Case, arguments
 from benchmarks.speed import HERE, applied, in_turns
-from benchmarks.suite.workers import Worker, WorkerError, close_all
+from benchmarks.suite.workers import Worker, WorkerError, close_all, take_turns
 from tests.support.standin import build_cuda_program
 
 # A smaller one stays native, and its time is the host's, which host.py measures with more care.
@@ -51,11 +51,7 @@ def beside_release(folder: Path, replay: Path) -> dict[str, list[list[float]]]:
     workers, found = [earlier, Worker([client], "fast.yaml")], {}
     try:
         for name, case in zip(LARGE, arguments(CASES[name] for name in LARGE), strict=True):
-            turns = [
-                {each: each.exchange(case) for each in workers[:: 1 if turn % 2 else -1]}
-                for turn in range(1 + TURNS_BESIDE_RELEASE)
-            ]
-            found[name] = [[turn[each] for each in workers] for turn in turns[1:]]
+            found[name] = take_turns(workers, case, 1 + TURNS_BESIDE_RELEASE)[1:]
     finally:
         logs = close_all(workers)
     if refused := next((log for log in logs if "Not rewritten" in log), None):

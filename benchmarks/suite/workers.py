@@ -70,6 +70,15 @@ class Worker:
             return self.log.read()[-2000:].strip()
 
 
+def take_turns(workers: Sequence[Worker], line: str, turns: int) -> list[list[Any]]:
+    """The answers, by turn and worker. The order alternates, as a later one finds a GPU warmer."""
+    found = []
+    for turn in range(turns):
+        answers = {each: each.exchange(line) for each in workers[:: 1 if turn % 2 else -1]}
+        found.append([answers[each] for each in workers])
+    return found
+
+
 def close_all(workers: Iterable[Worker]) -> list[str]:
     with ThreadPoolExecutor(64) as pool:
         return list(pool.map(Worker.close, workers))
