@@ -219,14 +219,13 @@ def _by_group(
         seconds = np.bincount(own[own >= 0], times[own >= 0], count)
     obstacle = f"{counted(len(refused), 'call')}: {Reason(refused[0]).text}" if len(refused) else ""
     counts = np.bincount(rewritten, minlength=count).tolist()
-    flops, trips = _flops_by_site(pair), _trips(pair, groups)
+    flops, trips = _flops_by_site(pair), _trips(pair, own, count)
     return seconds.tolist(), counts, obstacle, flops, len(run.trace), trips
 
 
-def _trips(pair: Pair, groups: Array) -> list[Trips]:
-    """A call that matches none of the reference's, as in a further iteration, is left out."""
-    run, found = pair.run, [Trips()] * (groups.max(initial=-1) + 1)
-    own = np.append(groups, -1)[pair.matching.positions]
+def _trips(pair: Pair, own: Array, count: int) -> list[Trips]:
+    """`own` holds the group of each call. One in none, as in a further iteration, is left out."""
+    run, found = pair.run, [Trips()] * count
     shares = rejected_shares(run.trace.calls, run.notes["guarded"])
     flops = call_flops(run.trace.calls)
     ids = np.flatnonzero((own >= 0) & (run.reasons == Reason.REWRITTEN))
