@@ -150,8 +150,9 @@ class Tuning:
             workload = Workload.of_larger(larger, groups, on_gpu)
             experiment.notes += larger.notes()
         rules = earlier.plan.rules if earlier and not options.recipes else ()
-        menu = Menu.of(named, is_double(trace)[[group.calls[0] for group in groups]], rules)
-        recipes, offered = menu.recipes, menu.offered(is_double(trace))
+        double = is_double(trace)
+        menu = Menu.of(named, double[[group.calls[0] for group in groups]], rules)
+        recipes, offered = menu.recipes, menu.offered(double)
         trials = Trials(experiment, groups, recipes, options.fresh)
         # Runs are not spent on a recipe that underflows, if there is one that does not.
         unfit = trials.underflows & ~(trials.underflows | ~offered).all(axis=1, keepdims=True)
