@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -106,7 +107,7 @@ class LargerRun:
             "not used: each shape was timed alone"
         )
 
-    @property
+    @cached_property
     def unmatched_share(self) -> float:
         """The share of its flops at sites that the small run lacks."""
         own, flops = at_sites(self.trace, self.only_large), call_flops(self.trace.calls)
