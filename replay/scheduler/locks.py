@@ -21,10 +21,7 @@ from tracer.support.paths import state_folder
 
 @contextmanager
 def lock(
-    name: str,
-    shared: bool = False,
-    waiting: Callable[[], None] | None = None,
-    across_hosts: bool = True,
+    name: str, shared: bool = False, waiting: Callable[[], None] | None = None
 ) -> Iterator[None]:
     """Waits until nobody else holds the lock, or with `shared` until none holds it alone.
 
@@ -46,8 +43,7 @@ def lock(
             return
         _acquire(file)
         file.write(owner_name().encode())
-        if across_hosts:
-            os.fsync(file.fileno())  # another host must see it even if this one goes down
+        os.fsync(file.fileno())  # another host must see it even if this one goes down
         try:
             yield
         finally:
