@@ -18,6 +18,12 @@ typedef struct {
     int aligned;     // whether the factor may be read 16 bytes at a time
 } gt_sliced;
 
+// A tile's place among those of all the factor's members.
+GT_INLINE long long gt_among_members(const gt_factor *x, const gt_sliced *sliced, int member,
+                                     int tile) {
+    return (x->members > 1) * member * sliced->tiles + tile;
+}
+
 typedef struct {
     gt_product_arguments product;
     gt_sliced a, b;

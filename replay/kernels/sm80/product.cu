@@ -38,12 +38,6 @@ GT_INLINE void multiply_strip(float (&d)[GROUPS][4], const Quad (&a)[2], const Q
         multiply_half(d[e % GROUPS], a[e / GROUPS], b[e % GROUPS], e / GROUPS);
 }
 
-// A tile's place among those of all the factor's members.
-GT_INLINE long long among_members(const gt_factor &x, const gt_sliced &sliced, int member,
-                                  int tile) {
-    return (x.members > 1) * member * sliced.tiles + tile;
-}
-
 // A thread's share of the copies of one factor's panels.
 template <int SLICES>
 struct Copier {
@@ -71,8 +65,8 @@ GT_INLINE void accumulate(const gt_fused_arguments &args, Place tile, unsigned m
     constexpr int A_BYTES = A_SLICES * PANEL_BYTES, STAGE_BYTES = A_BYTES + B_SLICES * PANEL_BYTES;
     const gt_problem &p = args.product.problem;
     int panels = gt_tiles(p.k, GT_PANEL), copied = 0;
-    Copier<A_SLICES> a_copier(args.a, args.steps, among_members(p.a, args.a, tile.z, tile.x));
-    Copier<B_SLICES> b_copier(args.b, args.steps, among_members(p.b, args.b, tile.z, tile.y));
+    Copier<A_SLICES> a_copier(args.a, args.steps, gt_among_members(&p.a, &args.a, tile.z, tile.x));
+    Copier<B_SLICES> b_copier(args.b, args.steps, gt_among_members(&p.b, &args.b, tile.z, tile.y));
     auto copy = [&](unsigned stage) {
         copied++;
         a_copier.copy(stage, copied < panels), b_copier.copy(stage + A_BYTES, copied < panels);
@@ -197,8 +191,8 @@ GT_INLINE void portable(const gt_fused_arguments &args) {
     accumulate<A_SLICES, B_SLICES>(args, tile, __cvta_generic_to_shared(memory), sums);
     int is_b = threadIdx.x / GT_FUSED_TILE, line = threadIdx.x % GT_FUSED_TILE;
     gt_line found =
-        is_b ? args.b.lines[among_members(p.b, args.b, tile.z, tile.y) * GT_FUSED_TILE + line]
-             : args.a.lines[among_members(p.a, args.a, tile.z, tile.x) * GT_FUSED_TILE + line];
+        is_b ? args.b.lines[gt_among_members(&p.b, &args.b, tile.z, tile.y) * GT_FUSED_TILE + line]
+             : args.a.lines[gt_among_members(&p.a, &args.a, tile.z, tile.x) * GT_FUSED_TILE + line];
     __syncthreads();
     Finished &finished = *(Finished *)memory;
     int row = threadIdx.x / 32 % 2 * 64 + threadIdx.x % 32 / 4;
@@ -209,7 +203,7 @@ GT_INLINE void portable(const gt_fused_arguments &args) {
             sums[e / 16][e / 4 % 4][e % 4];
     (is_b ? finished.columns : finished.rows)[line] = gt_scale_of(args.product.numerics, found);
     __syncthreads();
-    if (!__syncthreads_or(write_tile(args.product, tile, finished))) return;
+    if (!meet(write_tile(args.product, tile, finished))) return;
 #pragma unroll 1
     for (int square = 0; square < 4; square++) {
         int top = tile.x * GT_FUSED_TILE + square % 2 * GT_TILE;

@@ -61,7 +61,7 @@ struct Schedule {
         }
         int member = index / args.member_tasks, column = place.column << args.wide;
         int row = place.row * cluster.size + (is_half(args) ? part(args) / 2 : cluster.rank);
-        return {member, row, column, (p.a.members > 1) * member * args.a.tiles + row,
-                (p.b.members > 1) * member * args.b.tiles + column};
+        return {member, row, column, int(gt_among_members(&p.a, &args.a, member, row)),
+                int(gt_among_members(&p.b, &args.b, member, column))};
     }
 };
