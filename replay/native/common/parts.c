@@ -1,5 +1,7 @@
 #include "parts.h"
 
+#include <math.h>
+
 #include "general.h"
 #include "kernels/common/triangle.h"
 
@@ -13,6 +15,7 @@ enum {
     JOIN_STEPS = 8,      // to launch the join
     TILES_JOINED_IN_STEP = 48,
     WAVES_TRIED = 5,
+    MOST_SUMS = 1 << 27,  // that speed alone may ask of the scratch
 };
 
 static int side_of_parts(const gt_job *job) { return job->problem.side ?: -gt_has_one_factor(job); }
@@ -25,12 +28,23 @@ static int64_t count_tiles(const gt_job *job) {
                : rows * gt_tiles(job->problem.b.lines, GT_FUSED_TILE);
 }
 
+// What each step of a part's length adds to the split, for each step of k.
+static double slower_split(const gt_problem *p) {
+    return 2.5e-5 * gt_tiles(p->a.lines + p->b.lines, GT_FUSED_TILE);
+}
+
+// The best number of parts if all waves were full: one more would cost what it saves the split.
+static double balanced_parts(const gt_problem *p, int64_t tiles) {
+    double part = tiles * (TILE_STEPS / (2.0 * HALF_WAVE) + 1.0 / TILES_JOINED_IN_STEP);
+    return fmin(gt_tiles(p->k, GT_TILE) * sqrt(slower_split(p) / part),
+                MOST_SUMS / (p->a.lines * p->b.lines));
+}
+
 static double steps_taken(const gt_problem *p, int64_t tiles, int64_t length) {
-    const double half_wave = 0.8;        // its blocks wait for their operands
-    const double slower_split = 2.5e-5;  // for each tile and step of a factor, and step of a part
+    const double half_wave = 0.8;  // its blocks wait for their operands
     int64_t steps = gt_tiles(p->k, GT_TILE), parts = gt_tiles(steps, length);
     int64_t halves = gt_tiles(tiles * parts, HALF_WAVE);
-    double split = slower_split * gt_tiles(p->a.lines + p->b.lines, GT_FUSED_TILE) * steps * length;
+    double split = slower_split(p) * steps * length;
     double product = (halves / 2 + halves % 2 * half_wave) * (length + TILE_STEPS);
     return split + product +
            (parts > 1) * (JOIN_STEPS + tiles * (parts + 1.0) / TILES_JOINED_IN_STEP);
@@ -44,7 +58,8 @@ static int64_t part_length(const gt_job *job) {
         2.0 * p->a.lines * p->b.lines * p->k < GT_LIMIT_LEAST_FLOP)
         return p->k;
     int64_t fewest = gt_tiles(steps, LONGEST_PART), best = gt_tiles(steps, fewest);
-    int64_t first = gt_tiles(tiles * fewest, HALF_WAVE);
+    int64_t first = fmax(gt_tiles(tiles * fewest, HALF_WAVE),
+                         tiles * balanced_parts(p, tiles) / HALF_WAVE - WAVES_TRIED);
     double least = steps_taken(p, tiles, best);
     for (int64_t halves = first; halves < first + 2 * WAVES_TRIED; halves++) {
         int64_t length =
