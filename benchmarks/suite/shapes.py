@@ -16,7 +16,7 @@ CASES = SQUARES | {
     "131072 × 256 × 256": Case(131072, 256, 256),
 }
 LARGE = ("4096", "8192")
-TURNS_BESIDE_RELEASE = 24
+TURNS_BESIDE_RELEASE = 100  # the power limit makes single turns differ by up to 15%
 
 
 def measure(folder: Path, rounds: int) -> dict[str, dict[str, dict[str, float]]]:
