@@ -31,7 +31,8 @@ typedef struct {
     int strip_warps;   // the warps of a block that share one strip: a power of two
     int clears_count;  // whether the split zeroes the product's count of guarded outputs
     long long mask_words;
-    // The rest is for Hopper's product.
+    // The rest is for Hopper's kernels.
+    unsigned ahead;  // the strips that the split prefetches: half of those that it holds at once
     int wide;  // 1 if a block takes two tiles side by side, which it sums in the matrix unit alone
     int triangle;                 // the side of D, as gt_problem has it, whose tiles are computed
     unsigned tasks, whole_tasks;  // see Schedule

@@ -8,6 +8,8 @@
 
 #define SPLIT_KERNEL extern "C" __global__ void __launch_bounds__(32 * GT_SLICER_WARPS, 2)
 
+constexpr int TILE_STRIPS = GT_FUSED_TILE / GT_STRIP;
+
 // A thread's part of one step of a strip: 4 lines by 8 entries.
 typedef float Patch[4][8];
 
@@ -27,45 +29,54 @@ GT_INLINE float4 load_four(const float *from) {
     return x;
 }
 
+// Loads eight runs of four entries, in the order that they have in memory.
 GT_INLINE void load_patch(Patch &patch, const Strip &strip, int k) {
     const float *from = strip.data + (strip.along_k ? k : k * strip.ld);
-    if (k >= strip.k) {
+    long long second = strip.along_k ? 4 : strip.ld, pair = strip.ld << !strip.along_k;
+    int k_left = strip.k - k;
+    if (k_left <= 0) {
 #pragma unroll
         for (int e = 0; e < 32; e++) patch[e / 8][e % 8] = 0;
-    } else if (!strip.aligned || strip.lines_left < 4 || k + 8 > strip.k) {
-        long long k_step = strip.along_k ? 1 : strip.ld, line_step = strip.along_k ? strip.ld : 1;
+    } else if (!strip.aligned || strip.lines_left < 4 || k_left < 8) {
 #pragma unroll
-        for (int line = 0; line < 4; line++, from += line_step) {
-            const float *at = from;
-            int left = line < strip.lines_left ? strip.k - k : 0;
+        for (int run = 0; run < 8; run++) {
+            const float *at = from + run / 2 * pair + run % 2 * second;
+            int left = strip.along_k ? (run / 2 < strip.lines_left) * (k_left - run % 2 * 4)
+                                     : (run < k_left) * strip.lines_left;
 #pragma unroll
-            for (int i = 0; i < 8; i++, at += k_step) patch[line][i] = i < left ? *at : 0;
-        }
-    } else if (strip.along_k) {
-#pragma unroll
-        for (int e = 0; e < 32; e += 4) {
-            float4 x = load_four(from + e / 8 * strip.ld + e % 8);
-            float *to = &patch[e / 8][e % 8];
-            to[0] = x.x, to[1] = x.y, to[2] = x.z, to[3] = x.w;
+            for (int i = 0; i < 4; i++) patch[run / 2][run % 2 * 4 + i] = i < left ? at[i] : 0;
         }
     } else {
 #pragma unroll
-        for (int i = 0; i < 8; i++) {
-            float4 x = load_four(from + i * strip.ld);
-            patch[0][i] = x.x, patch[1][i] = x.y, patch[2][i] = x.z, patch[3][i] = x.w;
+        for (int run = 0; run < 8; run++) {
+            float4 x = load_four(from + run / 2 * pair + run % 2 * second);
+            float *to = &patch[run / 2][run % 2 * 4];
+            to[0] = x.x, to[1] = x.y, to[2] = x.z, to[3] = x.w;
         }
     }
 }
 
-// Has the L2 cache fetch what the warp will load from entry `k` on. The cache follows all writes,
-// so the kernel before need not have ended.
-GT_INLINE void prefetch_patches(const Strip &strip, int k, int quad, int lane) {
-    int line = strip.along_k ? lane / 2 : 0;
-    k += strip.along_k ? lane % 2 * 32 : 8 * lane + 2 * quad;
-    const float *at = strip.data + (strip.along_k ? line * strip.ld + k : k * strip.ld);
-    if (line >= strip.lines_left || k + 1 >= strip.k) return;
-    prefetch(at);
-    if (!strip.along_k) prefetch(at + strip.ld);
+// Sorts by line what was loaded across k. It waits for the loads, so all should have started.
+GT_INLINE void transpose(Patch &patch) {
+    float loaded[32];
+#pragma unroll
+    for (int e = 0; e < 32; e++) loaded[e] = patch[e / 8][e % 8];
+#pragma unroll
+    for (int e = 0; e < 32; e++) patch[e % 4][e / 4] = loaded[e];
+}
+
+// Has the L2 cache fetch one step of the strip of this index, in whole cache lines. So across k the
+// strips of a tile each fetch some entries of k for all of them.
+GT_INLINE void prefetch_step(const gt_problem &p, const gt_factor &factor, unsigned tiles,
+                             unsigned index, long long step) {
+    constexpr int RUN = 32;
+    unsigned tile = index / TILE_STRIPS, member = tile / tiles;
+    unsigned run = index % TILE_STRIPS * 32 + threadIdx.x % 32;
+    unsigned line = tile % tiles * GT_FUSED_TILE + (factor.along_k ? run / 2 : run % 4 * RUN);
+    long long k = step * GT_TILE + (factor.along_k ? run % 2 * RUN : run / 4);
+    if (line < factor.lines && k < gt_k_of(&p, member))
+        prefetch(factor.data + member * factor.stride +
+                 (factor.along_k ? line * factor.ld + k : k * factor.ld + line));
 }
 
 // Rounds two numbers to fp16, and leaves their residuals.
@@ -124,7 +135,6 @@ GT_INLINE void clear_mask(const gt_fused_arguments &args) {
 // A Team has a `rank`, `size`, `index` and `count`, and says how the product wants its slices.
 template <typename Team>
 GT_INLINE void split_strips(const gt_fused_arguments &args, Team team) {
-    constexpr int STRIPS = GT_FUSED_TILE / GT_STRIP;
     __shared__ uint4 maxima[GT_SLICER_WARPS][4];
     const gt_problem &p = args.product.problem;
     unsigned warp = threadIdx.x / 32;
@@ -132,15 +142,15 @@ GT_INLINE void split_strips(const gt_fused_arguments &args, Team team) {
     // Backwards, so that the product starts with the slices that are still in the cache.
     unsigned index =
         ((team.count - 1 - team.index) * GT_SLICER_WARPS + warp) >> (__ffs(sharing) - 1);
-    unsigned a_strips = p.a.members * args.a.tiles * STRIPS;
+    unsigned a_strips = p.a.members * args.a.tiles * TILE_STRIPS;
     const gt_factor &factor = index < a_strips ? p.a : p.b;
     const gt_sliced &sliced = index < a_strips ? args.a : args.b;
     if (index >= a_strips) index -= a_strips;
     // Neighbouring lanes read neighbouring entries. Those of one line are this far apart.
     unsigned apart = factor.along_k ? 1 : 4;
     unsigned quad = threadIdx.x / (factor.along_k ? 8 : 1) % 4, lane = threadIdx.x / apart % 8;
-    unsigned tile = index / STRIPS, member = tile / sliced.tiles;
-    int within = index % STRIPS * GT_STRIP + 4 * quad;
+    unsigned tile = index / TILE_STRIPS, member = tile / sliced.tiles;
+    int within = index % TILE_STRIPS * GT_STRIP + 4 * quad;
     int line = tile % sliced.tiles * GT_FUSED_TILE + within;
     gt_line *found = sliced.lines + (long long)tile * GT_FUSED_TILE + within;
 
@@ -154,17 +164,24 @@ GT_INLINE void split_strips(const gt_fused_arguments &args, Team team) {
                 int(gt_k_of(&p, member)),
                 bool(factor.along_k),
                 bool(sliced.aligned)};
-    if (factor.along_k || team.size == 1) {  // it slows long strips across k by a tenth
+    auto prefetch_strip = [&](unsigned index) __attribute__((always_inline)) {
+        // It would slow long strips across k by a tenth.
+        if (factor.indirect || (!factor.along_k && team.size > 1)) return;
 #pragma unroll
         for (int i = 0; i < GT_SLICER_DEPTH; i++)
-            prefetch_patches(strip, min(first + i * stride, args.steps) * GT_TILE, quad, lane);
-    }
+            prefetch_step(p, factor, sliced.tiles, index, first + i * stride);
+    };
+    // The cache follows all writes, so the kernel before need not have ended.
+    if (team.index * GT_SLICER_WARPS < 2 * args.ahead * sharing) prefetch_strip(index);
     team.await();
     Patch patches[GT_SLICER_DEPTH];
     auto load_round = [&](int step) __attribute__((always_inline)) {
 #pragma unroll
         for (int i = 0; i < GT_SLICER_DEPTH; i++)
             load_patch(patches[i], strip, min(step + i * stride, args.steps) * GT_TILE + 8 * lane);
+        if (factor.along_k) return;
+#pragma unroll
+        for (Patch &patch : patches) transpose(patch);
     };
     unsigned largest[4] = {};
     int step = first;
@@ -176,6 +193,9 @@ GT_INLINE void split_strips(const gt_fused_arguments &args, Team team) {
                 max(largest[e / 8 % 4], gt_magnitude(patches[e / 32][e / 8 % 4][e % 8]));
         if (step + GT_SLICER_DEPTH * stride >= args.steps) break;
     }
+
+    // Else the memory would be idle while this strip is split.
+    if (args.ahead && index >= args.ahead) prefetch_strip(index - args.ahead);
 
     share_among_lanes(largest, apart);
     if (!lane) maxima[warp][quad] = {largest[0], largest[1], largest[2], largest[3]};

@@ -18,6 +18,8 @@ static gt_reason run(const gt_task *task) {
     x.wide = gt_sm90_is_wide(task->job), x.triangle = task->job->problem.side;
     gt_sm90_grid grid = {gt_strip_teams(&x), gt_strip_blocks(x.steps, GT_MAX_CLUSTER),
                          32 * GT_SLICER_WARPS, 0, false};
+    x.ahead =
+        task->context->image->multiprocessors / grid.cluster * GT_SLICER_WARPS / x.strip_warps;
     return gt_outcome(gt_sm90_launch(task, SPLIT, grid, &x) &&
                       gt_sm90_multiply(task, PRODUCTS, &x));
 }
