@@ -28,9 +28,9 @@ typedef struct {
     gt_product_arguments product;
     gt_sliced a, b;
     int steps;
-    int strip_warps;   // the warps of a block that share one strip: a power of two
-    int clears_count;  // whether the split zeroes the product's count of guarded outputs
-    long long mask_words;
+    int strip_warps;       // the warps of a block that share one strip: a power of two
+    int clears_count;      // whether the split zeroes the product's count of guarded outputs
+    long long mask_words;  // which the portable split zeroes
     // The rest is for Hopper's kernels.
     unsigned ahead;  // the strips that the split prefetches: half of those that it holds at once
     int wide;  // 1 if a block takes two tiles side by side, which it sums in the matrix unit alone

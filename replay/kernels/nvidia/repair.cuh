@@ -26,7 +26,13 @@ GT_INLINE void repair_output(const gt_problem &p, long long member, long long i,
     if (threadIdx.x % 32 == 0) store_product(p, member, i, j, sum);
 }
 
-// Of the GT_TILE squared outputs from this row and column on.
+// By one warp, for the GT_TILE squared outputs from this row and column on.
+GT_INLINE void clear_square(const gt_product_arguments &args, int member, int top, int left) {
+    static_assert(GT_MASK_WORDS == 32 * 4);
+    ((uint4 *)mask_word(args, member, top, left))[threadIdx.x % 32] = {};
+}
+
+// By all the threads that `meet`, for the same outputs.
 GT_INLINE void repair_square(const gt_product_arguments &args, RepairMemory &memory, int member,
                              int top, int left) {
     const unsigned *words = mask_word(args, member, top, left);

@@ -125,13 +125,6 @@ GT_INLINE void share_among_lanes(unsigned (&largest)[4], int apart) {
         largest[e % 4] = max(largest[e % 4], __shfl_xor_sync(~0u, largest[e % 4], apart << e / 4));
 }
 
-GT_INLINE void clear_mask(const gt_fused_arguments &args) {
-    unsigned thread = blockIdx.x * blockDim.x + threadIdx.x;
-    for (long long i = thread; i < args.mask_words / 4; i += gridDim.x * blockDim.x)
-        ((uint4 *)args.product.mask)[i] = {};
-    if (args.clears_count && !thread) *args.product.guarded = 0;
-}
-
 // A Team has a `rank`, `size`, `index` and `count`, and says how the product wants its slices.
 template <typename Team>
 GT_INLINE void split_strips(const gt_fused_arguments &args, Team team) {
@@ -226,6 +219,6 @@ GT_INLINE void split_strips(const gt_fused_arguments &args, Team team) {
         }
         if ((step -= GT_SLICER_DEPTH * stride) < 0) break;
     }
-    clear_mask(args);
+    if (args.clears_count && !blockIdx.x && !threadIdx.x) *args.product.guarded = 0;
     team.end();
 }

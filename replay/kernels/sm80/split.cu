@@ -21,4 +21,7 @@ struct BlockTeam {
 
 SPLIT_KERNEL gt_sm80_split(const __grid_constant__ gt_fused_arguments args) {
     split_strips(args, BlockTeam{blockIdx.x, gridDim.x});
+    unsigned thread = blockIdx.x * blockDim.x + threadIdx.x;
+    for (long long i = thread; i < args.mask_words / 4; i += gridDim.x * blockDim.x)
+        ((uint4 *)args.product.mask)[i] = {};
 }

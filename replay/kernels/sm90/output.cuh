@@ -18,29 +18,39 @@ struct alignas(16) Sheet {
 // A sum is zero or between 2^-59 and 2^61, so with such shifts it stays a normal number.
 constexpr int ORDINARY_SHIFT = 60;
 
-// Returns the largest shift of the tile's lines, or a huge one if some line is not ordinary.
-GT_INLINE int read_scales(gt_numerics numerics, const gt_line *lines, gt_scale *scales,
-                          float *factors) {
+// Returns the largest shift of the tile's lines, or a huge one if some line is not ordinary. It
+// keeps their scales and factors, if it is given places for them.
+GT_INLINE int read_scales(gt_numerics numerics, const gt_sliced &sliced, long long tile,
+                          gt_scale *scales = nullptr, float *factors = nullptr) {
+    const gt_line *lines = sliced.lines + tile * GT_FUSED_TILE;
     int most = -ORDINARY_SHIFT;
 #pragma unroll
     for (int i = 0; i < GT_FUSED_TILE; i += 32) {
         int line = i + threadIdx.x % 32;
-        gt_scale scale = scales[line] = gt_scale_of(numerics, lines[line]);
+        gt_scale scale = gt_scale_of(numerics, lines[line]);
         int shift = scale.nonzero ? scale.shift : 0;
-        factors[line] = gt_pow2(shift);
+        if (scales) scales[line] = scale, factors[line] = gt_pow2(shift);
         most = max(most, scale.doubt == 0 && abs(shift) <= ORDINARY_SHIFT ? shift : 1 << 20);
     }
     return __reduce_max_sync(~0u, most);
 }
 
-GT_INLINE void fill_sheet(Sheet &sheet, const gt_fused_arguments &args, Work work) {
+// What the tile's sheet says, or said.
+GT_INLINE bool is_ordinary(const gt_fused_arguments &args, Work work) {
+    gt_numerics numerics = args.product.numerics;
+    return read_scales(numerics, args.a, work.a_tile) +
+               read_scales(numerics, args.b, work.b_tile) <=
+           numerics.max_shift;
+}
+
+// Returns whether the tile is ordinary.
+GT_INLINE bool fill_sheet(Sheet &sheet, const gt_fused_arguments &args, Work work) {
     const gt_problem &p = args.product.problem;
     gt_numerics numerics = args.product.numerics;
     int lane = threadIdx.x % 32, top = work.row * GT_FUSED_TILE, left = work.column * GT_FUSED_TILE;
-    int shift = read_scales(numerics, args.a.lines + work.a_tile * (long long)GT_FUSED_TILE,
-                            sheet.rows, sheet.row_factors) +
-                read_scales(numerics, args.b.lines + work.b_tile * (long long)GT_FUSED_TILE,
-                            sheet.columns, sheet.column_factors);
+    int shift = read_scales(numerics, args.a, work.a_tile, sheet.rows, sheet.row_factors) +
+                read_scales(numerics, args.b, work.b_tile, sheet.columns, sheet.column_factors);
+    bool ordinary = shift <= numerics.max_shift;
     for (int i = lane; i < GT_FUSED_TILE; i += 32) {
         bool has = p.bias && top + i < p.a.lines;
         sheet.bias[i] = has ? p.bias[work.member * p.bias_stride + top + i] : 0;
@@ -53,12 +63,13 @@ GT_INLINE void fill_sheet(Sheet &sheet, const gt_fused_arguments &args, Work wor
     if (c && inside) {
         for (int j = lane / 4; j < GT_FUSED_TILE; j += 8) prefetch(c + j * p.c_ld + lane % 4 * 32);
     }
-    if (lane) return;
+    if (lane) return ordinary;
     sheet.c = c, sheet.d = d, sheet.member = work.member, sheet.top = top, sheet.left = left;
-    sheet.ordinary = shift <= numerics.max_shift;
+    sheet.ordinary = ordinary;
     sheet.whole = inside && p.side * (left - top) >= (p.side ? GT_FUSED_TILE : 0) &&
                   !(((size_t)d | (size_t)c) % 8) && !((p.d_ld | (c ? p.c_ld : 0)) % 2);
     sheet.plain = sheet.ordinary && sheet.whole && !c && !p.activation;
+    return ordinary;
 }
 
 // A thread holds two neighbouring rows, by four neighbouring columns in each 16. These give its

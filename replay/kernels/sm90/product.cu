@@ -72,15 +72,19 @@ struct Product {
         for (int i = 0; i < STAGES; i++, stage.advance()) stage.await_empty();
     }
 
+    // An ordinary tile holds nothing back, so its part of the mask is neither cleared nor read.
     GT_INLINE void prepare_sheets() {
         for (Schedule schedule; schedule.has_work(args); schedule.advance()) {
             Work work = schedule.work(args);
             await_previous_kernel();
 #pragma unroll 1
-            for (int tile = 0; tile <= WIDE;
-                 tile++, work.column++, work.b_tile++, sheet.advance()) {
+            for (int tile = 0; tile <= WIDE; tile++, work.move_right(), sheet.advance()) {
                 sheet.await_empty();
-                fill_sheet(sheets[sheet.index], args, work);
+                if (!fill_sheet(sheets[sheet.index], args, work) && args.product.numerics.guarded) {
+                    schedule.walk_squares(args, work, [&](int top, int left) {
+                        clear_square(args.product, work.member, top, left);
+                    });
+                }
                 barrier_arrive(sheet.full());
             }
         }
@@ -192,16 +196,14 @@ struct Product {
 
 // By the two warpgroups that multiply.
 GT_INLINE void repair_own_tiles(const gt_fused_arguments &args, RepairMemory &memory) {
-    const gt_problem &p = args.product.problem;
     for (Schedule schedule; schedule.has_work(args); schedule.advance()) {
         Work work = schedule.work(args);
+        auto repair = [&](int top, int left) __attribute__((always_inline)) {
+            repair_square(args.product, memory, work.member, top, left);
+        };
 #pragma unroll 1
-        for (int square = 0; square < 4 << args.wide; square++) {
-            int top = work.row * GT_FUSED_TILE + square % 2 * GT_TILE;
-            int left = work.column * GT_FUSED_TILE + square / 2 * GT_TILE;
-            bool is_own = !schedule.is_half(args) || schedule.half(args) == square % 2;
-            if (is_own && top < p.a.lines && left < p.b.lines)
-                repair_square(args.product, memory, work.member, top, left);
+        for (int tile = 0; tile <= args.wide; tile++, work.move_right()) {
+            if (!is_ordinary(args, work)) schedule.walk_squares(args, work, repair);
         }
     }
 }

@@ -6,6 +6,8 @@
 struct Work {
     int member, row, column;
     int a_tile, b_tile;  // among all the tiles of the factor's members
+
+    GT_INLINE void move_right() { column++, b_tile++; }
 };
 
 // The 64 rows of a tile that a warpgroup multiplies.
@@ -63,5 +65,18 @@ struct Schedule {
         int row = place.row * cluster.size + (is_half(args) ? part(args) / 2 : cluster.rank);
         return {member, row, column, int(gt_among_members(&p.a, &args.a, member, row)),
                 int(gt_among_members(&p.b, &args.b, member, column))};
+    }
+
+    // Calls visit(top, left) for each square of GT_TILE that this block computes of the tile.
+    template <typename Visit>
+    GT_INLINE void walk_squares(const gt_fused_arguments &args, Work work, Visit visit) const {
+        const gt_problem &p = args.product.problem;
+#pragma unroll 1
+        for (int square = 0; square < 4; square++) {
+            int top = work.row * GT_FUSED_TILE + square % 2 * GT_TILE;
+            int left = work.column * GT_FUSED_TILE + square / 2 * GT_TILE;
+            bool is_own = !is_half(args) || half(args) == square % 2;
+            if (is_own && top < p.a.lines && left < p.b.lines) visit(top, left);
+        }
     }
 };

@@ -88,6 +88,21 @@ def test_few_and_many_outputs_take_the_safe_path(hopper, columns):
     assert oracle.errors(found.output[0], a, b)[1] < 2**-20
 
 
+@pytest.mark.parametrize("recipe", [RECIPES[0], RECIPES[-1]], ids=["narrow", "wide"])
+def test_what_the_guard_held_in_an_earlier_call_is_forgotten(hopper, recipe):
+    """Each block has several tiles, of which few are in doubt, and the last wave is cut in two."""
+    m, n, k = 2304, 4090, 100
+    a, b = np.random.default_rng(6).uniform(1, 2, (2, 1, n, k)).astype(np.float32)
+    a, b, c = a[:, :m], b.mT, np.zeros((1, m, n), np.float32)
+    expected = hopper.multiply(recipe, a, b, c).output
+    assert hopper.multiply(recipe, a * np.nan, b, c).guarded == m * n
+    rows, columns = [5, 2200, 2303], [130, 4089]
+    a[0, rows, 7] = b[0, 9, columns] = expected[0, rows] = expected[0, :, columns] = np.inf
+    found = hopper.multiply(recipe, a, b, c)
+    assert found.guarded == np.isinf(expected).sum()
+    np.testing.assert_array_equal(found.output, expected)
+
+
 def test_graphs_are_rewritten_and_keep_their_scratch(hopper, work):
     need("torch")
     program = work.script("""
