@@ -20,16 +20,17 @@ typedef struct {
     size_t bytes;
 } layout;
 
-// With a null base it gives the sizes. Groups are halved until they take half the cap at most.
+// With a null base it gives the sizes. Groups are halved until they take half the cap at most,
+// and no more than the sums have left of it.
 static layout lay_out(const gt_image *image, const gt_job *job, char *base) {
     layout l = {.group = gt_count_parts(job)};
     l.guarded = gt_carve(base, &l.bytes, sizeof *l.guarded);
     l.sums = gt_carve(base, &l.bytes,
                       l.group * job->problem.a.lines * job->problem.b.lines * sizeof *l.sums);
-    for (size_t most = gt_scratch_cap() / 2;; l.group = gt_tiles(l.group, 2)) {
+    for (size_t cap = gt_scratch_cap();; l.group = gt_tiles(l.group, 2)) {
         gt_job parts = gt_parts_job(job, 0, l.group, NULL);
         size_t bytes = gt_strips_bytes(image, &parts);
-        if (bytes > most && l.group > 1) continue;
+        if ((bytes > cap / 2 || l.bytes + bytes > cap) && l.group > 1) continue;
         l.inner = gt_carve(base, &l.bytes, bytes);
         return l;
     }

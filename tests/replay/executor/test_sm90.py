@@ -57,6 +57,19 @@ def test_the_scratch_cap_changes_no_bit_of_a_product_in_parts(hopper, monkeypatc
         np.testing.assert_array_equal(hopper.multiply(recipe, *operands).output, expected)
 
 
+@pytest.mark.usefixtures("hopper")
+def test_many_parts_fit_a_cap_of_which_their_sums_take_most(work):
+    need("torch")
+    program = work.script("""
+        import torch
+        x = torch.empty(2**20, 512, device="cuda").random_(3).sub_(1)
+        print(torch.equal((x.T @ x).double(), x.double().T @ x.double()))
+    """)
+    work.variables["GEMMTRACE_MAX_SCRATCH"] = "500M"
+    done = work.apply("refine.yaml", *program)
+    assert done.stdout == "True\n" and "1 of 2 GEMM calls rewritten" in done.stderr, done.stderr
+
+
 def test_small_ragged_shapes(hopper):
     rng = np.random.default_rng(4)
     for _ in range(60):
