@@ -4,7 +4,7 @@ python -m benchmarks.suite                    everything, into speed.json and sp
 python -m benchmarks.suite --load speed.json  print and draw again, with no GPU
 python -m benchmarks.suite --parts programs --programs vit gram --modes ours
 
-The picture needs the extra `plots`, and a run that has all the programs and shapes.
+It needs the extra `test`. The picture needs a run that has all the programs and shapes.
 """
 
 import argparse
@@ -56,6 +56,8 @@ def parse() -> argparse.Namespace:
     options = parser.parse_args()
     if options.rounds < 1 or options.pairs < 2:
         parser.error("a run needs at least 1 round and 2 pairs")
+    if options.plot.suffix != ".svg":
+        parser.error(f"the picture is an SVG file, so {options.plot} should end in .svg")
     for path in (options.load, options.release):
         if path and not path.is_file():
             parser.error(f"{path} is not a file")

@@ -53,15 +53,15 @@ def draw_programs(axes: Axes, programs: dict[str, Modes]) -> None:
 
 def draw_squares(axes: Axes, shapes: dict[str, Modes]) -> None:
     sizes = [int(name) for name in SQUARES]
+    place = {"textcoords": "offset points", "ha": "right"}
     for mode, colour in COLOURS.items():
         gains = [speed_up(shapes[name], mode) for name in SQUARES]
         axes.plot(sizes, gains, "o-", color=colour, markersize=4)
         text = f"{gains[-1]:.1f}, error {figure(shapes[str(sizes[-1])], mode, 'error'):.1e}"
-        place = {"xytext": (4, -18), "textcoords": "offset points", "ha": "right"}
-        axes.annotate(text, (sizes[-1], gains[-1]), color=colour, **place)
+        axes.annotate(text, (sizes[-1], max(gains)), (4, 7), color=colour, **place)
     axes.axhline(1, color=INK, linestyle="--", linewidth=0.8)
     text = f"sgemm, error {figure(shapes[str(sizes[-1])], 'native', 'error'):.1e}"
-    axes.annotate(text, (sizes[-1], 1), **place)
+    axes.annotate(text, (sizes[-1], 1), (4, -18), **place)
     axes.set_xscale("log", base=2)
     axes.set_xticks(ticks := [n for n in sizes if n.bit_count() == 1], map(str, ticks))
     axes.margins(y=0.1)

@@ -23,6 +23,8 @@ SHAPES = {
     "768": 1.9,
     "1024": 2.7,
 }
+LEVEL = 0.02
+"""Means that differ by less than this share are level: they vary as much between runs."""
 SAME_ACCURACY = 1.5
 """An error of at most this many times TF32's counts as TF32's accuracy."""
 
@@ -63,7 +65,8 @@ def suite_rows(programs: dict[str, Modes]) -> Iterator[Row]:
 
     ours, tf32 = mean(programs, "ours"), mean(programs, "tf32")
     yield judged("The suite's geometric mean", f"{MEAN}", f"{ours:.2f}", ours, MEAN)
-    yield judged("  beside TF32's", shown(tf32), f"{ours:.2f}", ours, tf32)
+    row = judged("  beside TF32's", shown(tf32), f"{ours:.2f}", ours, tf32)
+    yield (*row[:3], "level") if abs(ours / tf32 - 1) < LEVEL else row
     (gain, text), (tf32, theirs) = worst("ours"), worst("tf32")
     text += "" if math.isnan(tf32) else f"; TF32 {theirs}"
     yield judged("The suite's worst program", f"{WORST}", text, gain, WORST)
