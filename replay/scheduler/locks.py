@@ -21,11 +21,15 @@ from tracer.support.paths import state_folder
 
 @contextmanager
 def lock(
-    name: str, shared: bool = False, waiting: Callable[[], None] | None = None
+    name: str,
+    shared: bool = False,
+    waiting: Callable[[], None] | None = None,
+    across_hosts: bool = True,
 ) -> Iterator[None]:
     """Waits until nobody else holds the lock, or with `shared` until none holds it alone.
 
-    `waiting` is called if that takes any time.
+    `waiting` is called if that takes any time. A lock that only this host takes need not reach the
+    disk, which saves about a tenth of a short tuning in a running process.
     """
     with _open(name) as file:
         try:
@@ -43,7 +47,8 @@ def lock(
             return
         _acquire(file)
         file.write(owner_name().encode())
-        os.fsync(file.fileno())  # another host must see it even if this one goes down
+        if across_hosts:
+            os.fsync(file.fileno())  # another host must see it even if this one goes down
         try:
             yield
         finally:

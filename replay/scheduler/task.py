@@ -56,7 +56,7 @@ def run_alone(task: Callable[[], _Result], needs: Needs) -> _Result:
     """Runs it here, under its locks. They are always taken in one order, which avoids deadlock."""
     with ExitStack() as stack:
         for name in _gpu_lock_names(needs):
-            stack.enter_context(lock(name))
+            stack.enter_context(lock(name, across_hosts=False))
         return task()
 
 
