@@ -100,6 +100,11 @@ def test_saved_measurements_are_judged_and_drawn_only_if_whole(tmp_path, monkeyp
     assert "Square of 1024 2.7 2.60 missed" in text
     assert {"2.00", "Tall QR"} <= set(ElementTree.parse("speed.svg").getroot().itertext())
 
+    assert "beside TF32's 1.00 2.00 met" in text
+    for each in programs.values():
+        each["tf32"]["seconds"] = 1.01 * each["ours"]["seconds"]
+    assert "beside TF32's 1.98 2.00 level" in load()
+
     del programs["vit"]
     (tmp_path / "speed.svg").unlink()
     assert "geometric mean 1.9 not measured" in load()
